@@ -3,6 +3,7 @@
 mod faults;
 mod outputs;
 mod recap;
+mod released;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
