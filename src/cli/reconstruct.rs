@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Exit {
     let mut state =
         if args.tree { SessionState::with_every_process() } else { SessionState::default() };
     let chain = store::fold(&session, &mut state, |_| {})?;
-    let report = Report::of(&session.id, &state, chain);
+    let report = Report::of(&session, &state, chain);
     let text = match (args.policy, args.json) {
         (false, false) => reconstruct::tree_text(&state, &report),
         (false, true) => report::json(&reconstruct::tree_json(&state, &report))?,

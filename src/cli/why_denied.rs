@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Exit {
         }
         _ => matching.rows += 1,
     })?;
-    let (report, denied) = (Report::of(&session.id, &state, chain), matching.denials());
+    let (report, denied) = (Report::of(&session, &state, chain), matching.denials());
     let explained = denied.is_empty().then(|| explain(&state, &here, &wanted.text)).flatten();
     if args.json {
         let policy = explained.map(|(_, json)| json);

@@ -1,6 +1,6 @@
 //! The way from whatever saw something to the one writer.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::{Body, Operational, Proc};
 
@@ -35,18 +35,21 @@ pub trait Sink: Send + Sync {
 pub type Bus = Arc<dyn Sink>;
 
 /// A sink that keeps its drafts in memory.
+#[cfg(test)]
 #[derive(Default)]
-pub struct Collector(Mutex<Vec<Draft>>);
+pub struct Collector(std::sync::Mutex<Vec<Draft>>);
 
+#[cfg(test)]
 impl Collector {
     /// The drafts since the last call.
     pub fn take(&self) -> Vec<Draft> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.0.lock().unwrap())
     }
 }
 
+#[cfg(test)]
 impl Sink for Collector {
     fn emit(&self, draft: Draft) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(draft);
+        self.0.lock().unwrap().push(draft);
     }
 }

@@ -6,11 +6,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use compact_str::CompactString;
+use foldhash::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest as _, Sha256};
 
+use super::Digest;
 use crate::redact::{Redactor, is_secret_name};
 
 /// The most characters of one text that are recorded.
@@ -89,21 +91,19 @@ impl<T: Field + Clone> Field for Arc<T> {
     }
 }
 
-fn scrub_text(text: &mut String, redactor: &Redactor) -> Result<(), Forbidden> {
+/// What is recorded in place of `text`, if that differs.
+fn scrubbed(text: &str, redactor: &Redactor) -> Result<Option<String>, Forbidden> {
     if redactor.forbidden(text) {
         return Err(Forbidden);
     }
     // Redact first: a cut could leave part of a token that is no longer recognisable.
-    if let Cow::Owned(redacted) = redactor.redact(text) {
-        *text = redacted;
-    }
+    let text = redactor.redact(text);
     if text.len() > MAX_CHARS
         && let Some((end, _)) = text.char_indices().nth(MAX_CHARS)
     {
-        text.truncate(end);
-        text.push_str(CUT_MARKER);
+        return Ok(Some([&text[..end], CUT_MARKER].concat()));
     }
-    Ok(())
+    Ok(if let Cow::Owned(redacted) = text { Some(redacted) } else { None })
 }
 
 macro_rules! text {
@@ -111,11 +111,14 @@ macro_rules! text {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
-        pub struct $name(String);
+        pub struct $name(#[schemars(with = "String")] CompactString);
 
         impl Field for $name {
             fn scrub(&mut self, redactor: &Redactor) -> Result<(), Forbidden> {
-                scrub_text(&mut self.0, redactor)
+                if let Some(text) = scrubbed(&self.0, redactor)? {
+                    self.0 = text.into();
+                }
+                Ok(())
             }
         }
 
@@ -128,19 +131,19 @@ macro_rules! text {
 
         impl From<String> for $name {
             fn from(text: String) -> Self {
-                Self(text)
+                Self(text.into())
             }
         }
 
         impl From<&str> for $name {
             fn from(text: &str) -> Self {
-                Self(text.to_owned())
+                Self(text.into())
             }
         }
 
         impl From<&Path> for $name {
             fn from(path: &Path) -> Self {
-                Self(path.to_string_lossy().into_owned())
+                path.to_str().map_or_else(|| Self(path.to_string_lossy().into()), Self::from)
             }
         }
 
@@ -175,106 +178,52 @@ impl Json {
 
 impl Field for Json {
     fn scrub(&mut self, redactor: &Redactor) -> Result<(), Forbidden> {
-        scrub_value(&mut self.0, redactor)
+        scrub_value(&mut self.0, redactor, &mut HashSet::default())
     }
 }
 
-fn scrub_value(value: &mut Value, redactor: &Redactor) -> Result<(), Forbidden> {
+/// `harmless` are the keys so far that neither hold a secret nor name one. A policy has the same
+/// few many times over.
+fn scrub_value(
+    value: &mut Value,
+    redactor: &Redactor,
+    harmless: &mut HashSet<String>,
+) -> Result<(), Forbidden> {
     match value {
-        Value::String(text) => scrub_text(text, redactor),
-        Value::Array(items) => items.iter_mut().try_for_each(|item| scrub_value(item, redactor)),
+        Value::String(text) => {
+            if let Some(clean) = scrubbed(text, redactor)? {
+                *text = clean;
+            }
+        }
+        Value::Array(items) => {
+            items.iter_mut().try_for_each(|item| scrub_value(item, redactor, harmless))?;
+        }
         Value::Object(fields) => {
-            let (mut renamed, mut name) = (Vec::new(), String::new());
+            let mut renamed = Vec::new();
             for (key, item) in fields.iter_mut() {
-                // A secret's name is the key here, and the detector must see the two together.
-                if let Value::String(text) = item
-                    && is_secret_name(key)
-                {
-                    let mut pair = format!("{key}={text}");
-                    scrub_text(&mut pair, redactor)?;
-                    *text = pair.split_once('=').map_or(&*pair, |(_, value)| value).to_owned();
+                if !harmless.contains(key) {
+                    let names_secret = is_secret_name(key);
+                    // The detector must see a secret's name and its value together.
+                    if names_secret
+                        && let Value::String(text) = item
+                        && let Some(pair) = scrubbed(&format!("{key}={text}"), redactor)?
+                    {
+                        *text = pair.split_once('=').map_or(&*pair, |(_, value)| value).to_owned();
+                    }
+                    match scrubbed(key, redactor)? {
+                        Some(name) => renamed.push((key.clone(), name)),
+                        None if names_secret => {}
+                        None => _ = harmless.insert(key.clone()),
+                    }
                 }
-                scrub_value(item, redactor)?;
-                name.clone_from(key);
-                scrub_text(&mut name, redactor)?;
-                renamed.extend((name != *key).then(|| (key.clone(), name.clone())));
+                scrub_value(item, redactor, harmless)?;
             }
             for (key, name) in renamed {
                 let item = fields.remove(&key).unwrap_or_default();
                 fields.insert(name, item);
             }
-            Ok(())
         }
-        _ => Ok(()),
+        _ => {}
     }
-}
-
-/// A SHA-256 digest, written `sha256:` and 64 hex digits. The default is all zeros.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, JsonSchema)]
-#[schemars(with = "String", extend("pattern" = "^sha256:[0-9a-f]{64}$"))]
-pub struct Digest(pub [u8; 32]);
-
-impl Digest {
-    const PREFIX: &str = "sha256:";
-
-    pub fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
-    }
-
-    /// The written form, with no allocation.
-    pub fn to_ascii(self) -> [u8; 71] {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
-        let mut text = [0; 71];
-        let (prefix, digits) = text.split_at_mut(Self::PREFIX.len());
-        prefix.copy_from_slice(Self::PREFIX.as_bytes());
-        for (pair, byte) in digits.chunks_exact_mut(2).zip(self.0) {
-            pair[0] = DIGITS[usize::from(byte >> 4)];
-            pair[1] = DIGITS[usize::from(byte & 15)];
-        }
-        text
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(str::from_utf8(&self.to_ascii()).map_err(|_| fmt::Error)?)
-    }
-}
-
-impl fmt::Debug for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::str::FromStr for Digest {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut bytes = [0; 32];
-        let digits = text.strip_prefix(Self::PREFIX).unwrap_or(text).as_bytes();
-        // Without a branch per digit: a log has two digests on every line.
-        let valid =
-            digits.iter().fold(digits.len() == 64, |ok, digit| ok & digit.is_ascii_hexdigit());
-        let value = |digit: u8| (digit & 15) + 9 * (digit >> 6);
-        for (byte, pair) in bytes.iter_mut().zip(digits.chunks_exact(2)) {
-            *byte = value(pair[0]) << 4 | value(pair[1]);
-        }
-        valid.then_some(Self(bytes)).ok_or("expected `sha256:` and 64 hex digits")
-    }
-}
-
-impl Serialize for Digest {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer
-            .serialize_str(str::from_utf8(&self.to_ascii()).map_err(serde::ser::Error::custom)?)
-    }
-}
-
-impl<'de> Deserialize<'de> for Digest {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-        Text::deserialize(deserializer)?.0.parse().map_err(serde::de::Error::custom)
-    }
+    Ok(())
 }

@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Body;
-use super::field::{Digest, Operational, public, record};
-use super::field::{Field, Forbidden};
+use super::field::{Field, Forbidden, Operational, public, record};
 use super::meta::RedactionDrop;
+use super::{Body, Digest};
 use crate::redact::Redactor;
 
 /// The version of the event format: the `v` of every line.

@@ -7,14 +7,22 @@
 mod ask;
 mod body;
 mod bus;
+mod digest;
 pub mod field;
+mod inert;
+mod layout;
 mod line;
 pub mod meta;
 mod wire;
 
 pub use ask::{Ask, Asker, Outcome, Reply, Ticket};
 pub use body::Body;
-pub use bus::{Bus, Collector, Draft, Sink};
-pub use field::{Digest, Json, Operational, Sensitive};
+#[cfg(test)]
+pub use bus::Collector;
+pub use bus::{Bus, Draft, Sink};
+pub use digest::Digest;
+pub use field::{Json, Operational, Sensitive};
+pub use inert::{inert_json, is_plain};
+pub use layout::Peek;
 pub use line::{Decision, Event, Evidence, FORMAT, Proc, Severity};
-pub use wire::{ParseError, Peek, inert_json, is_plain};
+pub use wire::ParseError;

@@ -101,7 +101,8 @@ pub(super) fn recommendations(report: &Report) -> Vec<Operational> {
         report.chain.status == ChainStatus::Broken,
         "Do not rely on this record: it was changed after it was written.",
     );
-    add(secrets, "Find out why secrets were reached for: `vetto replay --filter secret`.");
+    let replay = format!("vetto replay {} --filter secret", report.argument.as_str());
+    add(secrets, &format!("Find out why secrets were reached for: `{replay}`."));
     add(
         uncovered,
         "A secret was uncovered, so the agent and its model saw it. Consider replacing it.",

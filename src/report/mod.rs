@@ -13,6 +13,7 @@ mod sarif;
 mod sections;
 pub mod signature;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -90,11 +91,16 @@ impl Report {
 
     /// For a terminal: the first rows of each section.
     pub fn text(&self) -> String {
-        document::text(&self.title(), &self.sections(), Some("vetto report"))
+        document::text(
+            &self.title(),
+            &self.sections(),
+            Some(&format!("vetto report {}", self.argument)),
+        )
     }
 }
 
 /// `value` as indented JSON that is safe to print.
 pub fn json(value: &impl Serialize) -> std::io::Result<String> {
-    Ok(inert_json(&serde_json::to_string_pretty(value)?) + "\n")
+    let text = serde_json::to_string_pretty(value)? + "\n";
+    Ok(if let Cow::Owned(inert) = inert_json(&text) { inert } else { text })
 }

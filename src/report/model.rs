@@ -29,6 +29,9 @@ pub struct Report {
     /// Of the vetto that wrote this report.
     pub version: Operational,
     pub session_id: Operational,
+    /// What names the session in the commands that the report suggests.
+    #[serde(skip)]
+    pub(super) argument: Operational,
     pub backend: Option<Operational>,
     pub policy_hash: Option<Digest>,
     /// The hash of the log's last line, for `vetto audit --verify-chain --head`.
@@ -105,7 +108,6 @@ pub struct Verification {
 #[serde(default)]
 pub struct Losses {
     pub events_lost: u64,
-
     pub malformed_lines: u64,
     /// Events whose details were left out because they held a key.
     pub withheld: u64,
@@ -131,7 +133,7 @@ impl Report {
     pub fn read(session: &Located) -> Result<Self, store::Error> {
         let mut state = SessionState::default();
         let chain = store::fold(session, &mut state, |_| {})?;
-        Ok(Self::of(&session.id, &state, chain))
+        Ok(Self::of(session, &state, chain))
     }
 
     /// The report that `json` holds, redacted again, if it is one.
@@ -155,12 +157,13 @@ impl Report {
         Some((report["chain_head"].as_str()?.parse().ok()?, report["chain"]["seq_max"].as_u64()))
     }
 
-    pub fn of(id: &Operational, state: &SessionState, chain: Verdict) -> Self {
+    pub fn of(session: &Located, state: &SessionState, chain: Verdict) -> Self {
         let denied = state.denials();
         let mut report = Self {
             schema: SCHEMA.into(),
             version: crate::VERSION.into(),
-            session_id: id.clone(),
+            session_id: session.id.clone(),
+            argument: session.argument(),
             backend: state.backend.clone(),
             policy_hash: state.policy_hash,
             chain_head: chain.chain_head,
@@ -183,7 +186,6 @@ impl Report {
             verification: verification(state, chain.status),
             losses: Losses {
                 events_lost: state.lost,
-
                 malformed_lines: state.malformed,
                 withheld: state.withheld,
                 unrecorded: state.unrecorded.clone(),

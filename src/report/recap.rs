@@ -48,7 +48,7 @@ impl Report {
             .find_map(|refused| refused.first.fix.as_ref())
             .filter(|fix| fix.as_str().len() <= 2 * NAME);
         let fix = fix.map(|fix| format!(" | to allow: {fix}")).unwrap_or_default();
-        lines.push(format!("details: vetto audit {}{fix}", self.session_id));
+        lines.push(format!("details: vetto audit {}{fix}", self.argument));
         lines
     }
 

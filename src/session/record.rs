@@ -11,7 +11,7 @@ use crate::event::field::Field;
 use crate::event::meta::{
     BackendSelected, Capability, CleanupReport, PolicySnapshot, SessionEnded, SessionStarted,
 };
-use crate::event::{Body, Bus, Digest, Json};
+use crate::event::{Body, Bus, Json};
 use crate::policy::{Policy, real_path};
 use crate::redact::Redactor;
 use crate::report::signature::{self, Signer};
@@ -77,32 +77,37 @@ pub struct Record {
     signer: Option<Signer>,
 }
 
-/// The policy as the snapshot stores it, and the hash of that.
-fn stored(policy: &Policy, redactor: &Redactor) -> Result<(Json, Digest), Error> {
-    let mut json =
-        Json(serde_json::to_value(policy).map_err(|error| Error::Policy(error.to_string()))?);
-    json.scrub(redactor).map_err(|_| Error::Policy("one of its values holds a key".into()))?;
-    let hash = json.digest();
-    Ok((json, hash))
+/// The redacted snapshot, with the hash of each policy as it is stored.
+fn snapshot(begin: &Begin) -> Result<PolicySnapshot, Error> {
+    let holds_key = |_| Error::Policy("one of its values holds a key".into());
+    let stored = |policy: &Policy| {
+        let json = serde_json::to_value(policy).map_err(|error| Error::Policy(error.to_string()));
+        let mut json = Json(json?);
+        json.scrub(&begin.redactor).map_err(holds_key)?;
+        Ok::<_, Error>((json.digest(), Arc::new(json)))
+    };
+    let (effective_hash, effective) = stored(begin.effective)?;
+    let (requested_hash, requested) = match begin.requested == begin.effective {
+        true => (effective_hash, Arc::clone(&effective)),
+        false => stored(begin.requested)?,
+    };
+    let (mut capabilities, version) = (begin.capabilities.clone(), crate::VERSION.into());
+    capabilities.scrub(&begin.redactor).map_err(holds_key)?;
+    Ok(PolicySnapshot {
+        requested,
+        effective,
+        requested_hash,
+        effective_hash,
+        capabilities,
+        version,
+    })
 }
 
 impl Record {
     /// Writes the first three events and the history's line. Every output is checked first.
     pub fn begin(begin: Begin) -> Result<Self, Error> {
+        let snapshot = snapshot(&begin)?;
         let Begin { vetto_home, redactor, outputs, backend, .. } = begin;
-        let (effective, effective_hash) = stored(begin.effective, &redactor)?;
-        let (requested, requested_hash) = match begin.requested == begin.effective {
-            true => (effective.clone(), effective_hash),
-            false => stored(begin.requested, &redactor)?,
-        };
-        let snapshot = PolicySnapshot {
-            requested_hash,
-            effective_hash,
-            requested,
-            effective,
-            capabilities: begin.capabilities,
-            version: crate::VERSION.into(),
-        };
         let with_signature = |path: &Path| {
             Ok::<_, Error>((Output::prepare(path)?, Output::prepare(&signature::beside(path))?))
         };
@@ -129,13 +134,9 @@ impl Record {
             backend: format!("linux/{}", backend.tier).into(),
         };
         let mut writer = Writer::create(vetto_home, identity, redactor.clone(), mirrors)?;
-        for body in [
-            Body::SessionStarted(begin.started),
-            Body::PolicySnapshot(snapshot.into()),
-            Body::BackendSelected(backend),
-        ] {
-            writer.stage(Timestamp::now(), body.into());
-        }
+        writer.stage(Timestamp::now(), Body::SessionStarted(begin.started).into());
+        writer.stage_snapshot(snapshot);
+        writer.stage(Timestamp::now(), Body::BackendSelected(backend).into());
         writer.commit();
         let (id, folder, state) =
             (writer.id().to_owned(), writer.folder().to_owned(), writer.state());
@@ -190,7 +191,7 @@ impl Record {
         drop(writer);
 
         let session = Located::in_folder(&self.folder, Some(&self.vetto_home));
-        let report = Report::of(&session.id, &state, store::verify(&session, None)?);
+        let report = Report::of(&session, &state, store::verify(&session, None)?);
         let written = self.write_outputs(&session, &report);
         Ok(Summary {
             recap: if report.is_clean() { Vec::new() } else { report.recap() },

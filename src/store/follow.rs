@@ -19,6 +19,8 @@ use crate::state::{ChainStatus, SessionState};
 const FIRST_ROWS: usize = 256;
 /// How often another process's running session is looked at, and a view woken during a long read.
 const POLL: Duration = Duration::from_millis(100);
+/// How often a live log is looked at with no nudge, so that an edit shows in a quiet session too.
+const IDLE: Duration = Duration::from_secs(1);
 /// After reading the old lines again, rest this many times as long as that took, and at least a second.
 const REST: u32 = 50;
 
@@ -137,7 +139,7 @@ impl Follower {
                 _ if !at_end || !self.pass.complete || self.recheck.is_some() => Duration::ZERO,
                 _ if !self.live => POLL,
                 _ if self.unchecked => self.rest_until.saturating_duration_since(Instant::now()),
-                _ => Duration::MAX,
+                _ => IDLE,
             };
             if nudges.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
                 return;

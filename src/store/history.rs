@@ -98,6 +98,10 @@ impl Entry {
         Self { denials, seq_max, chain_head, ..self }
     }
 
+    fn head(&self) -> Option<Head> {
+        Some(Head { hash: self.chain_head?, seq: self.seq_max, source: FILE.into() })
+    }
+
     fn parse(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line)
             .ok()
@@ -120,7 +124,8 @@ impl Entry {
 pub fn append(vetto_home: &Path, entry: Entry, redactor: &Redactor) -> Result<(), Error> {
     let path = vetto_home.join(FILE);
     let write = || {
-        let mut line = inert_json(&serde_json::to_string(&entry.scrubbed(redactor))?) + "\n";
+        let mut line =
+            format!("{}\n", inert_json(&serde_json::to_string(&entry.scrubbed(redactor))?));
         let mut file =
             open_private(&path, OpenOptions::new().read(true).append(true).create(true))?;
         file.lock()?;
@@ -162,7 +167,9 @@ impl Listed {
         let id = &self.entry.session_id;
         let name = if locate::is_id(id.as_str()) { id.as_str() } else { "-" };
         if self.entry.v > 0 {
-            return Located::in_folder(&sessions_folder(vetto_home).join(name), Some(vetto_home));
+            let folder = sessions_folder(vetto_home).join(name);
+            let listed_head = self.entry.head().filter(|_| self.entry.phase != Phase::Started);
+            return Located { listed_head, ..Located::in_folder(&folder, Some(vetto_home)) };
         }
         let usual = vetto_home.join(format!("logs/{name}.jsonl"));
         let named = self.entry.log_path.as_ref().map(|path| PathBuf::from(path.as_str()));
@@ -238,9 +245,7 @@ pub fn sessions(vetto_home: &Path) -> Result<impl Iterator<Item = Listed> + Send
 
 /// The head on the latest line about the session `id`.
 pub(super) fn head(vetto_home: &Path, id: &str) -> Option<Head> {
-    let entry =
-        entries(backwards(vetto_home).ok()?, id).find(|entry| entry.session_id.as_str() == id)?;
-    Some(Head { hash: entry.chain_head?, seq: entry.seq_max, source: FILE.into() })
+    entries(backwards(vetto_home).ok()?, id).find(|entry| entry.session_id.as_str() == id)?.head()
 }
 
 /// The seconds that the project's last 200 sessions took, without those that a time limit ended.
@@ -248,8 +253,8 @@ pub fn durations(vetto_home: &Path, project: &Path) -> Vec<u64> {
     let project = Entry { project: project.into(), ..Entry::default() }
         .scrubbed(&Redactor::default())
         .project;
-    let quoted = inert_json(&serde_json::json!(project).to_string());
-    entries(backwards(vetto_home).ok().flatten(), &quoted)
+    let quoted = serde_json::json!(project).to_string();
+    entries(backwards(vetto_home).ok().flatten(), &inert_json(&quoted))
         .filter(|entry| entry.project == project && entry.phase == Phase::Ended && !entry.timed_out)
         .filter_map(|entry| entry.duration_secs)
         .take(200)

@@ -18,7 +18,9 @@ pub struct Located {
     /// Absent for a lone log.
     pub folder: Option<PathBuf>,
     /// Whose history may hold the session's head.
-    pub vetto_home: Option<PathBuf>,
+    pub(super) vetto_home: Option<PathBuf>,
+    /// That head, if it is known already.
+    pub(super) listed_head: Option<Head>,
 }
 
 /// Finds the session with this id, unique prefix, folder or log file, or else the latest.
@@ -105,7 +107,7 @@ pub(super) fn is_running(log: &File) -> bool {
     }
 }
 
-fn name_of(name: Option<&std::ffi::OsStr>) -> Operational {
+fn redacted(name: Option<&std::ffi::OsStr>) -> Operational {
     let name = name.unwrap_or_default().to_string_lossy();
     crate::redact::Redactor::default().redact(&name).into_owned().into()
 }
@@ -113,15 +115,35 @@ fn name_of(name: Option<&std::ffi::OsStr>) -> Operational {
 impl Located {
     pub fn in_folder(folder: &Path, vetto_home: Option<&Path>) -> Self {
         Self {
-            id: name_of(folder.file_name()),
+            id: redacted(folder.file_name()),
             log: folder.join(EVENTS),
             folder: Some(folder.into()),
             vetto_home: vetto_home.map(Into::into),
+            listed_head: None,
         }
     }
 
     pub fn lone(log: &Path) -> Self {
-        Self { id: name_of(log.file_stem()), log: log.into(), folder: None, vetto_home: None }
+        Self {
+            id: redacted(log.file_stem()),
+            log: log.into(),
+            folder: None,
+            vetto_home: None,
+            listed_head: None,
+        }
+    }
+
+    /// What names it on a command line: its id if it is in `$VETTO_HOME`, or else its path.
+    pub fn argument(&self) -> Operational {
+        let path = self.folder.as_ref().unwrap_or(&self.log);
+        let home = self.vetto_home.as_ref();
+        if home.is_some_and(|home| *path == sessions_folder(home).join(self.id.as_str())) {
+            return self.id.clone();
+        }
+        let named =
+            redacted(Some(if path.as_os_str().is_empty() { &self.log } else { path }.as_os_str()));
+        shlex::try_quote(named.as_str())
+            .map_or_else(|_| self.id.clone(), |word| word.as_ref().into())
     }
 
     /// The screen recording, if there is one.
@@ -146,8 +168,8 @@ impl Located {
 
     /// The head in the history, or else the last one that the writer saved.
     pub fn head(&self) -> Option<Head> {
-        let kept = self.vetto_home.as_ref().and_then(|home| history::head(home, self.id.as_str()));
-        kept.or_else(|| self.saved_head())
+        let in_history = || history::head(self.vetto_home.as_ref()?, self.id.as_str());
+        self.listed_head.clone().or_else(in_history).or_else(|| self.saved_head())
     }
 
     pub(super) fn saved_head(&self) -> Option<Head> {

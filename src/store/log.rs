@@ -50,7 +50,7 @@ impl Log {
     }
 
     /// For the session that this process records, whose state the recorder has. The file is looked
-    /// at only on [`Self::refresh`], and no states are kept.
+    /// at on [`Self::refresh`] and once a second, and no states are kept.
     pub fn live(folder: &Path, waker: Waker) -> Result<Self, Error> {
         Self::start(Located::in_folder(folder, None), waker, true)
     }

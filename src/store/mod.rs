@@ -38,7 +38,7 @@ pub use output::Output;
 pub use query::Query;
 pub use recorder::{Hooks, Recorder};
 pub use row::{Malformed, Row, Rows, Unread};
-pub use verify::{fold, verify};
+pub use verify::{fold, scan, verify};
 pub use writer::{Identity, Writer};
 
 /// The names of a session's files.

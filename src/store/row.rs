@@ -157,9 +157,14 @@ impl Unread<'_> {
         self.before.row as usize
     }
 
+    /// Its type, if that can be told without parsing it.
+    pub fn kind(&self) -> Option<&str> {
+        Some(Peek::of(self.line.bytes)?.kind)
+    }
+
     /// The marks of a row that need not be parsed to have them.
     pub fn bulk_marks(&self) -> Option<Marks> {
-        Marks::of_bulk(Peek::of(self.line.bytes)?.kind)
+        Marks::of_bulk(self.kind()?)
     }
 
     pub fn marks(&self) -> Marks {
@@ -239,7 +244,7 @@ impl Unread<'_> {
         if scrubbed.scrub(self.redactor).is_err() {
             return Ok(None);
         }
-        let rewritten = inert_json(&serde_json::to_string(&scrubbed)?);
+        let rewritten = inert_json(&serde_json::to_string(&scrubbed)?).into_owned();
         // Equal lengths rule out a second field of the same name, which parsing would hide.
         let same = scrubbed == stored && rewritten.len() == json.len() && inert_json(json) == json;
         Ok(Some(if same { json.into() } else { rewritten.into() }))

@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::chain::Checker;
 use super::lines::{self, Lines, Position};
-use super::{CAST, Error, Fault, Head, Located, Row, Verdict, cannot, locate};
+use super::{CAST, Error, Fault, Head, Located, Row, Unread, Verdict, cannot, locate};
 use crate::event::meta::ScreenCheckpoint;
 use crate::state::{ChainStatus, SessionState};
 
@@ -24,22 +24,29 @@ pub fn verify(session: &Located, head: Option<Head>) -> Result<Verdict, Error> {
     Ok(conclude(&checker, session, running))
 }
 
+/// Shows `visit` every row, not yet parsed, and checks the record on the way.
+pub fn scan(session: &Located, mut visit: impl FnMut(&Unread)) -> Result<Verdict, Error> {
+    let mut checker = Checker::default();
+    let mut rows = session.rows()?;
+    checker.expect(session.head());
+    while let Some(unread) = rows.read().map_err(cannot("read", &session.log))? {
+        checker.check(unread.line);
+        visit(&unread);
+    }
+    Ok(conclude(&checker, session, rows.lines.growing))
+}
+
 /// Folds every row into `state`, showing each to `visit`, and checks the record on the way.
 pub fn fold(
     session: &Located,
     state: &mut SessionState,
     mut visit: impl FnMut(&Row),
 ) -> Result<Verdict, Error> {
-    let mut checker = Checker::default();
-    let mut rows = session.rows()?;
-    checker.expect(session.head());
-    while let Some(unread) = rows.read().map_err(cannot("read", &session.log))? {
-        checker.check(unread.line);
+    scan(session, |unread| {
         let row = unread.parse();
         row.apply_to(state);
         visit(&row);
-    }
-    Ok(conclude(&checker, session, rows.lines.growing))
+    })
 }
 
 pub(super) fn conclude(checker: &Checker, session: &Located, running: bool) -> Verdict {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::head::Saved;
 use super::{EVENTS, Error, HEAD, Mirror, cannot, sessions_folder};
-use crate::event::meta::EventsLost;
+use crate::event::meta::{EventsLost, PolicySnapshot};
 use crate::event::{Body, Decision, Digest, Draft, Event, Operational};
 use crate::redact::Redactor;
 use crate::state::SessionState;
@@ -128,19 +128,29 @@ impl Writer {
         Arc::clone(&self.state)
     }
 
-    /// Adds an event to the next write.
-    pub fn stage(&mut self, ts: Timestamp, Draft { body, proc, corr }: Draft) {
+    /// Redacts an event and adds it to the next write.
+    pub fn stage(&mut self, ts: Timestamp, draft: Draft) {
+        let mut event = self.next_event(ts, draft);
+        event.scrub(&self.redactor);
+        self.chain(event);
+    }
+
+    /// The same for the snapshot, which is redacted already, since it holds its own hashes.
+    pub fn stage_snapshot(&mut self, snapshot: PolicySnapshot) {
+        let event = self.next_event(Timestamp::now(), Body::PolicySnapshot(snapshot.into()).into());
+        self.chain(event);
+    }
+
+    fn next_event(&mut self, ts: Timestamp, Draft { body, proc, corr }: Draft) -> Event {
         // Replay needs times that never go back, whatever the clock does.
-        self.clock = self
-            .clock
-            .max(ts - jiff::SignedDuration::from_nanos(i64::from(ts.subsec_nanosecond() % 1000)));
+        self.clock = self.clock.max(Timestamp::from_microsecond(ts.as_microsecond()).unwrap_or(ts));
         let seconds = self.clock.as_second().unsigned_abs();
         let time = uuid::Timestamp::from_unix(
             uuid::NoContext,
             seconds,
             self.clock.subsec_nanosecond().unsigned_abs(),
         );
-        let mut event = Event {
+        Event {
             event_id: Uuid::new_v7(time),
             seq: self.staged.seq,
             ts: self.clock,
@@ -154,8 +164,10 @@ impl Writer {
             proc,
             corr,
             prev_hash: Some(self.staged.hash),
-        };
-        event.scrub(&self.redactor);
+        }
+    }
+
+    fn chain(&mut self, event: Event) {
         let start = self.lines.len();
         if let Err(error) = event.write(&mut self.lines) {
             self.lines.truncate(start);

@@ -13,7 +13,7 @@ use crate::cli::failure::say;
 use crate::event::Operational;
 use crate::policy::{units, vetto_home};
 use crate::report::digest::Digest;
-use crate::report::{self, Report, columns};
+use crate::report::{self, columns};
 use crate::state::{duration, word};
 use crate::store::history::{self, Listed, Status};
 use crate::store::{Located, Query};
@@ -128,8 +128,9 @@ fn search(text: &str) -> impl Fn(&Located) -> Option<String> {
         let mut rows = session.rows().ok()?;
         loop {
             let unread = rows.read().ok()??;
-            // That a secret was masked says nothing of what the session did.
-            if matches(&unread)
+            // The policy, and that a secret was masked, say nothing of what the session did.
+            if unread.kind() != Some("policy_snapshot")
+                && matches(&unread)
                 && let row = unread.parse()
                 && row.event().is_none_or(|event| event.body.kind() != "secret_masked")
             {
@@ -186,12 +187,7 @@ fn digest(
     json: bool,
 ) -> Exit {
     let mut digest = Digest::default();
-    for Found { listed, .. } in found {
-        match Report::read(&listed.locate(home)) {
-            Ok(report) => digest.add(&listed.entry.agent, &report),
-            Err(_) => digest.unreadable += 1,
-        }
-    }
+    found.for_each(|Found { listed, .. }| digest.add(&listed.entry.agent, &listed.locate(home)));
     let title =
         since.map_or("vetto digest".into(), |since| format!("vetto digest since {since:.0}"));
     print(&if json { report::json(&digest)? } else { digest.text(&title) }, 0)

@@ -1,7 +1,8 @@
 //! What processes did, and what they were refused.
 
 use super::is_default;
-use crate::event::field::{Digest, Operational, Sensitive, record};
+use crate::event::Digest;
+use crate::event::field::{Operational, Sensitive, record};
 use crate::policy::{Access, Source};
 
 record! {

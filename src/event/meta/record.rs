@@ -1,8 +1,8 @@
 //! Events about the record itself.
 
 use super::is_default;
-use crate::event::Decision;
-use crate::event::field::{Digest, Operational, record};
+use crate::event::field::{Operational, record};
+use crate::event::{Decision, Digest};
 
 record! {
     /// Pins `screen.cast` up to a full repaint.

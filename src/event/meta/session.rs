@@ -1,11 +1,13 @@
 //! How a session began, what was in force, what was asked, and how it ended.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::event::Outcome;
-use crate::event::field::{Digest, Json, Operational, Sensitive, public, record};
+use crate::event::field::{Json, Operational, Sensitive, public, record};
+use crate::event::{Digest, Outcome};
 use crate::policy::{Observation, Scope, Source, Tier};
 
 /// What a protection rests on.
@@ -70,8 +72,8 @@ record! {
 
     /// The policy as asked for and as in force. Each hash is that of the value stored here.
     pub struct PolicySnapshot {
-        pub requested: Json,
-        pub effective: Json,
+        pub requested: Arc<Json>,
+        pub effective: Arc<Json>,
         pub requested_hash: Digest,
         pub effective_hash: Digest,
         pub capabilities: Vec<Capability>,

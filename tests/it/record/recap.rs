@@ -1,6 +1,6 @@
 //! The lines that follow a session agree with its exit code and with `vetto review`.
 
-use crate::support::World;
+use crate::support::{VETTO, World};
 
 #[test]
 fn a_session_that_timed_out_shows_no_other_exit_code() {
@@ -26,4 +26,14 @@ fn refusals_are_not_listed_as_what_had_no_signal() {
     let ran = World::new().inside(&["--observe", "off"], "curl -s http://unlisted.test/");
     let line = "1 denial; files: no signal; refused: unlisted.test:80";
     assert!(ran.stderr.contains(line), "{}", ran.stderr);
+}
+
+#[test]
+fn the_command_for_details_works_for_a_lone_log_too() {
+    let (world, other) = (World::new(), World::new());
+    world.inside(&["--jsonl", "run.jsonl"], "touch /etc/x; true").ok();
+    other.write("a run.jsonl", world.read("run.jsonl"));
+    let recap = other.vetto(&["audit", "--recap", "a run.jsonl"]).ok();
+    let command = recap.split("details: vetto").nth(1).unwrap().split(" | ").next().unwrap();
+    assert!(other.outside(&format!("{VETTO} {command}")).ok().contains("REFUSED create"));
 }
