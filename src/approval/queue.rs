@@ -1,12 +1,13 @@
 //! Requests that wait for the user: merged, bounded, and answered or expired exactly once.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, Weak, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::event::meta::{ApprovalRequested, ApprovalResolved};
 use crate::event::{Ask, Body, Bus, Draft, Outcome, Proc, Reply, Ticket};
 use crate::policy::{Grant, Scope};
+use crate::sys::lock;
 
 /// How long a request waits.
 pub const EXPIRY: Duration = Duration::from_secs(60);
@@ -86,7 +87,7 @@ impl Approvals {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 
     /// Oldest first.

@@ -13,14 +13,15 @@ use std::time::{Duration, Instant};
 use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
+use super::Guarded;
 use super::intent::{Intent, Reader, Step};
 use super::recent::Recent;
 use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
-use super::{Guarded, lock};
 use crate::event::meta::{Denial, FileObserved};
 use crate::event::{Ask, Body};
 use crate::policy::{Access, Call, Grant, Refusal, Ruling, Scope, Verdict, View, real_path};
+use crate::sys::lock;
 use crate::sys::trace::{Answer, FileCall};
 
 /// The same thing again within this time is not recorded.

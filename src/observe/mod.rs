@@ -11,6 +11,7 @@ mod desk;
 mod files;
 mod hooks;
 mod intent;
+mod lanes;
 mod poller;
 mod processes;
 mod procfs;
@@ -25,7 +26,7 @@ mod tracer;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -37,6 +38,7 @@ use crate::event::{Asker, Body, Bus};
 use crate::policy::{Limits, Observation, View};
 use crate::redact::Redactor;
 use crate::store::Waker;
+use crate::sys::lock;
 use crate::sys::trace::{Filter, Listener};
 use processes::Processes;
 use supervisor::Supervisor;
@@ -171,10 +173,6 @@ impl Crew {
         self.bus.emit(Body::error("observe", format!("the {name} stopped: {cause}")).into());
         (self.fail)();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

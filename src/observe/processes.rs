@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use sha2::{Digest as _, Sha256};
 
+use super::Setup;
 use super::procfs::{self, Status};
 use super::recent::Recent;
-use super::{Setup, lock};
 use crate::event::meta::{ChildExited, ChildStarted, Exec};
 use crate::event::{Body, Bus, Digest, Proc};
 use crate::redact::Redactor;
+use crate::sys::lock;
 use crate::sys::trace::Syscall;
 
 /// The most bytes of one program's arguments that are shown or recorded.

@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::procfs::Status;
+use crate::sys::files::relative;
 
 const MAX_LINKS: usize = 40;
 const NAME_MAX: usize = 255;
@@ -169,10 +170,6 @@ impl Resolved {
     pub fn plain(path: PathBuf, exists: bool) -> Self {
         Self { path, exists, already_open: false }
     }
-}
-
-fn relative(path: &Path) -> &Path {
-    path.strip_prefix("/").unwrap_or(path)
 }
 
 /// Removes each `..` from a path that has no links.

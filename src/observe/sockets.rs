@@ -6,9 +6,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use super::processes::{Process, Processes};
+use super::procfs;
 use super::recent::Recent;
-use super::{lock, procfs};
 use crate::event::Proc;
+use crate::sys::lock;
 
 const LISTENING: &str = "0A";
 

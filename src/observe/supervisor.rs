@@ -9,6 +9,7 @@ use rustix::io::Errno;
 
 use super::desk::Desk;
 use super::files::Repeats;
+use super::lanes::{Lane, Lanes};
 use super::processes::{Process, Processes};
 use super::resolve::{Links, Root};
 use super::{Crew, Hooks, Setup, Sockets};
@@ -30,6 +31,8 @@ pub struct Supervisor {
     pub bus: Bus,
     pub asker: Asker,
     pub hooks: Arc<dyn Hooks>,
+    crew: Crew,
+    lanes: Lanes,
     /// The process that got the latest answer.
     answered: AtomicU32,
 }
@@ -73,16 +76,26 @@ impl Supervisor {
             bus: setup.bus.clone(),
             asker: setup.asker.clone(),
             hooks: setup.hooks.clone(),
+            crew: crew.clone(),
+            lanes: Lanes::new(),
             answered: AtomicU32::new(0),
         });
-        let served = supervisor.clone();
-        crew.spawn("supervisor", move || served.serve())?;
+        supervisor.open(Lane::default())?;
         Ok(supervisor)
     }
 
-    fn serve(self: Arc<Self>) -> io::Result<()> {
+    fn open(self: &Arc<Self>, lane: Lane) -> io::Result<()> {
+        let this = self.clone();
+        self.crew.spawn("supervisor", move || this.serve(lane))
+    }
+
+    fn serve(self: Arc<Self>, mut lane: Lane) -> io::Result<()> {
         let mut links = Links::default();
-        while let Some(Notification { id, tid, syscall }) = self.listener.receive()? {
+        while self.lanes.keep(&mut lane)
+            && let Some(Notification { id, tid, syscall }) = self.listener.receive()?
+        {
+            // With no thread to spare, the lanes that are there do the work.
+            let _ = self.lanes.count(tid).map(|another| self.open(another));
             let caught =
                 Call::find(&self.calls, &syscall).zip(self.processes.calling(tid, syscall));
             let Some((call, process)) = caught else {
@@ -109,7 +122,7 @@ impl Supervisor {
         let send = || self.listener.answer(caught.id, answer);
         // Handing this core to each of several processes in turn would run a parallel build on it alone.
         let pid = caught.process.host_pid;
-        if self.answered.swap(pid, Ordering::Relaxed) == pid {
+        if self.answered.swap(pid, Ordering::Relaxed) == pid || self.lanes.are_several() {
             send()
         } else {
             self.listener.without_hand_over(send)

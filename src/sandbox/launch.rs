@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
 use rustix::net::{AddressFamily, Protocol, SocketType};
@@ -16,6 +16,7 @@ use super::plan::{Plan, Step};
 use super::wire::{Answer, Channel, Note, Order, Request};
 use super::{helper, mounts};
 use crate::policy::{Entry, Tier};
+use crate::sys::lock;
 
 /// A sandbox in the making. Dropping it ends whatever runs in it.
 pub struct Sandbox {
@@ -88,7 +89,7 @@ impl Sandbox {
     pub fn dismiss(&self) {
         self.control.0.orders.close();
         if let Some(requests) = &self.control.0.requests {
-            requests.lock().unwrap_or_else(PoisonError::into_inner).close();
+            lock(requests).close();
         }
     }
 }
@@ -139,7 +140,7 @@ impl Control {
             .as_ref()
             .ok_or_else(unsupported)
             .during("change the sandbox's files")?;
-        let channel = channel.lock().unwrap_or_else(PoisonError::into_inner);
+        let channel = lock(channel);
         channel.send(request, &[]).during("reach the helper")?;
         expect(&channel)
     }

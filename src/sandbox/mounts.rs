@@ -18,7 +18,7 @@ use rustix::mount::{
 
 use super::error::{During, StepError};
 use super::plan::{Action, BindMode, Step};
-use crate::sys::files::open_beneath;
+use crate::sys::files::{open_beneath, relative};
 use crate::sys::process::restrict_mount;
 
 /// A folder of the root that nothing inside may enter. It holds the files behind covers, and
@@ -315,10 +315,6 @@ pub(super) fn open_regular(root: &File, path: &Path, flags: OFlags) -> io::Resul
     let kept = OFlags::ACCMODE | OFlags::APPEND | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC;
     let file = open_beneath(root, relative(path), flags & kept)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(rustix::io::Errno::ACCESS.into()) }
-}
-
-fn relative(path: &Path) -> &Path {
-    path.strip_prefix("/").unwrap_or(path)
 }
 
 fn split(path: &Path) -> io::Result<(&Path, &Path)> {

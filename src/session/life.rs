@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use crate::event::meta::{QuotaExceeded, SessionTimeout};
 use crate::event::{Body, Bus};
 use crate::sandbox::{Cleanup, Control, Note, Quota};
+use crate::sys::lock;
 
 #[derive(Clone, Copy, Default)]
 pub struct Status {
@@ -45,7 +46,7 @@ impl Life {
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.status)
     }
 
     pub fn waker(&self) -> BorrowedFd<'_> {

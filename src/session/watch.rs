@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::OFlags;
 
@@ -15,10 +15,12 @@ use crate::event::{Proc, Ticket};
 use crate::observe::{Done, Guarded, Hooks, Observer, Route, Sandboxed, Setup};
 use crate::policy::Ruling;
 use crate::sandbox::Control;
+use crate::sys::lock;
 
 struct Joined {
     control: Control,
-    guard: Guard,
+    /// It decides one attempt at a time.
+    guard: Mutex<Guard>,
     network: Network,
 }
 
@@ -42,7 +44,7 @@ pub fn start(
         asker: parts.asker.clone(),
         hooks: Arc::new(Joined {
             control: parts.control.clone(),
-            guard: guard.clone(),
+            guard: Mutex::new(guard.clone()),
             network: network.clone(),
         }),
         fail: parts.fail.clone(),
@@ -61,7 +63,7 @@ impl Hooks for Joined {
 
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
         let Guarded { path, call, verdict, proc, host_pid } = attempt;
-        self.guard.decide(Attempt { path, call, verdict, proc, host_pid }, done)
+        lock(&self.guard).decide(Attempt { path, call, verdict, proc, host_pid }, done)
     }
 
     fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {

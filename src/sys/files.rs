@@ -97,3 +97,8 @@ pub fn read_beneath(root: &File, path: &Path, limit: u64) -> io::Result<Vec<u8>>
     Read::take(&mut file, limit).read_to_end(&mut content)?;
     Ok(content)
 }
+
+/// An absolute path as it is named from an open root folder.
+pub fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}

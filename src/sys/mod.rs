@@ -8,3 +8,10 @@ pub mod socket;
 #[cfg(target_os = "linux")]
 pub mod trace;
 pub mod tty;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex`, even if a thread has panicked with it: the session must still end in order.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
