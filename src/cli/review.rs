@@ -64,6 +64,8 @@ struct Shown {
     time: jiff::Timestamp,
     /// The host's file was edited after the change was made.
     stale: bool,
+    /// Applying it undoes an edit that is in place.
+    restores: bool,
     diff: String,
 }
 
@@ -76,8 +78,13 @@ pub fn run(args: Args) -> Exit {
         Action::Show { changes, json } => show(&mut out, &select(&held, &places, &changes)?, json)?,
         Action::Apply { choice, force } => {
             for change in select(&held, &places, &choice.changes)? {
+                let path = change.path().to_string_lossy();
+                if choice.all && change.restores {
+                    writeln!(out, "left {}: to undo its edit, name it", escape(&path))?;
+                    continue;
+                }
                 held.apply(&change, force)?;
-                writeln!(out, "applied {}", escape(&change.path().to_string_lossy()))?;
+                writeln!(out, "applied {}", escape(&path))?;
             }
         }
         Action::Discard(choice) => {
@@ -123,14 +130,21 @@ fn show(out: &mut impl Write, changes: &[Change], json: bool) -> io::Result<()> 
             reason: change.reason.clone(),
             time: change.time,
             stale: change.is_stale(&now),
+            restores: change.restores,
             diff: now.diff(&change.content, &redactor),
         }
     });
     if json {
         return writeln!(out, "{}", serde_json::to_string_pretty(&Vec::from_iter(shown))?);
     }
-    for Shown { id, path, reason, stale, diff, .. } in shown {
+    for Shown { id, path, reason, stale, restores, diff, .. } in shown {
         writeln!(out, "{id}  {}  ({})", escape(&path), escape(&reason))?;
+        if restores {
+            writeln!(
+                out,
+                "The lines with - are in place now. Apply this to undo them, or discard it to keep them."
+            )?;
+        }
         if stale {
             writeln!(
                 out,

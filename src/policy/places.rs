@@ -88,6 +88,50 @@ pub fn real_path(path: &Path) -> PathBuf {
     normalize(resolved.as_deref().unwrap_or(path))
 }
 
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+
+/// A path with its links resolved, and each link on the way with its target.
+#[derive(Default)]
+pub struct Route {
+    pub end: PathBuf,
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Route {
+    pub fn to(path: &Path) -> io::Result<Self> {
+        let mut route = Self::default();
+        route.follow(path)?;
+        Ok(route)
+    }
+
+    fn follow(&mut self, path: &Path) -> io::Result<()> {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(self.end.pop()),
+                Component::Normal(name) => {
+                    self.end.push(name);
+                    match fs::read_link(&self.end) {
+                        Ok(_) if self.links.len() == MAX_LINKS => {
+                            return Err(rustix::io::Errno::LOOP.into());
+                        }
+                        Ok(target) => {
+                            self.links.push((self.end.clone(), target.clone()));
+                            self.end.pop();
+                            self.follow(&target)?;
+                        }
+                        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+                root => self.end.push(root),
+            }
+        }
+        Ok(())
+    }
+}
+
 /// `path` without `.`, `..` or a final slash. Does not look at the file system.
 pub fn normalize(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut normal, component| {
@@ -102,10 +146,10 @@ pub fn normalize(path: &Path) -> PathBuf {
 
 /// Opens `path`, which is absolute, following no link that a sandbox could have planted.
 pub fn open_plain(path: &Path, flags: rustix::fs::OFlags) -> io::Result<File> {
-    files::open_beneath(&File::open("/")?, path.strip_prefix("/").unwrap_or(path), flags)
+    files::open_beneath(&File::open("/")?, files::relative(path), flags)
 }
 
 /// Reads the regular file at `path`, of at most `limit` bytes, as [`open_plain`] opens it.
 pub fn read_plain(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    files::read_beneath(&File::open("/")?, path.strip_prefix("/").unwrap_or(path), limit)
+    files::read_beneath(&File::open("/")?, files::relative(path), limit)
 }

@@ -8,10 +8,11 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::event::Digest;
 use crate::policy::{open_plain, read_plain};
 use crate::redact::Redactor;
 use crate::sys::files::open_beneath;
@@ -63,11 +64,21 @@ impl Content {
         matches!(self, Self::File { executable: true, .. })
     }
 
+    pub(super) fn digest(&self) -> Digest {
+        let kind = [*self == Self::Absent, matches!(self, Self::Link(_)), self.is_executable()];
+        Digest::of(&[&kind.map(u8::from), self.bytes()].concat())
+    }
+
     /// Makes this the content of `path`. A file is changed in place: a rename would detach the
     /// mounts that protect it in running sessions.
     pub fn put(&self, path: &Path) -> io::Result<()> {
+        self.put_with(path, 0o777)
+    }
+
+    /// As [`Self::put`], with no more than `mode` for what it has to create.
+    pub(super) fn put_with(&self, path: &Path, mode: u32) -> io::Result<()> {
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        let folder = make_folder(folder)?;
+        let folder = make_folder(folder, mode)?;
         let found =
             open_beneath(&folder, Path::new(name), OFlags::PATH).and_then(|it| it.metadata()).ok();
         // Through a hard link, the change would reach another file too.
@@ -82,8 +93,11 @@ impl Content {
             Self::Absent => Ok(()),
             Self::Link(target) => Ok(rustix::fs::symlinkat(target, &folder, name)?),
             Self::File { bytes, executable } => {
-                let mut file =
-                    open_beneath(&folder, Path::new(name), OFlags::WRONLY | OFlags::CREATE)?;
+                if !in_place {
+                    let mode = Mode::from_raw_mode(mode & 0o666);
+                    rustix::fs::mknodat(&folder, name, FileType::RegularFile, mode, 0)?;
+                }
+                let mut file = open_beneath(&folder, Path::new(name), OFlags::WRONLY)?;
                 file.write_all(bytes)?;
                 file.set_len(bytes.len() as u64)?;
                 set_executable(&file, *executable)
@@ -143,11 +157,11 @@ pub fn set_executable(file: &File, executable: bool) -> io::Result<()> {
 }
 
 /// Opens the folder at `path`, making it and its parents if need be.
-fn make_folder(path: &Path) -> io::Result<File> {
+fn make_folder(path: &Path, mode: u32) -> io::Result<File> {
     let open = || open_plain(path, OFlags::PATH | OFlags::DIRECTORY);
     match (open(), path.parent().zip(path.file_name())) {
         (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
-            rustix::fs::mkdirat(make_folder(parent)?, name, Mode::from_raw_mode(0o777))?;
+            rustix::fs::mkdirat(make_folder(parent, mode)?, name, Mode::from_raw_mode(mode))?;
             open()
         }
         (opened, _) => opened,

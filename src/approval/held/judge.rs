@@ -1,10 +1,9 @@
 //! Which changes to protected files need nobody's approval.
 
 use std::path::Path;
-use std::time::SystemTime;
 
 use super::Content;
-use crate::policy::git::{self, Repository, Role, config};
+use crate::policy::git::{self, Role, config};
 use crate::policy::pattern::key;
 use crate::policy::{Protection, View, normalize, real_path};
 
@@ -28,15 +27,4 @@ pub fn is_harmless(view: &View, path: &Path, old: &Content, new: &Content) -> bo
         }
         _ => false,
     }
-}
-
-/// Whether a repository around `path` has held `content` since a time that `counts`, as it does
-/// what a switch of branches checks out.
-pub fn was_committed(path: &Path, content: &Content, counts: &dyn Fn(SystemTime) -> bool) -> bool {
-    !git::is_internal(key(path))
-        && path
-            .ancestors()
-            .skip(1)
-            .filter_map(Repository::at)
-            .any(|repository| repository.had_blob(content.bytes(), counts))
 }

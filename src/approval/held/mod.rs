@@ -2,8 +2,9 @@
 //! discards them. Each is one JSON file in the project's store.
 
 mod content;
+mod journal;
 mod judge;
-mod spans;
+mod origins;
 mod sweep;
 
 use std::ffi::OsString;
@@ -14,10 +15,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use content::{Content, MAX_BYTES, set_executable};
-pub use judge::{is_harmless, was_committed};
-pub use sweep::{Journal, Swept, sweep_abandoned};
+pub use journal::{Journal, sweep_abandoned};
+pub use judge::is_harmless;
+pub use origins::Origins;
+pub use sweep::Swept;
 
 use crate::event::Digest;
+use crate::policy::git::ObjectId;
 use crate::policy::{Error, Places};
 use crate::sys::files::{create_private_dir, replace_private};
 
@@ -39,14 +43,29 @@ pub struct Change {
     pub time: jiff::Timestamp,
     /// It was moved out of the project, so it may be the user's own and the only copy.
     pub swept: bool,
+    /// It undoes an edit that is in place, and that may be the user's own.
+    #[serde(default)]
+    pub restores: bool,
+    /// The object that git checked out, if the change began with that.
+    #[serde(default)]
+    pub checked_out: Option<ObjectId>,
 }
 
 impl Change {
     /// A change of `path` from `base` to `content`.
     pub fn new(path: &Path, base: &Content, content: Content, reason: &str) -> Self {
-        let id = format!("{}{}", path_tag(path), &hex::encode(digest(&content).0)[..8]);
-        let (base, reason, time) = (digest(base), reason.to_owned(), jiff::Timestamp::now());
-        Self { version: FORMAT, id, path: path.into(), content, base, reason, time, swept: false }
+        Self {
+            version: FORMAT,
+            id: format!("{}{}", path_tag(path), hex::encode(&content.digest().0[..4])),
+            path: path.into(),
+            content,
+            base: base.digest(),
+            reason: reason.to_owned(),
+            time: jiff::Timestamp::now(),
+            swept: false,
+            restores: false,
+            checked_out: None,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -55,17 +74,8 @@ impl Change {
 
     /// Whether the host's file, which holds `now`, was edited after the change was made.
     pub fn is_stale(&self, now: &Content) -> bool {
-        digest(now) != self.base && *now != self.content
+        now.digest() != self.base && *now != self.content
     }
-}
-
-fn digest(content: &Content) -> Digest {
-    let kind = [
-        matches!(content, Content::Absent),
-        matches!(content, Content::Link(_)),
-        content.is_executable(),
-    ];
-    Digest::of(&[&kind.map(u8::from), content.bytes()].concat())
 }
 
 fn path_tag(path: &Path) -> String {
@@ -75,12 +85,15 @@ fn path_tag(path: &Path) -> String {
 /// The held changes of one project.
 #[derive(Clone, Debug)]
 pub struct Held {
+    project: PathBuf,
+    store: PathBuf,
     folder: PathBuf,
 }
 
 impl Held {
     pub fn of(places: &Places) -> Self {
-        Self { folder: places.store().join("held") }
+        let store = places.store();
+        Self { project: places.project.clone(), folder: store.join("held"), store }
     }
 
     /// Keeps `change`, in the place of an earlier one that a sandbox made to the same path.
@@ -118,23 +131,31 @@ impl Held {
     }
 
     /// Writes `change` to the host. Over a later edit only with `force`, and that edit is then
-    /// held in its turn.
+    /// held in its turn, as is one that `change` undoes.
     pub fn apply(&self, change: &Change, force: bool) -> Result<(), Error> {
         let path = change.path();
         let now = Content::at(path).map_err(Error::at(path))?;
-        if change.is_stale(&now) {
-            if !force {
-                let path = path.display();
-                return Err(Error::Invalid(format!(
-                    "{path} was edited after this change was held; `vetto review apply --force` replaces it"
-                )));
-            }
-            let replaced =
-                Change::new(path, &change.content, now, "your edit, which --force replaced");
+        let stale = change.is_stale(&now);
+        if stale && !force {
+            let path = path.display();
+            return Err(Error::Invalid(format!(
+                "{path} was edited after this change was held; `vetto review apply --force` replaces it"
+            )));
+        }
+        if stale || (change.restores && now != change.content) {
+            let replaced = Change::new(path, &change.content, now, "the edit that you replaced");
             self.keep(&Change { swept: true, ..replaced })?;
         }
-        change.content.put(path).map_err(Error::at(path))?;
+        // Outside the project it may be a login.
+        let mode = if path.starts_with(&self.project) { 0o777 } else { 0o700 };
+        change.content.put_with(path, mode).map_err(Error::at(path))?;
+        self.accept(path, &change.content)?;
         self.discard(change)
+    }
+
+    /// Notes that the user has had `content` at `path`, so that git may check it out again.
+    pub fn accept(&self, path: &Path, content: &Content) -> Result<(), Error> {
+        origins::accept(&self.store, path, content)
     }
 
     pub fn discard(&self, change: &Change) -> Result<(), Error> {

@@ -27,7 +27,11 @@ const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare cor
     branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base \
     remote.*.fetch remote.*.push remote.*.tagopt remote.*.mirror remote.*.prune remote.*.promisor \
     remote.*.partialclonefilter remote.*.gh-resolved submodule.active submodule.*.active \
-    submodule.*.branch lfs.repositoryformatversion";
+    submodule.*.branch lfs.repositoryformatversion lfs.*.access lfs.*.locksverify \
+    branch.*.gh-merge-base branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort \
+    core.longpaths core.whitespace core.abbrev diff.renames diff.algorithm status.showuntrackedfiles \
+    advice.detachedhead rebase.updaterefs rerere.autoupdate fetch.prunetags fetch.writecommitgraph \
+    push.followtags maintenance.auto gc.autodetach";
 
 /// Settings that hold an address, or a remote's name in its place.
 const ADDRESSES: &str = "remote.*.url remote.*.pushurl remote.pushdefault submodule.*.url \

@@ -1,51 +1,74 @@
-//! Which files git tracks, read from its index (gitformat-index, versions 2 to 4).
+//! Git's index (gitformat-index, versions 2 to 4): which files it tracks, and the mark by which it
+//! assumes one unchanged.
 
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Repository;
+use super::objects::hash;
+use super::{ObjectId, Repository, id_len, number};
 use crate::policy::read_plain;
 
 const MAX_BYTES: u64 = 1 << 30;
 
-/// A time of last change: seconds and nanoseconds.
-type Modified = (u32, u32);
+/// The length of the ten numbers from `stat` with which an entry starts. Its object's name and
+/// its flags follow.
+const STAT: usize = 40;
+/// In the first byte of the flags.
+const ASSUME_UNCHANGED: u8 = 0x80;
+const EXTENDED: u8 = 0x40;
+const IN_CONFLICT: u8 = 0x30;
 
 #[derive(Debug, Default)]
 pub struct Index {
     top: PathBuf,
+    id_len: usize,
+    /// The file, and after it the shared part if the index is split.
+    bytes: Vec<u8>,
+    split: bool,
+    edited: bool,
     names: Vec<u8>,
-    /// Sorted by name.
-    entries: Vec<(Range<usize>, Modified)>,
+    /// The place of each in `names` and in `bytes`. Sorted by name.
+    entries: Vec<(Range<usize>, usize)>,
 }
 
 impl Index {
     /// An index that is missing or damaged tracks nothing, so that its secrets are covered.
     pub fn of(repository: &Repository) -> Self {
-        let id_len = if repository.uses_sha256() { 32 } else { 20 };
-        let read = |name: &str| read_plain(&repository.git_dir.join(name), MAX_BYTES).ok();
-        let mut index = Self { top: repository.top.clone(), ..Self::default() };
-        let whole = read("index").and_then(|bytes| {
-            if let Some(id) = shared_id(index.parse(&bytes, id_len)?, id_len) {
-                index.parse(&read(&format!("sharedindex.{}", hex::encode(id)))?, id_len)?;
-                let names = &index.names;
-                index.entries.sort_by_key(|(name, _)| &names[name.clone()]);
+        Self::at(repository, &repository.git_dir.join("index"))
+    }
+
+    /// As [`Self::of`], from the file at `path`.
+    pub fn at(repository: &Repository, path: &Path) -> Self {
+        let id_len = id_len(&repository.common_dir);
+        let mut index = Self { top: repository.top.clone(), id_len, ..Self::default() };
+        let whole = read_plain(path, MAX_BYTES).ok().and_then(|bytes| {
+            let shared = shared_id(index.parse(&bytes)?, id_len).map(hex::encode);
+            index.bytes = bytes;
+            if let Some(id) = shared {
+                let shared = path.with_file_name(format!("sharedindex.{id}"));
+                let bytes = read_plain(&shared, MAX_BYTES).ok()?;
+                index.parse(&bytes)?;
+                index.bytes.extend(bytes);
+                index.entries.sort_by_key(|(name, _)| &index.names[name.clone()]);
+                index.split = true;
             }
             Some(())
         });
         whole.map_or_else(Self::default, |()| index)
     }
 
-    /// Adds the entries in `bytes`, and returns what follows them.
-    fn parse<'a>(&mut self, mut bytes: &'a [u8], id_len: usize) -> Option<&'a [u8]> {
+    /// Adds the entries in `bytes`, which will follow those so far, and returns what comes after them.
+    fn parse<'a>(&mut self, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let end = self.bytes.len() + bytes.len();
         let header = bytes.split_off(..12).filter(|header| header.starts_with(b"DIRC"))?;
         let version = number(header, 4).filter(|version| (2..=4).contains(version))?;
         let mut previous = 0..0;
         for _ in 0..number(header, 8)? {
             let size_before = bytes.len();
-            let fixed = bytes.split_off(..42 + id_len)?;
-            if fixed[40 + id_len] & 0x40 != 0 {
+            let fixed = bytes.split_off(..STAT + self.id_len + 2)?;
+            if fixed[STAT + self.id_len] & EXTENDED != 0 {
                 bytes.split_off(..2)?;
             }
             let start = self.names.len();
@@ -60,15 +83,27 @@ impl Index {
             if previous.len() > 4096 || previous.end as u64 > MAX_BYTES {
                 return None;
             }
-            self.entries.push((previous.clone(), (number(fixed, 8)?, number(fixed, 12)?)));
+            self.entries.push((previous.clone(), end - size_before));
         }
         Some(bytes)
     }
 
-    /// When the file at `path` had last changed as git added it, if git tracks it.
-    pub fn modified(&self, path: &Path) -> Option<Modified> {
+    /// Where the entry of `path` starts.
+    fn find(&self, path: &Path) -> Option<usize> {
         let wanted = path.strip_prefix(&self.top).ok()?.as_os_str().as_bytes();
-        self.first_from(wanted).filter(|(name, _)| *name == wanted).map(|(_, modified)| modified)
+        self.first_from(wanted).filter(|(name, _)| *name == wanted).map(|(_, at)| at)
+    }
+
+    /// When the file at `path` had last changed as git added it, in seconds and nanoseconds.
+    pub fn modified(&self, path: &Path) -> Option<(u32, u32)> {
+        let at = self.find(path)?;
+        number(&self.bytes, at + 8).zip(number(&self.bytes, at + 12))
+    }
+
+    /// What git would commit at `path`.
+    pub fn blob(&self, path: &Path) -> Option<ObjectId> {
+        let at = self.find(path).filter(|at| self.bytes[self.flags(*at)] & IN_CONFLICT == 0)?;
+        self.bytes[at + STAT..].first_chunk().copied()
     }
 
     /// Whether git tracks `path` or something beneath it.
@@ -77,12 +112,56 @@ impl Index {
             let start = [relative.as_os_str().as_bytes(), b"/"].concat();
             self.first_from(&start).is_some_and(|(name, _)| name.starts_with(&start))
         };
-        self.modified(path).is_some() || path.strip_prefix(&self.top).is_ok_and(beneath)
+        self.find(path).is_some() || path.strip_prefix(&self.top).is_ok_and(beneath)
     }
 
-    fn first_from(&self, wanted: &[u8]) -> Option<(&[u8], Modified)> {
+    fn first_from(&self, wanted: &[u8]) -> Option<(&[u8], usize)> {
         let at = self.entries.partition_point(|(name, _)| self.names[name.clone()] < *wanted);
-        self.entries.get(at).map(|(name, modified)| (&self.names[name.clone()], *modified))
+        self.entries.get(at).map(|(name, at)| (&self.names[name.clone()], *at))
+    }
+
+    fn flags(&self, entry: usize) -> usize {
+        entry + STAT + self.id_len
+    }
+
+    /// Makes git take whatever is at `path`, or nothing, for what it checked out. Returns whether
+    /// it did not before.
+    pub fn assume_unchanged(&mut self, path: &Path) -> bool {
+        // Before it overwrites a file, git compares these whatever the mark says.
+        let stat = path.symlink_metadata().map_or([0; 10], |it| {
+            let [c, c_ns, m, m_ns] =
+                [it.ctime(), it.ctime_nsec(), it.mtime(), it.mtime_nsec()].map(|time| time as u32);
+            let [device, inode, size] = [it.dev(), it.ino(), it.size()].map(|wide| wide as u32);
+            [c, c_ns, m, m_ns, device, inode, it.mode(), it.uid(), it.gid(), size]
+        });
+        self.mark(path, true, stat)
+    }
+
+    /// Undoes [`Self::assume_unchanged`], so that git looks into the file again.
+    pub fn stop_assuming(&mut self, path: &Path) {
+        self.mark(path, false, [0; 10]);
+    }
+
+    fn mark(&mut self, path: &Path, assumed: bool, mut stat: [u32; 10]) -> bool {
+        let differs = |at: &usize| (self.bytes[self.flags(*at)] & ASSUME_UNCHANGED != 0) != assumed;
+        // Git could move an entry of a split index to the shared part, mark and all.
+        let Some(at) = self.find(path).filter(|at| !self.split && differs(at)) else {
+            return false;
+        };
+        // The mode is part of what is committed.
+        stat[6] = number(&self.bytes, at + 24).unwrap_or_default();
+        self.bytes[at..at + STAT].copy_from_slice(stat.map(u32::to_be_bytes).as_flattened());
+        let flags = self.flags(at);
+        self.bytes[flags] ^= ASSUME_UNCHANGED;
+        self.edited = true;
+        true
+    }
+
+    /// The file with its checksum renewed, if a mark was changed.
+    pub fn edited(mut self) -> Option<Vec<u8>> {
+        self.bytes.truncate(self.bytes.len().checked_sub(self.id_len).filter(|_| self.edited)?);
+        self.bytes.extend(hash(&self.bytes, self.id_len));
+        Some(self.bytes)
     }
 }
 
@@ -95,10 +174,6 @@ fn shared_id(mut extensions: &[u8], id_len: usize) -> Option<&[u8]> {
             return body.get(..id_len).filter(|id| id.iter().any(|&byte| byte != 0));
         }
     }
-}
-
-fn number(bytes: &[u8], at: usize) -> Option<u32> {
-    bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
 }
 
 fn varint(bytes: &mut &[u8]) -> Option<usize> {
@@ -143,7 +218,8 @@ mod tests {
                 assert_eq!(index.tracks(&top.join(path)), tracked, "{path} after {init} {then}");
             }
             let bytes = std::fs::read(top.join(".git/index")).unwrap();
-            assert!((0..70).all(|cut| Index::default().parse(&bytes[..cut], 20).is_none()));
+            let empty = || Index { id_len: 20, ..Index::default() };
+            assert!((0..70).all(|cut| empty().parse(&bytes[..cut]).is_none()));
         }
     }
 }

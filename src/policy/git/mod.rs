@@ -3,6 +3,7 @@
 
 pub mod config;
 mod index;
+mod logins;
 mod objects;
 
 use std::ffi::OsStr;
@@ -10,7 +11,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use index::Index;
-pub use objects::changed_at;
+pub use logins::Logins;
+pub use objects::{ObjectId, born_at, changed_at, objects};
 
 use super::pattern::{lineage, split_name};
 use super::places::{normalize, real_path};
@@ -29,6 +31,30 @@ pub enum Role {
     Pointer,
 }
 
+/// A file of git's own whose readers the guard has a say in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnFile {
+    Config,
+    Index,
+    Exclusions,
+    Alternates,
+}
+
+impl OwnFile {
+    #[inline]
+    pub fn at(path: &[u8]) -> Option<Self> {
+        let (folder, name) = split_name(path)?;
+        let (git_dir, file) = match name {
+            b"config" | b"config.worktree" => (folder, Self::Config),
+            b"index" => (folder, Self::Index),
+            b"exclude" => (folder.strip_suffix(b"/info")?, Self::Exclusions),
+            b"alternates" => (folder.strip_suffix(b"/objects/info")?, Self::Alternates),
+            _ => return None,
+        };
+        (file == Self::Exclusions || is_named_git_dir(git_dir)).then_some(file)
+    }
+}
+
 /// The names by which a walk finds the paths that have a role.
 pub fn is_notable(name: &[u8]) -> bool {
     matches!(name, b".git" | b"config" | b"config.worktree" | b"commondir" | b"hooks")
@@ -42,12 +68,17 @@ pub fn role(path: &[u8], is_bare: impl Fn(&[u8]) -> bool) -> Option<Role> {
         b".git" => Some(Role::Pointer),
         b"config" | b"config.worktree" if is_git(folder) => Some(Role::Config),
         b"commondir" if is_git(folder) => Some(Role::Pointer),
-        _ if name.ends_with(b".sample") => None,
+        _ if is_sample(name) => None,
         _ => lineage(path)
             .filter(|(_, name)| *name == b"hooks")
             .any(|(hooks, _)| split_name(hooks).is_some_and(|(folder, _)| is_git(folder)))
             .then_some(Role::Hook),
     }
+}
+
+/// Whether `path` is one of the hooks that git installs but never runs.
+pub fn is_sample(path: &[u8]) -> bool {
+    path.ends_with(b".sample")
 }
 
 /// Whether `folder` is `NAME.git`, or the place of a submodule or worktree in one.
@@ -133,12 +164,18 @@ impl Repository {
         config::values(&settings, "core.worktree")
             .any(|value| normalize(&self.git_dir.join(value)) == self.top)
     }
+}
 
-    /// Whether objects are named by SHA-256, not SHA-1.
-    pub fn uses_sha256(&self) -> bool {
-        let settings = config::read(&self.common_dir.join("config"));
-        config::values(&settings, "extensions.objectformat").any(|value| value == "sha256")
-    }
+/// The length of an object's name in the repository of `git_dir`: that of SHA-256 or of SHA-1.
+fn id_len(git_dir: &Path) -> usize {
+    let settings = config::read(&git_dir.join("config"));
+    let mut formats = config::values(&settings, "extensions.objectformat");
+    if formats.any(|format| format == "sha256") { 32 } else { 20 }
+}
+
+/// The four-byte number at `at`.
+fn number(bytes: &[u8], at: usize) -> Option<u32> {
+    bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
 }
 
 #[cfg(test)]

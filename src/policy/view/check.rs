@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::{Masked, Node, Protection, View, Zone, to_path};
+use crate::policy::git::{self, OwnFile};
 use crate::policy::pattern::{Pattern, anchor, key, lineage, split_name, starts_like};
 use crate::policy::{Access, Grant, Probe, Refusal, Rule, Tier, Verdict};
 
@@ -101,36 +102,43 @@ impl View {
             return Verdict::Refuse(self.refusal(attempt, &node.rule, true));
         }
         if attempt.changes()
-            && let Some((protection, rule)) = self.protection_if(path, floor, |_| true)
-            && (protection != Protection::Way
-                || matches!(attempt.access, Access::Create | Access::Rename | Access::Delete))
+            && let Some(rule) = self.guards_change(attempt, floor)
         {
             return Verdict::Protected(Self::held_back(rule));
-        }
-        if attempt.changes()
-            && path.ends_with(b".sample")
-            && let Some(entry) = self.shield(attempt.path)
-        {
-            let refusal = self.refusal(attempt, &entry.rule, true);
-            return Verdict::Refuse(Refusal { grant: None, fix: None, prompt: false, ..refusal });
         }
         match self.secret_name(path).filter(in_force) {
             // A file that was granted by its own name is meant to be read.
             Some(rule) if path.len() > floor => {
                 Verdict::Covered(self.secret_refusal(attempt, rule))
             }
-            _ if attempt.access == Access::Read && self.is_adapted(path, attempt.program) => {
+            _ if attempt.access == Access::Read && self.guards_read(attempt, floor) => {
                 Verdict::Protected(Self::held_back(node.rule.clone()))
             }
             _ => Verdict::Allow { record: true },
         }
     }
 
-    /// Whether `program` may get another file than the host's when it reads `path`: git its list
-    /// of exclusions with the secrets added, and an agent the settings that it saved.
-    fn is_adapted(&self, path: &[u8], program: &str) -> bool {
-        (program == "git" && path.ends_with(b"/info/exclude"))
-            || self.is_agents_own(to_path(path), program)
+    /// The rule by which the guard decides a change, if it may have to.
+    fn guards_change(&self, Attempt { path, access, .. }: Attempt, floor: usize) -> Option<Rule> {
+        match self.possible_protection(key(path), floor) {
+            Some((Protection::Way, _)) if matches!(access, Access::Write | Access::Chmod) => None,
+            Some((_, rule)) => Some(rule),
+            None if git::is_sample(key(path)) => Some(self.shield(path)?.rule.clone()),
+            None => (access == Access::Rename && OwnFile::at(key(path)) == Some(OwnFile::Index))
+                .then(|| self.rule_for(path).clone()),
+        }
+    }
+
+    /// Whether the guard may answer a read with another file than the host's.
+    fn guards_read(&self, Attempt { path, program, .. }: Attempt, floor: usize) -> bool {
+        OwnFile::at(key(path)).is_some_and(|file| file == OwnFile::Config || program == "git")
+            || self.protected.find_above(key(path), floor).is_some()
+    }
+
+    /// Whether `path` is git's configuration, and its credentials are not to be shown.
+    pub fn hides_logins_in(&self, path: &Path) -> bool {
+        OwnFile::at(key(path)) == Some(OwnFile::Config)
+            && !self.is_uncovered(path, &Rule::default())
     }
 
     /// Whether `path` holds what the agent `program` saves for itself, such as the answers to its

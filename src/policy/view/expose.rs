@@ -1,57 +1,13 @@
 //! Brings the project and the granted paths into sight.
 
 use std::fs;
-use std::io;
 use std::os::unix::fs::FileTypeExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::{View, Zone, built_in};
 use crate::policy::git::Repository;
 use crate::policy::pattern::{fixed_start, key};
-use crate::policy::{Entry, Error, Exposure, Rule, Source, Sourced};
-
-const MAX_LINKS: usize = 40;
-
-/// A path with its links resolved, and each link on the way with its target.
-#[derive(Default)]
-struct Route {
-    end: PathBuf,
-    links: Vec<(PathBuf, PathBuf)>,
-}
-
-impl Route {
-    fn to(path: &Path) -> io::Result<Self> {
-        let mut route = Self::default();
-        route.follow(path)?;
-        Ok(route)
-    }
-
-    fn follow(&mut self, path: &Path) -> io::Result<()> {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(self.end.pop()),
-                Component::Normal(name) => {
-                    self.end.push(name);
-                    match fs::read_link(&self.end) {
-                        Ok(_) if self.links.len() == MAX_LINKS => {
-                            return Err(rustix::io::Errno::LOOP.into());
-                        }
-                        Ok(target) => {
-                            self.links.push((self.end.clone(), target.clone()));
-                            self.end.pop();
-                            self.follow(&target)?;
-                        }
-                        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
-                        Err(error) => return Err(error),
-                    }
-                }
-                root => self.end.push(root),
-            }
-        }
-        Ok(())
-    }
-}
+use crate::policy::{Entry, Error, Exposure, Route, Rule, Source, Sourced};
 
 impl View {
     /// Exposes all that the policy names, and returns the folders to search.

@@ -97,6 +97,8 @@ pub struct View {
     probes: Arc<[check::Expected]>,
     masked: Vec<Masked>,
     protected_files: Vec<PathBuf>,
+    /// See [`Self::nested_repository`].
+    nested: Vec<PathBuf>,
     files_scanned: u64,
     notes: Vec<String>,
 }
@@ -131,6 +133,7 @@ impl View {
             probes: policy.expected.iter().map(check::Expected::new).collect(),
             masked: Vec::new(),
             protected_files: Vec::new(),
+            nested: Vec::new(),
             files_scanned: 0,
             notes: Vec::new(),
         };
@@ -152,6 +155,7 @@ impl View {
         let roots = view.expose_all()?;
         view.cover_home_files();
         view.settle(&roots)?;
+        view.warn_of_unwatched_checkouts();
         Ok(view)
     }
 

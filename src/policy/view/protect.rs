@@ -7,9 +7,9 @@ use rustix::fs::FileType;
 use super::secrets::is_dependency;
 use super::walk::Hit;
 use super::{View, Zone, built_in};
-use crate::policy::git::{self, Repository, Role, config};
+use crate::policy::git::{self, Index, Repository, Role, config};
 use crate::policy::pattern::{key, literal};
-use crate::policy::{Entry, Error, Exposure, Rule, Source, real_path};
+use crate::policy::{Entry, Error, Exposure, Observation, Rule, Source, real_path};
 
 /// Git's own limit on nested includes.
 const MAX_INCLUDES: usize = 10;
@@ -44,19 +44,29 @@ impl View {
     pub fn protection(&self, path: &Path) -> Option<(Protection, Rule)> {
         let (node, floor) = self.node(key(path));
         let writable = node.zone == Zone::Shared { write: true };
-        writable.then(|| self.protection_if(key(path), floor, git::looks_bare)).flatten()
+        // Packages ship their authors' editor settings, which nothing on the host reads.
+        let applies =
+            |rule: &&Rule| rule.source > Source::Default || !is_dependency(&key(path)[floor..]);
+        writable.then(|| self.protection_if(key(path), floor, git::looks_bare, applies)).flatten()
     }
 
-    /// `floor` is the length of the shared folder's path. `is_bare` is that of [`git::role`].
-    pub(super) fn protection_if(
+    /// Why `path` may be protected, now or once a folder above it has moved or become a repository.
+    /// `floor` is the length of the shared folder's path. Does no I/O.
+    pub(super) fn possible_protection(
+        &self,
+        path: &[u8],
+        floor: usize,
+    ) -> Option<(Protection, Rule)> {
+        self.protection_if(path, floor, |_| true, |_| true)
+    }
+
+    fn protection_if(
         &self,
         path: &[u8],
         floor: usize,
         is_bare: impl Fn(&[u8]) -> bool,
+        applies: impl Fn(&&Rule) -> bool + Copy,
     ) -> Option<(Protection, Rule)> {
-        // Packages ship their authors' editor settings, which nothing on the host reads.
-        let applies =
-            |rule: &&Rule| rule.source > Source::Default || !is_dependency(&path[floor..]);
         if let Some(rule) = self.protected.find_above(path, floor).filter(applies) {
             return Some((Protection::File, rule.clone()));
         }
@@ -77,6 +87,21 @@ impl View {
     pub fn shield(&self, path: &Path) -> Option<&Entry> {
         let innermost = path.ancestors().find_map(|start| self.entry(start));
         innermost.filter(|entry| entry.exposure == Exposure::Read && self.has_mounts())
+    }
+
+    /// The `.git`, or the bare folder, of the innermost repository around `path` that lay within
+    /// the project when the view was built. The project's own is not one.
+    pub fn nested_repository(&self, path: &Path) -> Option<&Path> {
+        let top = |git: &'_ Path| {
+            if git.ends_with(".git") {
+                git.parent().map(Path::to_owned)
+            } else {
+                Some(git.to_owned())
+            }
+        };
+        let around =
+            self.nested.iter().filter(|git| top(git).is_some_and(|it| path.starts_with(it)));
+        around.max_by_key(|git| git.components().count()).map(PathBuf::as_path)
     }
 
     /// The protected files and links that existed when the view was built.
@@ -113,9 +138,8 @@ impl View {
         let (folders, files): (Vec<_>, Vec<_>) =
             tops.partition(|hit| hit.kind == FileType::Directory);
         let folders: Vec<_> = folders.into_iter().map(|hit| hit.path).collect();
-        let all = files
-            .into_iter()
-            .chain(self.walk(&folders, |name, _| !name.ends_with(b".sample")).hits);
+        let all =
+            files.into_iter().chain(self.walk(&folders, |name, _| !git::is_sample(name)).hits);
         let kept = all.filter(|hit| matches!(hit.kind, FileType::RegularFile | FileType::Symlink));
         kept.map(|hit| hit.path).filter(|path| self.protection(path).is_some()).collect()
     }
@@ -171,6 +195,7 @@ impl View {
         };
         self.protected_files.extend(files);
         for (Hit { path, kind }, rule) in tops {
+            self.note_repository(&path);
             if self.has_mounts()
                 && matches!(kind, FileType::RegularFile | FileType::Directory | FileType::Symlink)
             {
@@ -179,6 +204,36 @@ impl View {
             }
         }
         Ok(())
+    }
+
+    /// Notes the nested repository that the protected file at `path` belongs to, if it marks one.
+    fn note_repository(&mut self, path: &Path) {
+        let git = match self.protection(path) {
+            Some((Protection::Git(Role::Config), _)) if path.ends_with("config") => path.parent(),
+            _ => path.ends_with(".git").then_some(path),
+        };
+        let project = &self.places.project;
+        let is_nested = |git: &&Path| {
+            git.strip_prefix(project).is_ok_and(|it| it != Path::new(".git") && it != Path::new(""))
+        };
+        self.nested.extend(git.filter(is_nested).map(Path::to_owned));
+    }
+
+    /// Tells the user if git is going to run into mounts that only watching gets it past.
+    pub(super) fn warn_of_unwatched_checkouts(&mut self) {
+        if !self.has_mounts() || self.policy.observe == Observation::Full {
+            return;
+        }
+        let mut files =
+            self.protected_files.iter().filter(|it| !git::is_internal(key(it))).peekable();
+        let repository = files.peek().and_then(|_| Repository::at(&self.places.project));
+        let index = repository.map(|it| Index::of(&it)).unwrap_or_default();
+        if let Some(path) = files.find(|path| index.tracks(path)) {
+            self.notes.push(format!(
+                "without full observation git cannot replace protected files such as {}; a switch, merge or pull that changes one stops halfway, so do it on the host",
+                path.strip_prefix(&self.places.project).unwrap_or(path).display()
+            ));
+        }
     }
 
     fn can_protect(&self, path: &Path) -> bool {

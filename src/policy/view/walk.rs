@@ -16,6 +16,7 @@ use super::View;
 use crate::policy::open_plain;
 use crate::policy::pattern::key;
 use crate::sys::files::open_beneath;
+use crate::sys::lock;
 
 /// How many names are read before other threads join in.
 const ALONE: u64 = 2000;
@@ -71,7 +72,7 @@ impl View {
             let shared = Mutex::new(&mut found);
             let work = || {
                 let part = walk.work(u64::MAX);
-                let mut found = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut found = lock(&shared);
                 found.hits.extend(part.hits);
                 found.closed.extend(part.closed);
                 found.files += part.files;
@@ -94,7 +95,7 @@ impl<F: Fn(&[u8], u64) -> bool> Walk<'_, F> {
         let (mut found, mut below) = (Found::default(), Vec::new());
         let mut buffer = Box::new_uninit_slice(BUFFER);
         let mut parent = None;
-        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queue = lock(&self.queue);
         while found.files < limit {
             if let Some(folder) = queue.folders.pop() {
                 queue.busy += 1;
@@ -106,7 +107,7 @@ impl<F: Fn(&[u8], u64) -> bool> Walk<'_, F> {
                     }
                     Err(_) => {}
                 }
-                queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+                queue = lock(&self.queue);
                 queue.busy -= 1;
                 queue.folders.append(&mut below);
                 if queue.waiting > 0 {

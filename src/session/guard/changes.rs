@@ -1,23 +1,22 @@
 //! Calls that change a file which the host runs later. The sandbox writes to a copy, and the
 //! supervisor writes the file once the change has proved harmless or has been approved.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use super::checkouts::Checkouts;
 use super::closes::Watch;
+use super::writes::Writing;
 use super::{Attempt, Guard, State, failure, give};
-use crate::approval::held::{Change, Content, set_executable, was_committed};
-use crate::event::{Body, Ticket};
-use crate::policy::git::{self, Index, Repository, Role};
+use crate::approval::held::{Change, Content, set_executable};
+use crate::event::Ticket;
+use crate::policy::git::{self, Index, OwnFile, Repository};
 use crate::policy::pattern::key;
 use crate::policy::{Access, Call, Protection, Refusal, Ruling, open_plain};
-
-/// The most files that are open for a change, and the most paths remembered for one purpose.
-const MAX_PATHS: usize = 10_000;
 
 pub enum Step {
     Rule(Ruling),
@@ -25,38 +24,18 @@ pub enum Step {
     Ask(Change),
 }
 
-/// A file that the sandbox has open for writing.
-struct Writing {
-    attempt: Attempt,
-    reason: String,
-    target: Target,
-}
-
-enum Target {
-    Copy(tempfile::TempPath),
-    /// Git reads back what it writes, so it gets the file itself, which held this before.
-    Real(Content),
-}
-
 #[derive(Default)]
 pub struct Changes {
-    writing: HashMap<Watch, Writing>,
+    pub writing: HashMap<Watch, Writing>,
     /// The id of the latest change to each path that was held in this session.
     pub proposed: HashMap<PathBuf, String>,
     /// The open questions about changes whose calls have already returned.
     pub tickets: HashMap<PathBuf, Ticket>,
-    /// What git took out of the working tree, first and last. It may put either back.
-    pub removed: HashMap<PathBuf, (Content, Content)>,
-    /// Paths that would be protected if their folder became a repository.
-    written: HashSet<PathBuf>,
-}
-
-impl Changes {
-    /// Withdraws the open questions, and returns the paths that the sweep must take for the sandbox's.
-    pub fn finish(self) -> HashSet<PathBuf> {
-        let unjudged = self.writing.into_values().filter(|it| matches!(it.target, Target::Real(_)));
-        unjudged.map(|it| it.attempt.path).chain(self.written).collect()
-    }
+    /// What git took out of the working tree, in the checkout that is under way.
+    pub removed: HashMap<PathBuf, Content>,
+    /// The links that git is checking out and that will be held, each with what was there before.
+    pub links: Vec<(Attempt, Change, Content)>,
+    pub checkouts: Checkouts,
 }
 
 impl Guard {
@@ -68,13 +47,7 @@ impl Guard {
     ) -> Step {
         let (path, view) = (&attempt.path, self.0.parts.view.load());
         if attempt.access() == Access::Read {
-            let adapted = match attempt.is_git() {
-                true => self.exclusions(&state.secrets, attempt),
-                false => {
-                    self.unapplied(&state.changes, attempt, path).map(|it| give(it.content.bytes()))
-                }
-            };
-            return Step::Rule(adapted.unwrap_or(Ruling::Proceed));
+            return Step::Rule(self.on_read(state, attempt).unwrap_or(Ruling::Proceed));
         }
         if self
             .secret_at(&mut state.secrets, path)
@@ -86,15 +59,24 @@ impl Guard {
                 &Refusal { secret: true, ..refusal.clone() },
             ));
         }
-        let Some((protection, rule)) = view.protection(path) else {
-            if state.changes.written.len() < MAX_PATHS {
-                state.changes.written.insert(path.clone());
+        let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        let step = match view.protection(path) {
+            _ if let Call::RenameOnto { from } = &attempt.call
+                && OwnFile::at(key(path)) == Some(OwnFile::Index)
+                && *from == path.with_extension("lock") =>
+            {
+                self.end_checkout(&mut state.changes);
+                state.changes.checkouts.save_index(from).map(|()| Step::Rule(Ruling::Proceed))
             }
-            return Step::Rule(Ruling::Proceed);
-        };
-        let step = match path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            true => self.on_folder(attempt).map(Step::Rule),
-            false => self.on_file(state, attempt, protection, &rule.value),
+            _ if is_folder && attempt.call == Call::Delete => {
+                self.delete_folder(path).map(Step::Rule)
+            }
+            None => self.on_unprotected(attempt).map(Step::Rule),
+            Some((Protection::Way, _)) if git::is_sample(key(path)) => {
+                self.on_unprotected(attempt).map(Step::Rule)
+            }
+            Some(_) if is_folder => Ok(Step::Rule(self.on_folder(attempt))),
+            Some((protection, rule)) => self.on_file(state, attempt, protection, &rule.value),
         };
         step.unwrap_or_else(|error| match error.raw_os_error() {
             Some(_) => Step::Rule(failure(&error)),
@@ -102,25 +84,83 @@ impl Guard {
         })
     }
 
+    /// The file that a read gets, if that is not the host's.
+    fn on_read(
+        &self,
+        State { changes, secrets, .. }: &mut State,
+        attempt: &Attempt,
+    ) -> Option<Ruling> {
+        let (path, held) = (&attempt.path, &self.0.held);
+        match OwnFile::at(key(path)) {
+            Some(OwnFile::Config) => self.read_config(secrets, attempt),
+            Some(OwnFile::Index) => self.read_index(&mut changes.checkouts, path),
+            Some(OwnFile::Exclusions) => self.read_exclusions(secrets, attempt),
+            Some(OwnFile::Alternates) => self.read_alternates(attempt),
+            None if self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str()) => {
+                self.unapplied(changes, attempt, path).map(|it| give(it.content.bytes()))
+            }
+            None => changes.checkouts.read(held, attempt),
+        }
+    }
+
+    /// A change to a file that the host would not run as things stand.
+    fn on_unprotected(&self, attempt: &Attempt) -> io::Result<Ruling> {
+        let (path, view) = (&attempt.path, self.0.parts.view.load());
+        let is_sample = git::is_sample(key(path));
+        match (&attempt.call, view.shield(path)) {
+            (Call::Delete, Some(_)) if is_sample => {
+                Content::Absent.put(path).map(|()| Ruling::Done)
+            }
+            // A bare repository is no longer known for one when its `HEAD` has gone.
+            (Call::Delete, Some(_)) if let Some(repository) = view.nested_repository(path) => {
+                self.delete_with(repository, path)
+            }
+            // `git init` copies its sample hooks like this.
+            (Call::Open { mode, .. }, Some(_))
+                if is_sample && attempt.has(libc::O_CREAT | libc::O_EXCL) =>
+            {
+                let file = open_plain(path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+                set_executable(&file, mode & 0o100 != 0).map(|()| Ruling::Give(file.into()))
+            }
+            (_, Some(_)) if is_sample => Err(io::ErrorKind::PermissionDenied.into()),
+            (Call::Delete | Call::RenameAway | Call::MakeDir | Call::Chmod { mode: None }, _) => {
+                Ok(Ruling::Proceed)
+            }
+            _ => self.0.journal.written(path).map(|()| Ruling::Proceed),
+        }
+    }
+
     /// A folder runs nothing. Moving one is answered as across file systems, so that `mv` copies
     /// its files one by one, in sight.
-    fn on_folder(&self, attempt: &Attempt) -> io::Result<Ruling> {
-        let (path, view) = (&attempt.path, self.0.parts.view.load());
-        let mounted = view.shield(path).or(view.entry(path)).is_some();
+    fn on_folder(&self, attempt: &Attempt) -> Ruling {
+        let view = self.0.parts.view.load();
+        let holds_files = || view.protected_files().iter().any(|it| it.starts_with(&attempt.path));
         match attempt.call {
-            Call::RenameOnto { .. } => Ok(Ruling::Fail(libc::EXDEV)),
-            Call::RenameAway
-                if view.protected_files().iter().any(|file| file.starts_with(path)) =>
-            {
-                Ok(Ruling::Fail(libc::EXDEV))
-            }
-            Call::Delete if mounted && !git::is_internal(key(path)) => {
-                in_folder(path, |folder, name| {
-                    rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)
-                })
-            }
-            _ => Ok(Ruling::Proceed),
+            Call::RenameOnto { .. } => Ruling::Fail(libc::EXDEV),
+            Call::RenameAway if holds_files() => Ruling::Fail(libc::EXDEV),
+            _ => Ruling::Proceed,
         }
+    }
+
+    /// An empty folder may go in spite of its mount, unless the project's repository needs it.
+    fn delete_folder(&self, path: &Path) -> io::Result<Ruling> {
+        let view = self.0.parts.view.load();
+        let mounted = view.shield(path).or(view.entry(path)).is_some();
+        let may_go = view.nested_repository(path).is_some() || !git::is_internal(key(path));
+        if !mounted || !may_go {
+            return Ok(Ruling::Proceed);
+        }
+        in_folder(path, |folder, name| rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR))
+    }
+
+    /// Deletes a file of a nested repository. `rm -r` goes in any order, so only the sweep can tell
+    /// whether all of the repository went. It puts the file back if not.
+    fn delete_with(&self, repository: &Path, path: &Path) -> io::Result<Ruling> {
+        match Content::at(path)? {
+            Content::Absent => return Ok(Ruling::Fail(libc::ENOENT)),
+            content => self.0.journal.deleted(path, content, repository)?,
+        }
+        Content::Absent.put(path).map(|()| Ruling::Done)
     }
 
     fn on_file(
@@ -133,7 +173,7 @@ impl Guard {
         let (path, view) = (&attempt.path, self.0.parts.view.load());
         let rule = |ruling| Ok(Step::Rule(ruling));
         let on_host = Content::at(path)?;
-        let unapplied = self.unapplied(&state.changes, attempt, path);
+        let unapplied = self.unapplied(&mut state.changes, attempt, path);
         let seen = unapplied.as_ref().map_or(&on_host, |change| &change.content);
         let is_new = !view.protected_files().contains(path) && view.shield(path).is_none();
         let new = match (&attempt.call, seen) {
@@ -154,15 +194,17 @@ impl Guard {
             {
                 return rule(Ruling::Proceed);
             }
-            (Call::RenameOnto { from }, _) => match self.unapplied(&state.changes, attempt, from) {
-                Some(draft) => {
-                    self.withdraw(&mut state.changes, &draft)?;
-                    draft.content
+            (Call::RenameOnto { from }, _) => {
+                match self.unapplied(&mut state.changes, attempt, from) {
+                    Some(draft) => {
+                        self.withdraw(&mut state.changes, &draft)?;
+                        draft.content
+                    }
+                    None => Some(Content::at(from)?)
+                        .filter(|it| *it != Content::Absent)
+                        .ok_or(rustix::io::Errno::NOENT)?,
                 }
-                None => Some(Content::at(from)?)
-                    .filter(|it| *it != Content::Absent)
-                    .ok_or(rustix::io::Errno::NOENT)?,
-            },
+            }
             (Call::Symlink { .. }, _) if on_host != Content::Absent => {
                 return rule(Ruling::Fail(libc::EEXIST));
             }
@@ -173,6 +215,12 @@ impl Guard {
                     && target == "testing" =>
             {
                 return rule(Ruling::Proceed);
+            }
+            (Call::Symlink { target }, _) if attempt.is_git() && !git::is_internal(key(path)) => {
+                let link = Content::Link(target.into());
+                return self
+                    .check_out_link(&mut state.changes, attempt, reason, link)
+                    .map(Step::Rule);
             }
             (Call::Symlink { target }, _) => Content::Link(target.into()),
             (Call::MakeDir | Call::Exec, _) => return rule(Ruling::Proceed),
@@ -203,16 +251,20 @@ impl Guard {
                 return rule(Ruling::Fail(libc::EBUSY));
             }
             (Call::Delete, _) if attempt.is_git() && self.git_can_restore(path, &on_host) => {
+                if !self.0.journal.is_suspect(path) {
+                    self.0.held.accept(path, &on_host).map_err(io::Error::other)?;
+                }
+                if let Some(checkout) = unapplied.filter(|it| it.checked_out.is_some()) {
+                    self.withdraw(&mut state.changes, &checkout)?;
+                }
                 Content::Absent.put(path)?;
-                let first = state
-                    .changes
-                    .removed
-                    .remove(path)
-                    .map_or_else(|| on_host.clone(), |(first, _)| first);
-                state.changes.removed.insert(path.clone(), (first, on_host));
+                state.changes.removed.insert(path.clone(), on_host);
                 return rule(Ruling::Done);
             }
             (Call::Delete | Call::RenameAway, _) if is_new => return rule(Ruling::Proceed),
+            (Call::Delete, _) if let Some(repository) = view.nested_repository(path) => {
+                return self.delete_with(repository, path).map(Step::Rule);
+            }
             (Call::Delete, _) => Content::Absent,
             (Call::RenameAway, _) => return rule(Ruling::Fail(libc::EXDEV)),
             (Call::Other, _) => return Err(io::ErrorKind::PermissionDenied.into()),
@@ -227,15 +279,17 @@ impl Guard {
     }
 
     fn git_can_restore(&self, path: &Path, content: &Content) -> bool {
-        was_committed(path, content, &|born| born <= self.0.journal.began())
-            || Repository::around(path).is_some_and(|it| Index::of(&it).tracks(path))
+        Repository::around(path).is_some_and(|it| Index::of(&it).tracks(path))
+            || self.0.journal.is_users(path, content)
     }
 
     /// The held change to `path` that the sandbox takes to be in place.
-    fn unapplied(&self, changes: &Changes, attempt: &Attempt, path: &Path) -> Option<Change> {
+    fn unapplied(&self, changes: &mut Changes, attempt: &Attempt, path: &Path) -> Option<Change> {
         let own = self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str());
-        let change =
-            (own || changes.proposed.contains_key(path)).then(|| self.0.held.latest(path))??;
+        let change = match own || changes.proposed.contains_key(path) {
+            true => self.0.held.latest(path),
+            false => changes.checkouts.at(&self.0.held, path),
+        }?;
         (change.content != Content::Absent && !change.is_stale(&Content::at(path).ok()?))
             .then_some(change)
     }
@@ -245,90 +299,6 @@ impl Guard {
         changes.proposed.remove(change.path());
         changes.tickets.remove(change.path());
         Ok(())
-    }
-
-    /// Opens a file for the sandbox to write, whose content is judged when it is closed.
-    fn open(
-        &self,
-        state: &mut State,
-        attempt: &Attempt,
-        protection: Protection,
-        reason: &str,
-        on_host: Content,
-        seen: &Content,
-    ) -> io::Result<Ruling> {
-        let (path, absent) = (&attempt.path, on_host == Content::Absent);
-        let Call::Open { flags, mode } = attempt.call else { return Ok(Ruling::Proceed) };
-        match seen {
-            Content::Absent if !attempt.has(libc::O_CREAT) => {
-                return Ok(Ruling::Fail(libc::ENOENT));
-            }
-            _ if !absent && attempt.has(libc::O_CREAT | libc::O_EXCL) => {
-                return Ok(Ruling::Fail(libc::EEXIST));
-            }
-            _ if state.changes.writing.len() >= MAX_PATHS => return Ok(Ruling::Fail(libc::ENFILE)),
-            _ => {}
-        }
-        let kept = OFlags::from_bits_retain(flags as u32) & (OFlags::RDWR | OFlags::APPEND);
-        let flags = if kept.contains(OFlags::RDWR) { kept } else { kept | OFlags::WRONLY };
-        let checks_out = absent && attempt.has(libc::O_EXCL) && !git::is_internal(key(path));
-        let points = protection == Protection::Git(Role::Pointer) && attempt.has(libc::O_TRUNC);
-        let fresh = absent && (checks_out || *seen == Content::Absent);
-        let executable = if fresh { mode & 0o100 != 0 } else { seen.is_executable() };
-        let (file, target) = if attempt.is_git() && (checks_out || points) {
-            // A new inode, so that no other name shares what is written.
-            Content::Absent.put(path)?;
-            (open_plain(path, flags | OFlags::CREATE | OFlags::EXCL)?, Target::Real(on_host))
-        } else {
-            let mut copy = self.0.held.stage()?;
-            if !attempt.has(libc::O_TRUNC) && !attempt.has(libc::O_EXCL) {
-                copy.write_all(seen.bytes())?;
-            }
-            let copy = copy.into_temp_path();
-            (open_plain(&copy, flags)?, Target::Copy(copy))
-        };
-        set_executable(&file, executable)?;
-        let writing = Writing { attempt: attempt.clone(), reason: reason.to_owned(), target };
-        state.changes.writing.insert(self.watch(&mut state.closes, &file)?, writing);
-        Ok(Ruling::Give(file.into()))
-    }
-
-    /// Judges a file that the sandbox has closed.
-    pub(super) fn closed(&self, state: &mut State, watch: Watch) {
-        let Some(Writing { attempt, reason, target }) = state.changes.writing.remove(&watch) else {
-            return;
-        };
-        let (path, changes) = (&attempt.path, &mut state.changes);
-        let judge = |changes: &mut Changes| match target {
-            Target::Copy(copy) => {
-                let (old, mut new) = (Content::at(path)?, Content::at(&copy)?);
-                // `chmod +x` finds no file while a new script is held.
-                if let (Content::Absent, Content::File { bytes, executable }) = (&old, &mut new) {
-                    *executable |= bytes.starts_with(b"#!");
-                }
-                self.propose(changes, &attempt, &reason, &old, new)
-            }
-            Target::Real(before) => {
-                let before = changes.removed.get(path).map_or(before, |(_, last)| last.clone());
-                match Content::at(path) {
-                    Ok(Content::Absent) => Ok(None),
-                    Ok(new) if self.needs_no_approval(changes, &attempt, &before, &new) => {
-                        self.pass(path).map(|()| None)
-                    }
-                    new => before
-                        .put(path)
-                        .and_then(|()| self.propose(changes, &attempt, &reason, &before, new?)),
-                }
-            }
-        };
-        match judge(changes) {
-            Ok(Some(change)) => self.ask_later(changes, change, &attempt.proc),
-            Ok(None) => {}
-            Err(error) => {
-                let cause = format!("{} was left as it was: {error}", path.display());
-                self.0.parts.bus.emit(Body::error("hold a change", cause).into());
-            }
-        }
     }
 }
 

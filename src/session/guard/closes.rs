@@ -12,7 +12,8 @@ use std::sync::Arc;
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::{Guard, State, lock};
+use super::{Guard, State};
+use crate::sys::lock;
 
 /// Names one watched file or folder.
 pub type Watch = i32;
@@ -73,7 +74,7 @@ impl Guard {
                 None if event.events().contains(ReadFlags::CLOSE_WRITE) => {
                     // The kernel has dropped the watch itself if the file is gone.
                     let _ = inotify::remove_watch(&inotify, event.wd());
-                    self.closed(state, event.wd());
+                    self.closed(&mut state.changes, event.wd());
                 }
                 None => {}
             }

@@ -3,13 +3,20 @@
 
 mod answers;
 mod changes;
+mod checkouts;
 mod closes;
+mod git;
 mod proposals;
 mod secrets;
+mod writes;
 
-use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{MemfdFlags, SealFlags};
 
 pub use answers::pass_held_answers;
 
@@ -18,6 +25,7 @@ use crate::approval::held::{Change, Content, Held, Journal};
 use crate::event::meta::{ChangeHeld, Denial};
 use crate::event::{Body, Proc, Ticket};
 use crate::policy::{Access, Call, Error, Refusal, Ruling, Verdict, real_path};
+use crate::sys::lock;
 
 /// A call whose verdict is `Covered` or `Protected`.
 #[derive(Clone, Debug)]
@@ -68,8 +76,6 @@ struct Shared {
     held: Held,
     journal: Journal,
     state: Mutex<State>,
-    /// The protected paths whose change was let through. Answers add to it on any thread.
-    passed: Mutex<HashSet<PathBuf>>,
 }
 
 #[derive(Default)]
@@ -77,10 +83,6 @@ struct State {
     closes: closes::Closes,
     secrets: secrets::Secrets,
     changes: changes::Changes,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Guard {
@@ -92,7 +94,6 @@ impl Guard {
             held: Held::of(&parts.places),
             parts: parts.clone(),
             state: Mutex::default(),
-            passed: Mutex::default(),
         })))
     }
 
@@ -132,18 +133,19 @@ impl Guard {
 
     /// Holds what still waits, and sweeps. The sandbox must have ended. Returns what to tell the user.
     pub fn finish(&self) -> Vec<String> {
-        let Shared { parts, journal, passed, .. } = &*self.0;
+        let Shared { parts, journal, held, .. } = &*self.0;
         let mut state = lock(&self.0.state);
         self.catch_up(&mut state);
-        let written = std::mem::take(&mut state.changes).finish();
+        self.end_checkout(&mut state.changes);
+        state.changes.checkouts.drop_orphans(held);
+        // This withdraws the open questions.
+        state.changes = changes::Changes::default();
         state.closes.stop();
-        match journal.finish(&parts.view.load(), &lock(passed), &written) {
+        match journal.finish(&parts.view.load()) {
             Ok(swept) => {
                 swept.held.iter().for_each(|change| self.report_held(change));
-                let note = swept
-                    .left_note()
-                    .inspect(|note| parts.bus.emit(Body::notice("sweep", note).into()));
-                swept.held_note().into_iter().chain(note).collect()
+                let record = |note: &String| parts.bus.emit(Body::notice("sweep", note).into());
+                swept.held_note().into_iter().chain(swept.left_notes().inspect(record)).collect()
             }
             Err(error) => {
                 parts.bus.emit(Body::error("sweep", &error).into());
@@ -178,22 +180,19 @@ impl Guard {
     }
 }
 
-fn failure(error: &std::io::Error) -> Ruling {
+fn failure(error: &io::Error) -> Ruling {
     Ruling::Fail(error.raw_os_error().unwrap_or(libc::EACCES))
 }
 
-/// A read-only file that holds `content`.
+/// Answers an open with a read-only file that holds `content`.
 fn give(content: &[u8]) -> Ruling {
-    use std::os::unix::fs::FileExt;
+    sealed(content).map_or_else(|error| failure(&error), |file| Ruling::Give(file.into()))
+}
 
-    use rustix::fs::{MemfdFlags, SealFlags};
-    let make = || {
-        let memory =
-            rustix::fs::memfd_create("stand-in", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        let file = std::fs::File::from(memory);
-        file.write_all_at(content, 0)?;
-        rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
-        Ok(Ruling::Give(file.into()))
-    };
-    make().unwrap_or_else(|error| failure(&error))
+fn sealed(content: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(rustix::fs::memfd_create("stand-in", flags)?);
+    file.write_all_at(content, 0)?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
+    Ok(file)
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::changes::{Changes, complete};
-use super::{Attempt, Guard, Reply, State, answers, failure, lock};
+use super::{Attempt, Guard, Reply, State, answers, failure};
 use crate::approval::held::{Change, Content, is_harmless};
 use crate::event::{Proc, Ticket};
 use crate::policy::{Grant, Refusal};
@@ -25,23 +25,18 @@ impl Drop for Question {
 impl Guard {
     pub(super) fn needs_no_approval(
         &self,
-        changes: &Changes,
         attempt: &Attempt,
         old: &Content,
         new: &Content,
     ) -> bool {
         let path = &attempt.path;
-        let restores =
-            changes.removed.get(path).is_some_and(|(first, last)| first == new || last == new);
         is_harmless(&self.0.parts.view.load(), path, old, new)
-            || (attempt.is_git()
-                && *new != Content::Absent
-                && (restores || self.0.journal.is_users_commit(path, new)))
+            || (attempt.is_git() && *new != Content::Absent && self.0.journal.is_users(path, new))
     }
 
     /// Notes that `path` is as it should be. If git made it anew, it gets its read-only mount back.
-    pub(super) fn pass(&self, path: &Path) -> io::Result<()> {
-        lock(&self.0.passed).insert(path.to_owned());
+    pub(super) fn settle(&self, path: &Path) -> io::Result<()> {
+        self.0.journal.settled(path)?;
         let view = self.0.parts.view.load();
         match view.shield(path).filter(|entry| entry.path == path && path.is_file()) {
             Some(entry) => {
@@ -59,26 +54,42 @@ impl Guard {
         attempt: &Attempt,
         reason: &str,
         old: &Content,
-        new: Content,
+        mut new: Content,
     ) -> io::Result<Option<Change>> {
-        let path = &attempt.path;
-        if self.needs_no_approval(changes, attempt, old, &new) {
+        let (path, mut loses_login) = (&attempt.path, false);
+        if let (Some(logins), Content::File { bytes, .. }) =
+            (self.logins(path, old.bytes()), &mut new)
+        {
+            *bytes = logins.restore(bytes);
+            loses_login = logins.would_be_lost_in(bytes);
+        }
+        if !loses_login && self.needs_no_approval(attempt, old, &new) {
             if *old != new {
                 new.put(path)?;
-                lock(&self.0.passed).insert(path.clone());
+                self.0.journal.settled(path)?;
             }
             return Ok(None);
         }
         let own = self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str());
         let missed = (own && *old == Content::Absent).then(|| self.0.held.latest(path)).flatten();
         let new = missed.and_then(|earlier| answers::added(&earlier.content, &new)).unwrap_or(new);
-        let change = Change::new(path, old, new, reason);
-        self.0.held.keep(&change).map_err(io::Error::other)?;
+        let mut change = Change::new(path, old, new, reason);
+        change.checked_out = changes.checkouts.at(&self.0.held, path).and_then(|it| it.checked_out);
+        self.keep(changes, &change)?;
         if own {
             self.report_held(&change);
             return Ok(None);
         }
         Ok(Some(change))
+    }
+
+    pub(super) fn keep(&self, changes: &mut Changes, change: &Change) -> io::Result<()> {
+        let held = &self.0.held;
+        held.keep(change).map_err(io::Error::other)?;
+        if change.checked_out.is_some() {
+            changes.checkouts.all(held).insert(change.path().to_owned(), change.clone());
+        }
+        Ok(())
     }
 
     /// Asks about a change whose call has already returned.
@@ -133,7 +144,10 @@ impl Guard {
         let answered = move |scope: Option<_>| {
             let Question(Guard(shared), change) = &question;
             let applied = scope.is_some() && shared.held.apply(change, false).is_ok();
-            lock(&shared.passed).extend(applied.then(|| change.path().to_owned()));
+            if applied {
+                // Without the note, the sweep only names the file.
+                let _ = shared.journal.settled(change.path());
+            }
             drop(question);
             then(applied);
         };

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,11 +15,8 @@ use super::closes::Watch;
 use super::{Attempt, Guard, State, failure, give};
 use crate::event::Body;
 use crate::event::meta::{SecretMasked, Standing};
-use crate::policy::git::{self, Repository};
-use crate::policy::pattern::literal;
-use crate::policy::{
-    Access, Call, Entry, Exposure, Masked, Refusal, Ruling, Secret, open_plain, read_plain,
-};
+use crate::policy::git;
+use crate::policy::{Access, Call, Entry, Exposure, Masked, Refusal, Ruling, Secret, open_plain};
 use crate::sys::files::open_beneath;
 
 /// Past this many, what is remembered of files is dropped and found out again.
@@ -42,7 +39,7 @@ pub struct Secrets {
     /// What git wrote. Its index may not list them yet.
     checked_out: HashSet<PathBuf>,
     /// The secrets that came after the start.
-    later: Vec<Masked>,
+    pub later: Vec<Masked>,
 }
 
 impl Secrets {
@@ -124,6 +121,11 @@ impl Guard {
     }
 
     fn on_no_secret(&self, state: &mut State, attempt: &Attempt) -> Ruling {
+        if attempt.access() == Access::Read
+            && let Some(checkout) = state.changes.checkouts.read(&self.0.held, attempt)
+        {
+            return checkout;
+        }
         let found = attempt.path.symlink_metadata();
         match (&attempt.call, attempt.access(), &found) {
             // The kernel would look again, and the host may have saved the file by then.
@@ -179,7 +181,7 @@ impl Guard {
         (shown == content && file.rewind().is_ok()).then_some(file)
     }
 
-    fn report_masked(&self, secrets: &mut Secrets, path: &Path, secret: &Secret) {
+    pub(super) fn report_masked(&self, secrets: &mut Secrets, path: &Path, secret: &Secret) {
         let (view, bus) = (self.0.parts.view.load(), &self.0.parts.bus);
         if secrets.later.len() >= MAX_REMEMBERED
             || view.masked().iter().chain(&secrets.later).any(|it| it.path == path)
@@ -199,26 +201,5 @@ impl Guard {
             bus.emit(Body::error("remember a secret", error).into());
         }
         secrets.later.push(masked);
-    }
-
-    /// Git's `info/exclude`, with the untracked secrets added for the commands that would pick
-    /// them up, and the protected files for those that would remove them.
-    /// `git status` gets it as it is, and so says what it says outside.
-    pub(super) fn exclusions(&self, secrets: &Secrets, attempt: &Attempt) -> Option<Ruling> {
-        let view = self.0.parts.view.load();
-        let process = Path::new("/proc").join(attempt.host_pid.to_string());
-        let arguments = fs::read(process.join("cmdline")).ok()?;
-        let command = arguments
-            .split(|&byte| byte == 0)
-            .find(|word| matches!(*word, b"add" | b"stash" | b"clean"))?;
-        let secrets =
-            view.masked().iter().chain(&secrets.later).filter(|it| !it.tracked).map(|it| &it.path);
-        let kept = view.protected_files().iter().filter(|_| command != b"add");
-        let top = Repository::around(&process.join("cwd").read_link().ok()?.join(".git"))?.top;
-        let mut list = read_plain(&attempt.path, git::MAX_BYTES).ok()?;
-        for relative in secrets.chain(kept).flat_map(|path| path.strip_prefix(&top)) {
-            list.extend(format!("\n/{}\n", literal(relative).replace('\n', "?")).bytes());
-        }
-        Some(give(&list))
     }
 }

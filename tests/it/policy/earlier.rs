@@ -66,10 +66,16 @@ fn a_report_is_not_written_through_a_planted_link() {
 
 #[test]
 fn what_an_agent_committed_is_not_checked_out_unasked_in_its_next_session() {
-    for pack in ["true", "git gc -q"] {
+    for (pack, on_host) in [
+        ("true", "true"),
+        ("git gc -q", "true"),
+        ("true", "git gc -q"),
+        ("git gc -q", "git repack -qadf"),
+    ] {
         let world = repository();
         let commit = "git update-index --add --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.envrc && git commit -qm x";
         world.inside(&[], &format!("{commit} && {pack}")).ok();
+        world.outside(on_host).ok();
         world.inside(&[], "git checkout -q -- .envrc");
         assert!(!world.path(".envrc").exists(), "{pack}");
         assert_eq!(world.events_of("change_held").len(), 1);

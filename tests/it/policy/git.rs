@@ -175,3 +175,47 @@ fn gc_works_beside_a_worktree_that_is_out_of_sight() {
         assert_eq!(world.outside("git -C ../tree log --format=%s").ok(), "first\n");
     }
 }
+
+#[test]
+fn a_nested_repository_can_be_deleted_whole_and_made_again() {
+    for tier in ["full", "fs-only"] {
+        let world = repository();
+        let nest = "for d in a vendor/b c d; do git clone -q . $d; echo x | tee $d/.git/hooks/pre-push > $d/.envrc; done
+            git clone -q --bare . bare; git -c protocol.file.allow=always submodule -q add ./ module; git commit -qm module";
+        world.outside(nest).ok();
+        let script = "rm -rf a vendor bare; git clone -q . a; git -C a log -1 --format=%s; rm -rf c/.git; git clean -ffdxq a d
+            git submodule -q deinit module; git rm -q module; rm -rf .git/modules/module; ls -A . c .git/modules";
+        assert_eq!(
+            quietly(&world, &["--tier", tier], script),
+            "module\n.:\n.git\n.gitmodules\nREADME\nc\n\n.git/modules:\n\nc:\n.envrc\nREADME\n"
+        );
+    }
+}
+
+#[test]
+fn a_hook_that_is_deleted_without_its_repository_comes_back() {
+    let world = repository();
+    world
+        .outside(
+            "git init -q nested; echo mine | tee .git/hooks/pre-push > nested/.git/hooks/pre-push",
+        )
+        .ok();
+    world.inside(&[], "rm .git/hooks/pre-push nested/.git/hooks/pre-push");
+    assert_eq!(held(&world), [".git/hooks/pre-push", "nested/.git/hooks/pre-push"]);
+    assert_eq!(world.outside("cat .git/hooks/pre-push */.git/hooks/pre-push").ok(), "mine\nmine\n");
+}
+
+#[test]
+fn a_repository_that_is_out_of_sight_is_a_denial_that_names_the_grant() {
+    let world = repository();
+    world.outside("git clone -q . ../other; git remote add origin ../other").ok();
+    let denied = |script: &str, path: &str| {
+        assert_ne!(world.inside(&[], script).code, 0);
+        assert_eq!(world.alarms()[0]["meta"]["fix"], format!("--allow-read {path}"), "{script}");
+        quietly(&world, &["--allow-read", path], script);
+    };
+    denied("git fetch -q", "~/other");
+    denied("git ls-remote file://$HOME/other", "~/other");
+    world.outside("git clone -q --shared ~/other shared").ok();
+    denied("git -C shared log", "~/other/.git/objects");
+}

@@ -1,12 +1,14 @@
 //! The policy through the real binary: layers, what is in sight, secrets, git, and files that the
 //! host runs later.
 
+mod checkouts;
 mod earlier;
 mod git;
 mod layers;
 mod protected;
 mod secrets;
 mod sight;
+mod sweep;
 
 use std::process::{Child, Stdio};
 

@@ -1,6 +1,6 @@
-//! Files that the host runs later: the mounts, held changes, review and the sweep.
+//! Files that the host runs later: the mounts, held changes and review.
 
-use super::{PAUSE, held, meanwhile, paused, quietly, repository};
+use super::{PAUSE, held, meanwhile, quietly, repository};
 use crate::support::tmux::Tmux;
 use crate::support::{VETTO, World};
 
@@ -17,7 +17,7 @@ const EXISTING: [&str; 9] = [
     "vetto.toml",
 ];
 
-fn with_existing() -> World {
+pub fn with_existing() -> World {
     let world = repository();
     world.outside("git init -q nested; git config include.path ../shared.gitconfig").ok();
     for path in EXISTING.iter().filter(|path| **path != ".git/config") {
@@ -139,30 +139,6 @@ fn review_loses_no_later_edit() {
 }
 
 #[test]
-fn the_users_own_edits_stay() {
-    let edits = "echo mine > .git/hooks/post-commit; git config alias.st status; echo mine >> .envrc; echo mine > new; mv new vetto.toml";
-    for (observe, more) in [("full", "echo mine > .mcp.json"), ("off", "")] {
-        let world = with_existing();
-        meanwhile(
-            &world,
-            &["--observe", observe],
-            PAUSE,
-            &format!("{edits}; {more}").replace("mine", "'# mine too'"),
-        )
-        .ok();
-        assert_eq!(
-            world
-                .outside(
-                    "git config alias.st; cat .git/hooks/post-commit vetto.toml; tail -1 .envrc"
-                )
-                .ok(),
-            format!("status\n{}", "# mine too\n".repeat(3))
-        );
-        assert!(held(&world).is_empty() && world.path(".mcp.json").exists() != more.is_empty());
-    }
-}
-
-#[test]
 fn after_the_host_saves_gits_config_it_is_still_guarded() {
     let world = repository();
     let script = format!(
@@ -173,32 +149,6 @@ fn after_the_host_saves_gits_config_it_is_still_guarded() {
         world.outside("git config --local --get-regexp 'alias|pager|editor|name'").ok(),
         "alias.st status\nuser.name Inside\n"
     );
-}
-
-#[test]
-fn the_sweep_catches_what_nothing_watched() {
-    let world = with_existing();
-    let script = "echo x > .mcp.json; mv nested renamed; mkdir -p nested/.git/hooks; echo x > nested/.git/hooks/pre-push; git init -q fresh";
-    world.inside(&["--observe", "off"], script).ok();
-    assert_eq!(held(&world), [".mcp.json", "nested/.git/hooks/pre-push"]);
-    assert!(
-        !world.path(".mcp.json").exists() && world.path("renamed/.git/hooks/pre-push").exists()
-    );
-
-    world.inside(&["--observe", "off", "--tier", "fs-only"], "echo x >> .envrc").ok();
-    assert!(world.read(".envrc") == "# mine\n" && held(&world).contains(&".envrc".into()));
-}
-
-#[test]
-fn the_next_start_sweeps_for_a_killed_session() {
-    let world = repository();
-    let mut child = paused(&world, &["--observe", "off"], &format!("echo x > .envrc; {PAUSE}"));
-    world.inside(&[], "test -e .envrc").ok();
-    child.kill().unwrap();
-    child.wait().unwrap();
-    let ran = world.inside(&[], "test ! -e .envrc");
-    assert!(ran.code == 0 && ran.stderr.contains("vetto review"), "{ran:?}");
-    assert_eq!(held(&world), [".envrc"]);
 }
 
 #[test]
