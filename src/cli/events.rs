@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use super::Exit;
 use super::audit::locate;
 use super::failure::say;
-use crate::state::{Filter, Select, SessionState, Tone};
+use crate::state::{Filter, Select, SessionState, Tone, join};
 use crate::store::{self, Located, Row, cannot};
 
 /// How often `--follow` looks for more.
@@ -71,13 +71,9 @@ pub(super) fn print(session: &Located, filter: Option<Filter>, follow: bool, jso
     if !json {
         let verdict = store::verify(session, None)?;
         let badges = state.badges(verdict.status);
-        let doubts: Vec<_> = badges
-            .iter()
-            .filter(|badge| badge.tone > Tone::Good)
-            .map(ToString::to_string)
-            .collect();
+        let doubts = join(badges.iter().filter(|badge| badge.tone > Tone::Good));
         if !doubts.is_empty() {
-            say(&format!("this may not be all that happened ({})", doubts.join(", ")));
+            say(&format!("this may not be all that happened ({doubts})"));
         }
     }
     Ok(0)

@@ -12,7 +12,7 @@ use crate::policy::hosts::Target;
 use crate::policy::{Places, real_path};
 use crate::redact::Redactor;
 use crate::report::{self, Report};
-use crate::state::{Refused, SessionState, how_to_allow, plural, rule, word};
+use crate::state::{Refused, SessionState, how_to_allow, join, plural, rule, word};
 use crate::store::{self, Row};
 
 #[derive(clap::Args)]
@@ -89,8 +89,7 @@ pub fn run(args: Args) -> Exit {
         let answer = json!({"session_id": report.session_id, "badges": report.badges, "denied": denied, "policy": policy});
         return print(&report::json(&answer)?, 0);
     }
-    let badges: Vec<_> = report.badges.iter().map(ToString::to_string).collect();
-    let mut text = format!("vetto session {}\n{}\n", session.id, badges.join(", "));
+    let mut text = format!("vetto session {}\n{}\n", session.id, join(&report.badges));
     text.extend(denied.iter().map(|refused| paragraph(refused, &report)));
     if denied.omitted > 0 {
         text += &format!("\nand {}; name a narrower path\n", plural(denied.omitted, "more denial"));
@@ -121,8 +120,7 @@ pub fn run(args: Args) -> Exit {
 }
 
 fn paragraph(refused: &Refused, report: &Report) -> String {
-    let Refused { first, target, .. } = refused;
-    let programs: Vec<_> = refused.programs.iter().map(ToString::to_string).collect();
+    let Refused { first, target, programs, .. } = refused;
     let result = if first.covered { "got a stand-in" } else { "refused" };
     let remark = if first.expected { ", as a preset foresees" } else { "" };
     let granted = report
@@ -134,7 +132,7 @@ fn paragraph(refused: &Refused, report: &Report) -> String {
     format!(
         "\n{}: {result}{remark}\n  by        {}, {} from {:.0}\n  rule      {}\n  to allow  {}\n{}",
         format!("{} {target}", word(&first.access)).trim_start(),
-        if programs.is_empty() { "an unknown process".into() } else { programs.join(", ") },
+        if programs.is_empty() { "an unknown process".into() } else { join(programs) },
         plural(refused.count, "time"),
         refused.ts,
         rule(first),

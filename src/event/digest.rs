@@ -26,9 +26,9 @@ impl Digest {
         let mut text = [0; 71];
         let (prefix, digits) = text.split_at_mut(Self::PREFIX.len());
         prefix.copy_from_slice(Self::PREFIX);
-        digits.copy_from_slice(
-            self.0.map(|byte| [digit(byte >> 4), digit(byte & 15)]).as_flattened(),
-        );
+        for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(&self.0) {
+            *pair = [digit(byte >> 4), digit(byte & 15)];
+        }
         text
     }
 
@@ -36,8 +36,11 @@ impl Digest {
     pub fn from_ascii(text: &[u8]) -> Option<Self> {
         let digits: &[u8; 64] = text.strip_prefix(Self::PREFIX).unwrap_or(text).try_into().ok()?;
         let valid = digits.iter().fold(true, |ok, digit| ok & digit.is_ascii_hexdigit());
-        let values = digits.map(|digit| (digit & 15) + 9 * (digit >> 6));
-        valid.then(|| Self(std::array::from_fn(|n| values[2 * n] << 4 | values[2 * n + 1])))
+        let (value, mut bytes) = (|digit: u8| (digit & 15) + 9 * (digit >> 6), [0; 32]);
+        for (byte, &[high, low]) in bytes.iter_mut().zip(digits.as_chunks().0) {
+            *byte = value(high) << 4 | value(low);
+        }
+        valid.then_some(Self(bytes))
     }
 }
 

@@ -12,11 +12,12 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::doing;
 use super::inside::Namespace;
 use super::upstream::{Proxy, Upstream};
 use super::wire::{MAX_MESSAGE, http};
-use super::{doing, lock};
 use crate::policy::hosts::{Host, Target};
+use crate::sys::lock;
 
 /// How long a lookup, a connection or a proxy's answer may take.
 pub const PATIENCE: Duration = Duration::from_secs(30);

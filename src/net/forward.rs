@@ -18,6 +18,8 @@ use super::gate::{Caller, Failure, Purpose};
 use super::inside::Client;
 use super::mask::{Masked, masked};
 use super::meter::Metered;
+use super::secure::secure;
+use super::upstream::Proxy;
 use super::wire::Stop;
 use super::{Broker, dial, proxy};
 use crate::event::Proc;
@@ -41,7 +43,7 @@ struct Destination {
 struct Link {
     to: Destination,
     sender: SendRequest<Incoming>,
-    proxy: Option<super::upstream::Proxy>,
+    proxy: Option<Proxy>,
 }
 
 struct Forwarder {
@@ -194,7 +196,7 @@ impl Forwarder {
         let stream = Metered(opened.stream, opened.flow);
         let sender = async {
             match to.tls {
-                true => speak_http(super::keys::secure(stream, &to.target.host).await?).await,
+                true => speak_http(secure(stream, &to.target.host).await?).await,
                 false => speak_http(stream).await,
             }
         };

@@ -9,17 +9,18 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
+use super::Broker;
 use super::address::{Class, classify};
 use super::dial::{self, Resolved};
 use super::inside::{Client, loopbacks};
 use super::meter::Flow;
 use super::rules::{Decision, Refusal};
 use super::upstream::Proxy;
-use super::{Broker, lock};
 use crate::event::meta::Denial;
 use crate::event::{Body, Proc};
 use crate::policy::hosts::{Host, Invalid, Target};
 use crate::policy::{Rule, Source, agent};
+use crate::sys::lock;
 
 /// Who wants a connection, and how it asked.
 #[derive(Clone, Copy)]

@@ -11,8 +11,9 @@ use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, netlin
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use tokio::task::AbortHandle;
 
-use super::{Broker, lock};
+use super::Broker;
 use crate::event::{Body, Proc};
+use crate::sys::lock;
 use crate::sys::socket::{Diag, add_to_loopback};
 
 /// Makes a socket in another network namespace.

@@ -1,20 +1,14 @@
 //! Keys that stay outside. The sandbox has a stand-in and a base URL that leads to the relay, which
 //! puts the real key in the stand-in's place on the way to that key's host, and to no other.
 
-use std::io;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::vault::{self, Vault};
 use super::wire::Stop;
-use crate::policy::hosts::{BaseUrl, Host, Invalid, SecretRoute, Target, stand_in};
+use crate::policy::hosts::{BaseUrl, Invalid, SecretRoute, Target, stand_in};
 use crate::policy::{Policy, Rule, Source};
 use crate::redact::Redactor;
 
@@ -180,38 +174,4 @@ impl Key {
         };
         real.try_into().ok()
     }
-}
-
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but needs no large C library"
-)]
-pub(super) fn tls_client(roots: RootCertStore) -> Result<Arc<ClientConfig>, rustls::Error> {
-    let config =
-        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-    Ok(config.with_no_client_auth().into())
-}
-
-/// Starts TLS with `host`, which the host's certificate authorities must vouch for.
-pub(super) async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
-    stream: S,
-    host: &Host,
-) -> io::Result<TlsStream<S>> {
-    static CONNECTOR: LazyLock<Result<TlsConnector, rustls::Error>> = LazyLock::new(|| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        // Where the agents themselves would find a company's own authority.
-        for file in ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"].map(std::env::var_os) {
-            let extra =
-                rustls_native_certs::load_certs_from_paths(file.as_deref().map(Path::new), None);
-            roots.add_parsable_certificates(extra.certs);
-        }
-        Ok(tls_client(roots)?.into())
-    });
-    let name = match host {
-        Host::Name(name) => ServerName::try_from(name.clone()).map_err(io::Error::other)?,
-        Host::Address(address) => ServerName::from(*address),
-    };
-    CONNECTOR.clone().map_err(io::Error::other)?.connect(name, stream).await
 }

@@ -13,9 +13,10 @@ use rustix::io::Errno;
 use super::gate::{Caller, Failure, Purpose};
 use super::inside::{Client, Task, loopbacks};
 use super::rules::localhost;
-use super::{Broker, PROXY, lock, proxy, stub};
+use super::{Broker, PROXY, proxy, stub};
 use crate::event::{Proc, Ticket};
 use crate::policy::hosts::{Host, Target};
+use crate::sys::lock;
 
 /// What becomes of the call.
 #[derive(Debug)]
@@ -86,28 +87,15 @@ impl Broker {
             // With no way to look, only a port that is granted is taken to be there.
             None => lock(&self.rules).name(&localhost(port)).is_ok(),
         };
-        let refused = Err(Route::Fail(Errno::CONNREFUSED));
+        let refused = Route::Fail(Errno::CONNREFUSED);
+        // Waiting for a server of one's own to start is no attempt on the host.
+        let is_for_host =
+            || on_host() && inside.server(port).is_none() && !lock(&self.ports).is_published(port);
         match inside.net.diag().and_then(|diag| diag.listener(to)) {
             Some(inode) if inside.is_server(inode) => Err(Route::AsAsked),
             // The broker's own listener for a host port would accept even with nothing behind it.
-            Some(_) if apart => {
-                if on_host() {
-                    Err(Route::AsAsked)
-                } else {
-                    refused
-                }
-            }
-            // Waiting for a server of one's own to start is no attempt on the host.
-            _ if !on_host()
-                || inside.server(port).is_some()
-                || lock(&self.ports).is_published(port) =>
-            {
-                if apart {
-                    Err(Route::AsAsked)
-                } else {
-                    refused
-                }
-            }
+            Some(_) if apart => Err(if on_host() { Route::AsAsked } else { refused }),
+            _ if !is_for_host() => Err(if apart { Route::AsAsked } else { refused }),
             _ if usual => Ok(Service::Remote(localhost(port))),
             _ => Ok(Service::Remote(Target { host: to.ip().into(), port })),
         }

@@ -14,11 +14,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 
 use super::gate::Caller;
-use super::lock;
 use crate::event::meta::{NetEgress, NetRequest, QuotaExceeded};
 use crate::event::{Body, Bus, Proc};
 use crate::policy::Rule;
 use crate::policy::hosts::Target;
+use crate::sys::lock;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// With this many hosts and processes counted, the counts are written early.

@@ -18,6 +18,7 @@ mod ports;
 mod proxy;
 mod pump;
 pub mod rules;
+mod secure;
 pub mod ssh;
 mod stub;
 mod upstream;
@@ -26,7 +27,7 @@ pub mod wire;
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -36,6 +37,7 @@ use tokio::sync::{RwLock, Semaphore, oneshot};
 use crate::event::{Asker, Bus};
 use crate::policy::hosts::{BROKER_PORT, Target};
 use crate::policy::{Grant, Policy};
+use crate::sys::lock;
 pub use inside::{Holder, MakeSocket};
 pub use mediate::Route;
 pub use upstream::Upstream;
@@ -73,10 +75,6 @@ pub struct Broker {
     sending: RwLock<()>,
     runtime: Handle,
     thread: Mutex<Option<(oneshot::Sender<()>, std::thread::JoinHandle<()>)>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Puts what was being done before an error.

@@ -12,11 +12,12 @@ use tokio::net::{TcpListener, TcpStream};
 use super::address::is_stand_in;
 use super::inside::{Task, loopbacks};
 use super::rules::localhost;
-use super::{Broker, doing, lock, proxy, pump};
+use super::{Broker, doing, proxy, pump};
 use crate::event::meta::Notice;
 use crate::event::{Body, Proc};
 use crate::policy::hosts::{BROKER_PORT, Target};
 use crate::policy::{Observation, Source};
+use crate::sys::lock;
 
 const POLL: Duration = Duration::from_millis(250);
 /// A test suite may start servers without end.

@@ -12,10 +12,10 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-use super::lock;
 use super::meter::{Flow, Way};
 use super::wire::{MAX_MESSAGE, Parsed, Stop};
 use crate::policy::hosts::Invalid;
+use crate::sys::lock;
 
 const PIPE_SIZE: usize = 512 * 1024;
 /// Pipes count against a limit that all of the user's programs share, so there are few. A pipe is
@@ -109,9 +109,9 @@ pub async fn both(
         }
     };
     let failed = tokio::select! {
-    biased;
-    ended = async { tokio::try_join!(there, back) } => ended.is_err(),
-    () = vanished(ends) => true,
+        biased;
+        ended = async { tokio::try_join!(there, back) } => ended.is_err(),
+        () = vanished(ends) => true,
     };
     if failed {
         ends.into_iter().for_each(reset);

@@ -10,10 +10,11 @@ use super::address::{STAND_INS, is_stand_in};
 use super::inside::{Client, Task};
 use super::pump::{receive, send};
 use super::wire::dns::{self, Answer, Query};
-use super::{Broker, lock, proxy};
+use super::{Broker, proxy};
 use crate::event::Proc;
 use crate::policy::Observation;
 use crate::policy::hosts::{Host, Target};
+use crate::sys::lock;
 
 pub const PORT: u16 = 53;
 /// The name server in the sandbox's resolv.conf.

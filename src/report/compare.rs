@@ -6,8 +6,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Report;
-use super::document::{self, Section};
-use super::sections::cells;
+use super::document::{self, Section, cells};
 use crate::event::Operational;
 use crate::state::{ChainStatus, endpoint, word};
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::document::{self, Section};
-use super::sections::cells;
+use super::document::{self, Section, cells};
 use crate::event::Operational;
 use crate::state::{Capped, ChainStatus, DenialKind, MAX_DENIALS, SessionState, endpoint, plural};
 use crate::store::{self, Located};

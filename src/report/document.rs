@@ -7,6 +7,12 @@ const TERMINAL_ROWS: usize = 20;
 /// A longer cell is not padded to, so that one long path does not spread a whole table.
 const WIDEST: usize = 60;
 
+/// A row of a table.
+macro_rules! cells {
+    ($($cell:expr),* $(,)?) => { [$($cell.to_string()),*] };
+}
+pub(super) use cells;
+
 /// All text in it is escaped for a terminal already.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Section {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::Report;
-use super::document::Section;
-use super::sections::{cells, join};
+use super::document::{Section, cells};
 use crate::event::Operational;
+use crate::state::join;
 
 impl Report {
     /// A row for each setting and layer, and more where the request differs from what was in force.

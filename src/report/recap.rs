@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Report;
-use crate::state::{ChainStatus, DenialKind, Refused, duration, plural};
+use crate::state::{ChainStatus, DenialKind, Refused, duration, join, plural};
 
 /// The most characters of one name in a line.
 const NAME: usize = 48;
@@ -109,5 +109,5 @@ fn some_of(items: impl ExactSizeIterator<Item = String>, omitted: u64) -> String
         0 => String::new(),
         more => format!(", and {more} more"),
     };
-    items.take(SHOWN).collect::<Vec<_>>().join(", ") + &more
+    join(items.take(SHOWN)) + &more
 }

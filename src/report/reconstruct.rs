@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Report;
-use super::document::{self, Section};
-use super::sections::{cells, join};
-use crate::state::{Process, SessionState, plural, word};
+use super::document::{self, Section, cells};
+use crate::state::{Process, SessionState, join, plural, word};
 
 /// Deeper processes are drawn at this depth, with their real one as a number.
 const DEEPEST: usize = 40;

@@ -5,9 +5,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Report;
-use super::sections::join;
 use crate::event::{Digest, Operational};
-use crate::state::{ChainStatus, DenialKind, Refused, how_to_allow, plural, rule, word};
+use crate::state::{ChainStatus, DenialKind, Refused, how_to_allow, join, plural, rule, word};
 use crate::store::EVENTS;
 
 #[derive(Clone, Copy)]

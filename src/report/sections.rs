@@ -4,19 +4,10 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::Report;
-use super::document::Section;
+use super::document::{Section, cells};
 use crate::event::Operational;
 use crate::event::meta::{Capability, Standing};
-use crate::state::{DenialKind, Refused, bytes, endpoint, plural, rule, word};
-
-macro_rules! cells {
-    ($($cell:expr),* $(,)?) => { [$($cell.to_string()),*] };
-}
-pub(super) use cells;
-
-pub(super) fn join<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
+use crate::state::{DenialKind, Refused, bytes, endpoint, join, plural, rule, word};
 
 fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or("not recorded".into(), |value| value.to_string())

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 
@@ -21,6 +21,7 @@ use crate::store::history::{self, Entry, Phase};
 use crate::store::{
     self, Hooks, Identity, Journal, Located, Mirror, Output, Recorder, Waker, Writer, cannot,
 };
+use crate::sys::lock;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -72,9 +73,18 @@ pub struct Record {
     recorder: Arc<Recorder>,
     state: Arc<Mutex<SessionState>>,
     jsonl: Option<Output>,
-    /// With the place for its signature.
-    report: Option<(Output, Output)>,
+    report: Option<ReportFile>,
     signer: Option<Signer>,
+}
+
+/// Where a report goes, and its signature if it gets one.
+struct ReportFile(Output, Option<Output>);
+
+impl ReportFile {
+    fn prepare(path: &Path, signed: bool) -> Result<Self, store::Error> {
+        let signature = signed.then(|| Output::prepare(&signature::beside(path)));
+        Ok(Self(Output::prepare(path)?, signature.transpose()?))
+    }
 }
 
 /// The redacted snapshot, with the hash of each policy as it is stored.
@@ -108,13 +118,12 @@ impl Record {
     pub fn begin(begin: Begin) -> Result<Self, Error> {
         let snapshot = snapshot(&begin)?;
         let Begin { vetto_home, redactor, outputs, backend, .. } = begin;
-        let with_signature = |path: &Path| {
-            Ok::<_, Error>((Output::prepare(path)?, Output::prepare(&signature::beside(path))?))
-        };
-        let report = outputs.report.as_deref().map(with_signature).transpose()?;
+        let report =
+            outputs.report.as_deref().map(|path| ReportFile::prepare(path, outputs.sign_reports));
+        let report = report.transpose()?;
         let jsonl = outputs.jsonl.as_deref().map(Output::prepare).transpose()?;
         let place = |output: &Output| real_path(&Path::new(".").join(&output.path));
-        if let (Some(jsonl), Some((report, _))) = (&jsonl, &report)
+        if let (Some(jsonl), Some(ReportFile(report, _))) = (&jsonl, &report)
             && place(jsonl) == place(report)
         {
             return Err(Error::SameOutput(jsonl.path.clone()));
@@ -140,7 +149,7 @@ impl Record {
         writer.commit();
         let (id, folder, state) =
             (writer.id().to_owned(), writer.folder().to_owned(), writer.state());
-        let first = state.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let first = lock(&state).clone();
         if let Some(cause) = &first.unrecorded {
             return Err(Error::Unrecorded(cause.as_str().into()));
         }
@@ -183,7 +192,7 @@ impl Record {
         let closed = self.recorder.close([Body::CleanupReport(cleanup), Body::SessionEnded(ended)]);
         let (writer, failure) =
             closed.ok_or_else(|| Error::Unrecorded("it has ended already".into()))?;
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let state = lock(&self.state).clone();
         let (seq_max, chain_head) = writer.head().unzip();
         let entry =
             Entry { phase: Phase::Ended, seq_max, chain_head, ..Entry::of(&state, &self.folder) };
@@ -205,20 +214,21 @@ impl Record {
     }
 
     fn write_outputs(&self, session: &Located, report: &Report) -> Result<(), Error> {
-        let write = |(output, signature): &(Output, Output)| {
+        let write = |ReportFile(output, signature): &ReportFile| {
             let text = report.render(Format::of(&output.path), session)?;
             output.replace(text.as_bytes())?;
-            self.signer.iter().try_for_each(|signer| {
-                signature.replace(&signer.sign(text.as_bytes())[..]).map(drop)
-            })
+            if let Some((signer, signature)) = self.signer.as_ref().zip(signature.as_ref()) {
+                signature.replace(&signer.sign(text.as_bytes())[..])?;
+            }
+            Ok(())
         };
         // The agent may have written to the live copy, so it is made again from the log.
         let copied = self.jsonl.iter().try_for_each(|jsonl| {
             jsonl.replace(File::open(&session.log).map_err(cannot("read", &session.log))?).map(drop)
         });
         let asked = self.report.iter().try_for_each(write);
-        let own = |name| Output::prepare(&self.folder.join(name));
-        Ok(write(&(own(store::REPORT)?, own(store::SIGNATURE)?)).and(copied).and(asked)?)
+        let own = ReportFile::prepare(&self.folder.join(store::REPORT), self.signer.is_some())?;
+        Ok(write(&own).and(copied).and(asked)?)
     }
 }
 

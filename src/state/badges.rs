@@ -35,6 +35,17 @@ pub enum ChainStatus {
     None,
 }
 
+impl ChainStatus {
+    pub fn tone(self) -> Tone {
+        match self {
+            Self::Ok => Tone::Good,
+            Self::Broken => Tone::Bad,
+            Self::Checking => Tone::Dim,
+            Self::Unfinished | Self::None => Tone::Warn,
+        }
+    }
+}
+
 impl fmt::Display for ChainStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&word(self))
@@ -152,15 +163,9 @@ impl SessionState {
         let badge =
             |label, value: &dyn fmt::Display, tone| Badge { label, value: value.to_string(), tone };
         let good_if = |good| if good { Tone::Good } else { Tone::Warn };
-        let chain_tone = match chain {
-            ChainStatus::Ok => Tone::Good,
-            ChainStatus::Broken => Tone::Bad,
-            ChainStatus::Checking => Tone::Dim,
-            ChainStatus::Unfinished | ChainStatus::None => Tone::Warn,
-        };
         let mut badges = vec![
             badge("observation", &self.observation(), good_if(self.sees_calls())),
-            badge("chain", &chain, chain_tone),
+            badge("chain", &chain, chain.tone()),
             badge("gaps", &self.gaps(), if self.gaps() == 0 { Tone::Good } else { Tone::Bad }),
             match (self.tier(), &self.backend) {
                 (Some(Tier::Seccomp), _) => badge("tier", &Tier::Seccomp, Tone::Bad),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::table::{Capped, Paged, Table, scatter};
+use super::table::{Capped, Paged, Table};
 use crate::event::meta::Denial;
 use crate::event::{Body, Event, Operational};
 use crate::policy::Access;
@@ -58,14 +58,10 @@ pub struct Refused {
     pub count: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Key(Operational, Option<Access>, bool);
 
-impl Paged for Key {
-    fn page(&self) -> u64 {
-        scatter(self)
-    }
-}
+impl Paged for Key {}
 
 /// The count stands apart, so that a repeat copies no text.
 type Class = Table<Arc<Key>, (Arc<Refused>, u64)>;

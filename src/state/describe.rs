@@ -3,10 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::Value;
-
-use super::{Tone, endpoint, target};
+use super::{Tone, bytes, duration, endpoint, join, plural, target, word};
 use crate::event::meta::{Denial, ProbeVerdict, Standing};
 use crate::event::{Body, Decision, Event, Operational, Outcome, Sensitive};
 use crate::policy::Access;
@@ -61,10 +58,10 @@ pub fn describe(event: &Event) -> Description {
             let found = format!("{} found", plural(check.secrets_found, "secret"));
             line("scanned", Dim, plural(check.files_scanned, "file"), found)
         }
-        Body::EnforcementConstructed(built) => line("enforced", Good, list(&built.mechanisms), ""),
+        Body::EnforcementConstructed(built) => line("enforced", Good, join(&built.mechanisms), ""),
         Body::CapabilityDowngrade(loss) => {
             let what = format!("{}: {}", loss.capability, loss.in_force);
-            line("degraded", Warn, what, format!("lost: {}", list(&loss.lost)))
+            line("degraded", Warn, what, format!("lost: {}", join(&loss.lost)))
         }
         Body::BackendError(error) => line("ERROR", Bad, &error.step, &error.cause),
         Body::SecretMasked(masked) => {
@@ -198,44 +195,4 @@ fn command(program: &Operational, argv: &Option<Vec<Sensitive>>) -> String {
 
 fn ending(code: i32, signaled: bool) -> String {
     if signaled { format!("signal {}", code.saturating_sub(128)) } else { format!("code {code}") }
-}
-
-fn list(items: &[Operational]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-}
-
-/// The name that an enum's value has in the log, with spaces for underscores.
-pub fn word(value: &impl Serialize) -> String {
-    match serde_json::to_value(value) {
-        Ok(Value::String(name)) => name.replace('_', " "),
-        _ => String::new(),
-    }
-}
-
-/// `1 file`, `2 files`, `3 processes`.
-pub fn plural(count: u64, noun: &str) -> String {
-    let ending = match count {
-        1 => "",
-        _ if noun.ends_with('s') => "es",
-        _ => "s",
-    };
-    format!("{count} {noun}{ending}")
-}
-
-/// `512 B`, `1.5 MB`.
-pub fn bytes(count: u64) -> String {
-    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
-    match units.into_iter().find(|(size, _)| count as f64 >= *size) {
-        Some((size, unit)) => format!("{:.1} {unit}", count as f64 / size),
-        None => format!("{count} B"),
-    }
-}
-
-/// `0.4s`, `3m 05s`, `2h 10m`.
-pub fn duration(time: Duration) -> String {
-    match time.as_secs() {
-        ..60 => format!("{:.1}s", time.as_secs_f64()),
-        secs @ ..3600 => format!("{}m {:02}s", secs / 60, secs % 60),
-        secs => format!("{}h {:02}m", secs / 3600, secs / 60 % 60),
-    }
 }

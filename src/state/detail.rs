@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::word;
+use super::{join, word};
 use crate::event::meta::Denial;
 use crate::event::{Body, Event, Evidence, Operational};
 use crate::policy::Source;
@@ -55,7 +55,7 @@ pub fn detail(event: &Event) -> Vec<(String, String)> {
 fn text(value: &Value) -> String {
     match value {
         Value::String(string) => Operational::from(string.as_str()).to_string(),
-        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
+        Value::Array(items) => join(items.iter().map(text)),
         _ => Operational::from(value.to_string()).to_string(),
     }
 }

@@ -13,6 +13,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod words;
 
 use std::sync::Arc;
 
@@ -20,12 +21,13 @@ use jiff::Timestamp;
 
 pub use badges::{Badge, ChainStatus, DenialCounts, Tone};
 pub use denials::{DenialKind, MAX_DENIALS, Refused, endpoint, target};
-pub use describe::{Description, bytes, describe, duration, plural, word};
+pub use describe::{Description, describe};
 pub use detail::{detail, how_to_allow, rule};
 pub use filter::{Filter, Marks, Select};
 pub use processes::{MAX_PROCESSES, Process, Processes};
 pub use table::Capped;
 pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS};
+pub use words::{bytes, duration, join, plural, word};
 
 use crate::event::meta::*;
 use crate::event::{Body, Digest, Event, Operational, Outcome};

@@ -51,28 +51,32 @@ impl<T> std::ops::Deref for Capped<T> {
     }
 }
 
-/// Says which page of a [`Table`] holds a key.
-pub(super) trait Paged {
-    fn page(&self) -> u64;
+/// Places a key in a [`Table`]: numbers are compared first, and keys only where those are equal.
+pub(super) trait Paged: Hash + Eq {
+    /// Keys whose numbers differ only in this many low bits share a page.
+    const PAGE_BITS: u32 = 57;
+
+    fn number(&self) -> u64 {
+        foldhash::quality::FixedState::default().hash_one(self)
+    }
 }
 
 /// Numbers stay in order, and new ones touch only the last page.
 impl Paged for u64 {
-    fn page(&self) -> u64 {
-        self / 256
+    const PAGE_BITS: u32 = 8;
+
+    fn number(&self) -> u64 {
+        *self
     }
 }
 
-/// Spreads keys that have no useful order over a few pages.
-pub(super) fn scatter(key: &impl Hash) -> u64 {
-    foldhash::fast::FixedState::default().hash_one(key) % 128
-}
+/// Sorted by the number before each entry.
+type Page<K, V> = Vec<(u64, (K, V))>;
 
 /// A map whose clones share every page that neither has changed.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Table<K, V> {
-    /// Each page is sorted by key.
-    pages: BTreeMap<u64, Arc<Vec<(K, V)>>>,
+    pages: BTreeMap<u64, Arc<Page<K, V>>>,
     len: usize,
 }
 
@@ -82,8 +86,11 @@ impl<K, V> Default for Table<K, V> {
     }
 }
 
-fn place<K: Borrow<Q>, Q: Ord, V>(page: &[(K, V)], key: &Q) -> Result<usize, usize> {
-    page.binary_search_by(|(own, _)| own.borrow().cmp(key))
+/// Where `key` is in `page`, or else where it belongs.
+fn place<K: Borrow<Q>, Q: Eq, V>(page: &Page<K, V>, number: u64, key: &Q) -> Result<usize, usize> {
+    let first = page.partition_point(|(own, _)| *own < number);
+    let mut alike = page[first..].iter().take_while(|(own, _)| *own == number);
+    alike.position(|(_, (own, _))| own.borrow() == key).map(|at| first + at).ok_or(first)
 }
 
 impl<K: Clone, V: Clone> Table<K, V> {
@@ -91,52 +98,58 @@ impl<K: Clone, V: Clone> Table<K, V> {
         self.len
     }
 
-    pub fn get<Q: Paged + Ord>(&self, key: &Q) -> Option<&V>
+    pub fn get<Q: Paged>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
     {
-        let page = self.pages.get(&key.page())?;
-        Some(&page[place(page, key).ok()?].1)
+        let number = key.number();
+        let page = self.pages.get(&(number >> Q::PAGE_BITS))?;
+        let (_, (_, value)) = &page[place(page, number, key).ok()?];
+        Some(value)
     }
 
-    pub fn get_mut<Q: Paged + Ord>(&mut self, key: &Q) -> Option<&mut V>
+    pub fn get_mut<Q: Paged>(&mut self, key: &Q) -> Option<&mut V>
     where
         K: Borrow<Q>,
     {
-        let page = self.pages.get_mut(&key.page())?;
-        let at = place(page, key).ok()?;
-        Some(&mut Arc::make_mut(page)[at].1)
+        let number = key.number();
+        let page = self.pages.get_mut(&(number >> Q::PAGE_BITS))?;
+        let at = place(page, number, key).ok()?;
+        let (_, (_, value)) = &mut Arc::make_mut(page)[at];
+        Some(value)
     }
 
-    pub fn insert<Q: Paged + Ord + Into<K>>(&mut self, key: Q, value: V)
+    pub fn insert<Q: Paged + Into<K>>(&mut self, key: Q, value: V)
     where
         K: Borrow<Q>,
     {
-        let page = Arc::make_mut(self.pages.entry(key.page()).or_default());
-        match place(page, &key) {
-            Ok(at) => page[at].1 = value,
+        let number = key.number();
+        let page = Arc::make_mut(self.pages.entry(number >> Q::PAGE_BITS).or_default());
+        match place(page, number, &key) {
+            Ok(at) => page[at] = (number, (key.into(), value)),
             Err(at) => {
-                page.insert(at, (key.into(), value));
+                page.insert(at, (number, (key.into(), value)));
                 self.len += 1;
             }
         }
     }
 
-    pub fn remove<Q: Paged + Ord>(&mut self, key: &Q) -> Option<V>
+    pub fn remove<Q: Paged>(&mut self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,
     {
-        let page = self.pages.get_mut(&key.page())?;
-        let at = place(page, key).ok()?;
-        let (_, value) = Arc::make_mut(page).remove(at);
+        let number = key.number();
+        let page = self.pages.get_mut(&(number >> Q::PAGE_BITS))?;
+        let at = place(page, number, key).ok()?;
+        let (_, (_, value)) = Arc::make_mut(page).remove(at);
         if page.is_empty() {
-            self.pages.remove(&key.page());
+            self.pages.remove(&(number >> Q::PAGE_BITS));
         }
         self.len -= 1;
         Some(value)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &(K, V)> {
-        self.pages.values().flat_map(|page| page.iter())
+        self.pages.values().flat_map(|page| page.iter().map(|(_, entry)| entry))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::table::{Capped, Paged, Table, scatter};
+use super::table::{Capped, Paged, Table};
 use crate::event::Operational;
 use crate::event::meta::FileObserved;
 use crate::policy::Access;
@@ -46,11 +46,7 @@ struct Touch {
     accesses: u16,
 }
 
-impl Paged for Operational {
-    fn page(&self) -> u64 {
-        scatter(self)
-    }
-}
+impl Paged for Operational {}
 
 /// Changed files have their own room, so that one `grep -r` cannot crowd them out.
 #[derive(Clone, Debug, Default, PartialEq)]

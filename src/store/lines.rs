@@ -106,11 +106,11 @@ impl Lines {
 
     /// Reads more, and says whether there was any.
     fn fill(&mut self, skipped: u64) -> io::Result<bool> {
-        let held = self.ahead.len();
+        let (held, was_full) = (self.ahead.len(), self.ahead.end == self.buffer.len());
         self.buffer.copy_within(self.ahead.clone(), 0);
         self.ahead = 0..held;
         let wanted = (self.buffer.len() * 2).clamp(READS.start, READS.end).max(held * 2);
-        if wanted > self.buffer.len() {
+        if was_full && wanted > self.buffer.len() {
             self.buffer.resize(wanted, 0);
         }
         let offset = self.next.offset + skipped + held as u64;
@@ -138,7 +138,8 @@ impl Backwards {
             let newline = memchr::memrchr(b'\n', &self.buffer[..self.end]);
             if newline.is_none() && self.offset > 0 {
                 let held = if self.end > MAX_LINE { 0 } else { self.end };
-                let more = self.offset.min(held.max(32 << 10) as u64) as usize;
+                let wanted = (self.buffer.len() * 2).clamp(4 << 10, READS.end).max(held);
+                let more = self.offset.min(wanted as u64) as usize;
                 self.offset -= more as u64;
                 self.buffer.resize(more + held, 0);
                 self.buffer.copy_within(..held, more);

@@ -153,6 +153,13 @@ impl Log {
         found
     }
 
+    /// Each of `wanted`, which ascend, with its time. Neighbours share a read.
+    pub fn rows(&self, wanted: impl IntoIterator<Item = usize>) -> Vec<(usize, Timestamp, Row)> {
+        let mut found = Vec::new();
+        self.visit(wanted, |unread| found.push((unread.index(), unread.time, unread.parse())));
+        found
+    }
+
     pub fn time(&self, row: usize) -> Option<Timestamp> {
         let mut found = None;
         self.visit([row], |unread| found = Some(unread.time));

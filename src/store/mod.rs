@@ -22,6 +22,7 @@ mod repeats;
 mod row;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod verify;
 mod writer;
 
@@ -29,7 +30,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use chain::{Fault, Verdict};
 pub use head::Head;
 pub use locate::{Located, locate};
 pub use log::Log;
@@ -38,6 +38,7 @@ pub use output::Output;
 pub use query::Query;
 pub use recorder::{Hooks, Recorder};
 pub use row::{Malformed, Row, Rows, Unread};
+pub use verdict::{Fault, Verdict};
 pub use verify::{fold, scan, verify};
 pub use writer::{Identity, Writer};
 
@@ -45,7 +46,7 @@ pub use writer::{Identity, Writer};
 pub const EVENTS: &str = "events.jsonl";
 pub const CAST: &str = "screen.cast";
 pub const REPORT: &str = "report.json";
-pub const SIGNATURE: &str = "report.json.sig";
+const SIGNATURE: &str = "report.json.sig";
 const HEAD: &str = "head.json";
 
 /// Called from any thread when there is something new; it must not block.

@@ -76,8 +76,10 @@ impl Output {
 /// An earlier session could have left a link in the current folder, in place of `folder`.
 fn refuse_way_out(folder: &Path) -> io::Result<()> {
     let here = std::env::current_dir()?;
-    let (named, real) = (here.join(folder), folder.canonicalize()?);
-    if normalize(&named).starts_with(&here) && !real.starts_with(&here) {
+    if normalize(&here.join(folder)).starts_with(&here)
+        && let real = folder.canonicalize()?
+        && !real.starts_with(&here)
+    {
         let real = real.display();
         return Err(io::Error::other(format!(
             "a symbolic link leads out of the current folder; name its target, {real}"

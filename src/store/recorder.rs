@@ -3,7 +3,7 @@
 //! the queue full writes it out itself, so a burst slows down and loses nothing.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::repeats::{Admission, BURST, Repeats};
 use super::{Waker, Writer};
 use crate::event::{Body, Draft, Sink};
+use crate::sys::lock;
 
 /// How long a routine event waits for others to share its write.
 const LINGER: Duration = Duration::from_millis(10);
@@ -48,10 +49,6 @@ pub struct Recorder {
     queue: Mutex<Queue>,
     due: Condvar,
     hooks: Hooks,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Recorder {

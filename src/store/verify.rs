@@ -1,7 +1,10 @@
 //! One pass over a whole record: its chain, its head and the screen recording that it pins.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::Arc;
+use std::thread;
 
 use sha2::{Digest as _, Sha256};
 
@@ -11,17 +14,71 @@ use super::{CAST, Error, Fault, Head, Located, Row, Unread, Verdict, cannot, loc
 use crate::event::meta::ScreenCheckpoint;
 use crate::state::{ChainStatus, SessionState};
 
+/// The fewest bytes that are worth a thread of their own.
+const PART: u64 = 1 << 20;
+
 /// Checks a record against `head`, or else against the head that was saved for it.
 pub fn verify(session: &Located, head: Option<Head>) -> Result<Verdict, Error> {
     let file = session.open()?;
     let running = locate::is_running(&file);
     let mut checker = Checker::default();
     checker.expect(head.or_else(|| session.head()));
-    let mut lines = Lines::new(file, Position::default(), running);
-    while lines.advance().map_err(cannot("read", &session.log))? {
-        checker.check(lines.current());
-    }
+    let checked = file.metadata().and_then(|found| {
+        let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let parts = if found.len() < 2 * PART { 1 } else { cores().min(found.len() / PART) };
+        let cuts = (1..parts).map(|part| found.len() / parts * part);
+        check_in_parts(&file, running, &mut checker, cuts)
+    });
+    checked.map_err(cannot("read", &session.log))?;
     Ok(conclude(&checker, session, running))
+}
+
+/// Checks the whole file, with a thread for what follows each of the offsets `cuts`, which ascend.
+pub(super) fn check_in_parts(
+    file: &Arc<File>,
+    growing: bool,
+    checker: &mut Checker,
+    cuts: impl Iterator<Item = u64>,
+) -> io::Result<()> {
+    let lines = |from| Lines::new(Arc::clone(file), from, growing);
+    // Gives the place of the first line at or after `end`, unless the file ends before it.
+    let check = |checker: &mut Checker, from, end: Option<&(u64, Checker)>| {
+        let mut lines = lines(from);
+        while lines.advance()? {
+            let line = lines.current();
+            if end.is_some_and(|(end, _)| line.at.offset >= *end) {
+                return Ok(Some(line.at));
+            }
+            checker.check(line);
+        }
+        io::Result::Ok(None)
+    };
+    let next_line = |offset| {
+        let mut lines = lines(Position { offset, lines: 0 });
+        let line = (lines.advance().ok()? && lines.advance().ok()?).then(|| lines.current())?;
+        Some((line.at.offset, checker.ahead(line)?))
+    };
+    let mut starts: Vec<_> = cuts.filter_map(next_line).collect();
+    starts.dedup_by_key(|(offset, _)| *offset);
+    thread::scope(|scope| {
+        let spawn = |(part, (offset, from)): (usize, &(u64, Checker))| {
+            let (mut to, at, end) =
+                (from.clone(), Position { offset: *offset, lines: 0 }, starts.get(part + 1));
+            thread::Builder::new()
+                .spawn_scoped(scope, move || Some((check(&mut to, at, end).ok()?, to)))
+        };
+        let parts: Vec<_> = starts.iter().enumerate().map(spawn).collect();
+        let mut next = check(checker, Position::default(), starts.first())?;
+        for ((offset, from), part) in starts.iter().zip(parts) {
+            let Some(at) = next.filter(|at| at.offset == *offset) else { break };
+            let Some((end, to)) = part.ok().and_then(|part| part.join().ok()?) else { break };
+            if !checker.join(from, to, at.lines) {
+                break;
+            }
+            next = end.map(|end| Position { lines: at.lines + end.lines, ..end });
+        }
+        next.map_or(Ok(()), |rest| check(checker, rest, None).map(drop))
+    })
 }
 
 /// Shows `visit` every row, not yet parsed, and checks the record on the way.

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -16,6 +16,7 @@ use crate::event::{Body, Decision, Digest, Draft, Event, Operational};
 use crate::redact::Redactor;
 use crate::state::SessionState;
 use crate::sys::files::{create_private_dir, open_private};
+use crate::sys::lock;
 
 /// What every event of a session carries.
 pub struct Identity {
@@ -269,7 +270,7 @@ impl Writer {
     fn publish(&mut self, events: &[Event]) {
         self.written = self.staged;
         let denials = {
-            let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut state = lock(&self.state);
             events.iter().for_each(|event| state.apply(event));
             state.denial_counts()
         };
@@ -288,8 +289,7 @@ impl Writer {
         if self.failure.is_none() {
             let cause = self.redactor.redact(&cause).into_owned();
             self.troubles.push(Body::error("record", &cause));
-            self.state.lock().unwrap_or_else(PoisonError::into_inner).unrecorded =
-                Some(cause.as_str().into());
+            lock(&self.state).unrecorded = Some(cause.as_str().into());
             self.failure = Some(cause);
         }
     }

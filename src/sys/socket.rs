@@ -4,9 +4,11 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustix::net::{RecvFlags, SendFlags, recv, send};
+
+use super::lock;
 
 const HEADER: usize = 16;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -115,7 +117,7 @@ impl Diag {
         // Any device, and no cookie.
         request.extend([0; 4].into_iter().chain([0xff; 8]));
         let mut found = Vec::new();
-        let socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let socket = lock(&self.0);
         let read = |reply: &[u8]| found.extend(read_diag(reply));
         let _ = exchange(&socket, SOCK_DIAG_BY_FAMILY, flags, &request, read);
         found

@@ -20,9 +20,10 @@ use super::inside::Client;
 use super::meter::{Flow, Way};
 use super::pump::{receive, send};
 use super::wire::{Stop, http};
-use super::{Broker, PROXY, doing, lock, vault};
+use super::{Broker, PROXY, doing, vault};
 use crate::policy::Policy;
 use crate::policy::hosts::Target;
+use crate::sys::lock;
 pub use call::Call;
 
 const STARTED: u8 = 0;

@@ -11,7 +11,7 @@ const NAME: &str = "[a-z][a-z0-9-]{0,20}(\\.[g-z][a-z0-9]{0,20}){0,3}";
 
 /// What rustls sends for `name`, cut into records of `size` bytes.
 fn hello(name: &str, size: usize) -> Vec<u8> {
-    let config = crate::net::keys::tls_client(rustls::RootCertStore::empty()).unwrap();
+    let config = crate::net::secure::tls_client(rustls::RootCertStore::empty()).unwrap();
     let name = name.to_owned().try_into().unwrap();
     let mut client = rustls::ClientConnection::new(config, name).unwrap();
     let mut record = Vec::new();

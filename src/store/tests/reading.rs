@@ -93,6 +93,37 @@ proptest! {
     }
 
     #[test]
+    fn checking_in_parts_gives_the_verdict_of_one_pass(
+        edit in 0..6,
+        lines in (0usize..31, 0usize..31),
+        mut cuts in prop::collection::vec(0u64..14_000, 1..5),
+    ) {
+        let (_home, mut writer, session) = writer();
+        let point = |n| Body::ScreenCheckpoint(ScreenCheckpoint { offset: n, ..Default::default() }).into();
+        let drafts = (0..30).map(|n| if n % 4 == 3 { point(n) } else { read(format!("/{n}")) });
+        write(&mut writer, drafts.chain([ended().into()]));
+        let text = fs::read_to_string(&session.log).unwrap();
+        let mut all: Vec<_> = text.lines().map(String::from).collect();
+        match edit {
+            0 => all.swap(lines.0, lines.1),
+            1 => drop(all.remove(lines.0)),
+            2 => all.insert(lines.0, all[lines.1].clone()),
+            3 => all[lines.0] = all[lines.0].replace("info", "high"),
+            4 => all.truncate(lines.0),
+            _ => all.insert(lines.0, "\r".into()),
+        }
+        fs::write(&session.log, all.join("\n")).unwrap();
+        cuts.sort_unstable();
+        let [whole, parts] = [&[], &cuts[..]].map(|cuts| {
+            let mut checker = chain::Checker::default();
+            checker.expect(session.head());
+            verify::check_in_parts(&session.open().unwrap(), false, &mut checker, cuts.iter().copied()).unwrap();
+            (checker.verdict(false), checker.checkpoints)
+        });
+        prop_assert_eq!(whole, parts);
+    }
+
+    #[test]
     fn any_text_comes_back_as_it_was_recorded_from_a_line_that_is_safe_to_print(text in "(?s).{0,40}") {
         let (_home, mut writer, session) = writer();
         write(&mut writer, [read(text.clone())]);

@@ -3,9 +3,15 @@
 //! A name is parsed once, strictly, into a [`Host`]. Everything later works on that value, so no
 //! second parser can read the same text as another host.
 
+mod relay;
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
+
+pub use relay::{BaseUrl, ProviderKey, SecretRoute, stand_in};
 
 use super::Sourced;
 
@@ -270,124 +276,3 @@ impl fmt::Display for HostRule {
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
-
-/// Where the relay may send a key: over TLS, or in the clear to this machine.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct BaseUrl {
-    pub tls: bool,
-    pub target: Target,
-    /// The path and query as written, with no final `/`.
-    pub rest: String,
-}
-
-impl BaseUrl {
-    /// The host, and the port unless it is the scheme's own.
-    pub fn authority(&self) -> String {
-        match (self.tls, self.target.port) {
-            (true, 443) | (false, 80) => self.target.host.to_string(),
-            _ => self.target.to_string(),
-        }
-    }
-
-    /// What a program inside uses in place of this URL, to go through the relay.
-    pub fn relayed(&self) -> String {
-        format!("http://127.0.0.1:{BROKER_PORT}/{}{}", self.authority(), self.rest)
-    }
-}
-
-/// With no scheme, it is `https`, or `http` for this machine. Errors never repeat the text.
-impl FromStr for BaseUrl {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let text = text.trim();
-        let (scheme, text) = text.split_once("://").unwrap_or(("", text));
-        if text.contains('#') {
-            return Err(Invalid("a base URL cannot have a fragment"));
-        }
-        let (authority, rest) = text.split_at(text.find(['/', '?']).unwrap_or(text.len()));
-        if !rest.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Invalid("a URL cannot have spaces or control characters"));
-        }
-        let query = rest.split_once('?').unwrap_or_default().1.to_ascii_lowercase();
-        let secret = |pair: &str| {
-            let name = pair.split('=').next().unwrap_or_default();
-            ["key", "token", "secret", "pass", "auth", "sig", "%"].iter().any(|w| name.contains(w))
-        };
-        if query.split(['&', ';']).any(secret) {
-            return Err(Invalid("a base URL cannot have a key in its query"));
-        }
-        let (host, port) = split_port(authority)?;
-        let host: Host = host.parse()?;
-        let tls = match scheme.to_ascii_lowercase().as_str() {
-            "https" => true,
-            "" => !host.is_loopback(),
-            "http" if host.is_loopback() => false,
-            "http" => return Err(Invalid("a key goes over plain http only to localhost")),
-            _ => return Err(Invalid("expected an https URL")),
-        };
-        let target = Target { host, port: port.unwrap_or(if tls { 443 } else { 80 }) };
-        Ok(Self { tls, target, rest: rest.trim_end_matches('/').to_owned() })
-    }
-}
-
-impl fmt::Display for BaseUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.tls { "https" } else { "http" };
-        write!(f, "{scheme}://{}{}", self.authority(), self.rest)
-    }
-}
-
-/// `NAME@HOST`: the variable whose real value is added only on the way to that host.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SecretRoute {
-    pub name: String,
-    pub to: BaseUrl,
-}
-
-/// What the variable `name` holds inside in place of its key. It is the same in every session,
-/// since agents ask about a key that has changed.
-pub fn stand_in(name: &str) -> String {
-    format!("vetto-stand-in-for-{name}")
-}
-
-impl FromStr for SecretRoute {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let expected = Invalid("expected a variable's name and a host, as in GH_TOKEN@github.com");
-        let (name, to) = text.trim().split_once('@').ok_or(expected.clone())?;
-        let word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !word || name.bytes().next().is_none_or(|byte| byte.is_ascii_digit()) {
-            return Err(expected);
-        }
-        let to: BaseUrl = to.parse()?;
-        if !to.rest.is_empty() {
-            return Err(Invalid("a secret is tied to a host, with no path"));
-        }
-        Ok(Self { name: name.to_owned(), to })
-    }
-}
-
-impl fmt::Display for SecretRoute {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.to.tls && self.to.target.host.is_loopback() { "https://" } else { "" };
-        write!(f, "{}@{scheme}{}", self.name, self.to.authority())
-    }
-}
-
-/// A provider's key that a preset keeps outside. If the host has the key, the sandbox gets its
-/// [`stand_in`] and a base URL that leads to the relay.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ProviderKey {
-    /// The variable that holds the key.
-    pub variable: String,
-    /// The variable from which the agent reads the provider's base URL.
-    pub url_variable: String,
-    /// The base URL when the host does not set that variable.
-    pub url: BaseUrl,
-}
-
-#[cfg(test)]
-mod tests;
