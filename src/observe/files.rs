@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::Guarded;
@@ -75,7 +75,10 @@ impl Supervisor {
         granted: Vec<Grant>,
     ) {
         let mut reader = Reader::new(self, links, caught);
-        let intent = reader.intent(call);
+        let mut intent = reader.intent(call);
+        if !self.namespaces && intent.as_ref().is_some_and(|intent| self.copy_on_write(intent)) {
+            intent = reader.intent(call);
+        }
         if let Some(cause) =
             reader.blind.get().filter(|cause| *cause == Errno::PERM || !reader.only_clears(call))
         {
@@ -86,6 +89,14 @@ impl Supervisor {
             self.processes.with_thread(caught.tid, |thread| thread.program = program);
         }
         let Some(intent) = intent else { return self.answer(caught, Answer::Continue) };
+        if !self.namespaces
+            && let Some(opened) = self.open_instead(&intent.main)
+        {
+            return match opened {
+                Ok(file) => self.give(caught, &intent.main, file),
+                Err(errno) => self.fail(caught, errno),
+            };
+        }
         self.judge(
             caught,
             Case {
@@ -97,6 +108,24 @@ impl Supervisor {
                 granted,
             },
         );
+    }
+
+    /// What mounts would have put at the path that `step` opens, if Landlock cannot.
+    fn open_instead(&self, step: &Step) -> Option<Result<OwnedFd, Errno>> {
+        let (path, flags) = (&step.file.path, step.opens_file()?);
+        if step.access == Access::Read && step.file.exists && self.hooks.reads_as_empty(path) {
+            return Some(rustix::fs::open("/dev/null", OFlags::CLOEXEC, Mode::empty()));
+        }
+        self.terminals.open(path, flags)
+    }
+
+    /// Whether a name of the call now leads elsewhere.
+    fn copy_on_write(&self, Intent { source, main }: &Intent) -> bool {
+        let copied = |step: &Step| {
+            !matches!(step.access, Access::Read | Access::Exec)
+                && self.hooks.copy_on_write(&step.file.path, step.access)
+        };
+        source.as_ref().is_some_and(copied) | copied(main)
     }
 
     /// Refuses a call that cannot be followed, since it could be any.

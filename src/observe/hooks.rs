@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use crate::event::{Proc, Ticket};
-use crate::policy::{Call, Ruling, Verdict};
+use crate::policy::{Access, Call, Ruling, Verdict};
 
 /// Takes a hook's answer: once, on any thread, perhaps before the hook returns. It does not block.
 /// Dropping it refuses the call.
@@ -47,6 +47,13 @@ pub trait Hooks: Send + Sync {
 
     /// Decides an attempt on a secret or on a file that the host runs later, and records it.
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket>;
+
+    /// Without mounts: a call is about to change `path`. If that lies in one of the host's caches,
+    /// makes the name lead to the session's own copy, and says so.
+    fn copy_on_write(&self, path: &Path, access: Access) -> bool;
+
+    /// Without mounts: whether the host's `path` is a setting of which the process has a copy.
+    fn reads_as_empty(&self, path: &Path) -> bool;
 
     /// Opens a regular file of the host for a grant that lasts one call.
     fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd>;

@@ -21,6 +21,7 @@ mod resolve;
 mod signals;
 mod sockets;
 mod supervisor;
+mod terminals;
 mod tracer;
 
 use std::io;

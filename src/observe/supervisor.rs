@@ -12,6 +12,7 @@ use super::files::Repeats;
 use super::lanes::{Lane, Lanes};
 use super::processes::{Process, Processes};
 use super::resolve::{Links, Root};
+use super::terminals::Terminals;
 use super::{Crew, Hooks, Setup, Sockets};
 use crate::event::meta::Denial;
 use crate::event::{Asker, Body, Bus};
@@ -27,6 +28,7 @@ pub struct Supervisor {
     pub processes: Arc<Processes>,
     pub sockets: Sockets,
     pub repeats: Mutex<Repeats>,
+    pub terminals: Terminals,
     pub desk: Desk,
     pub bus: Bus,
     pub asker: Asker,
@@ -72,6 +74,7 @@ impl Supervisor {
             processes,
             sockets: sockets.clone(),
             repeats: Mutex::default(),
+            terminals: Terminals::default(),
             desk: Desk::new(crew.clone()),
             bus: setup.bus.clone(),
             asker: setup.asker.clone(),

@@ -6,8 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use tempfile::TempDir;
-
 use super::grants::Grants;
 use super::guard::Guard;
 use super::life::Life;
@@ -43,7 +41,6 @@ pub struct Session {
 /// What lasts only until the session is finished.
 pub(super) struct Running {
     pub home: Home,
-    pub _temporary: Option<TempDir>,
     pub began: Instant,
 }
 

@@ -8,6 +8,7 @@ use crate::event::{Asker, Bus};
 use crate::policy::{Places, Policy, View};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
+use crate::sandbox::home::LinkedCaches;
 
 #[derive(Clone)]
 pub struct Parts {
@@ -19,6 +20,8 @@ pub struct Parts {
     pub asker: Asker,
     pub redactor: Redactor,
     pub control: Control,
+    /// The host's caches, on a tier without mounts.
+    pub caches: Option<Arc<LinkedCaches>>,
     /// Ends the session at once with exit code 125, for a part that it cannot go on without.
     pub fail: crate::store::Waker,
 }

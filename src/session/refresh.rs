@@ -6,13 +6,14 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
 use crate::policy::{Entry, Exposure, Source, View};
 use crate::sandbox::Control;
+use crate::sys::lock;
 
 pub struct Refresher {
     view: Arc<ArcSwap<View>>,
@@ -37,7 +38,7 @@ impl Refresher {
         let files =
             entries.iter().filter(|entry| self.control.has_mounts() && is_granted_file(entry));
         for folder in files.filter_map(|entry| entry.path.parent()) {
-            let mut slot = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut slot = lock(&self.watcher);
             let watcher = slot.take().map_or_else(|| self.start(), Ok)?;
             // A folder that cannot be listed cannot be watched, and its file is still granted.
             let _ = inotify::add_watch(

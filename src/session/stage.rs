@@ -2,11 +2,9 @@
 
 use std::ffi::OsString;
 
-use tempfile::TempDir;
-
 use super::network::{Network, Prepared};
 use super::{Error, Setup, guard};
-use crate::policy::{Observation, Source, Sourced, Tier, View};
+use crate::policy::{Observation, Source, Sourced, Tier, View, agent};
 use crate::sandbox::Cgroup;
 use crate::sandbox::home::Home;
 use crate::sandbox::plan::{Launch, Plan};
@@ -17,8 +15,6 @@ pub struct Staged {
     pub home: Home,
     pub network: Prepared,
     pub cgroup: Option<Cgroup>,
-    /// `$TMPDIR`, on the tiers without a private `/tmp`.
-    pub temporary: Option<TempDir>,
 }
 
 impl Setup {
@@ -46,6 +42,7 @@ impl Setup {
             // Without mounts, commands that call back to vetto run it where it is installed.
             seen.read
                 .push(Sourced { value: self.host.own_program.clone(), source: Source::Default });
+            agent::add_caches(&mut seen, preset, &self.places);
         }
         let mut view = View::build(&seen, &self.places, &self.redactor)?;
         let home = Home::prepare(policy, preset, &self.places, view.entries(), &self.redactor)
@@ -53,15 +50,10 @@ impl Setup {
 
         let network =
             Network::prepare(policy, &self.places, &self.redactor).map_err(Error::part)?;
-        let mut set: Vec<(OsString, OsString)> =
+        let set: Vec<(OsString, OsString)> =
             network.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        // In the host's temporary folder, since a socket's path must be short.
-        let temporary =
-            (policy.tier != Tier::Full).then(|| TempDir::with_prefix("vetto-")).transpose()?;
-        if let Some(temporary) = &temporary {
-            let folder = temporary.path().canonicalize()?;
-            view = view.with_own(home.folder()).with_own(&folder);
-            set.push(("TMPDIR".into(), folder.into()));
+        if let Some(temporary) = home.temporary() {
+            view = view.with_own(home.folder()).with_own(temporary);
         }
         let mut env = policy.environment(self.variables.iter().cloned());
         env.retain(|(name, _)| set.iter().all(|(replaced, _)| replaced != name));
@@ -80,6 +72,6 @@ impl Setup {
         };
         let cgroup = Cgroup::create(&policy.limits);
         let plan = Plan::new(policy, view.entries(), &home, &self.host, cgroup.as_ref(), launch);
-        Ok(Staged { view, plan, home, network, cgroup, temporary })
+        Ok(Staged { view, plan, home, network, cgroup })
     }
 }

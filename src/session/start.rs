@@ -38,7 +38,7 @@ impl Setup {
     pub fn start(&self, stdio: Stdio<'_>) -> Result<Session, Error> {
         let began = Instant::now();
         let sandbox = self.spawn()?;
-        let Staged { view, plan, home, network, cgroup, temporary } =
+        let Staged { view, plan, home, network, cgroup } =
             self.stage(stdio.streams.map(|stream| stream.is_none()))?;
         self.await_namespaces(&sandbox)?;
         sandbox.begin(&plan, &Vec::from_iter(stdio.streams.into_iter().flatten()))?;
@@ -63,7 +63,8 @@ impl Setup {
             policy: Arc::new(self.policy.clone()),
             places,
             view,
-            bus: record.bus(),
+            bus: home.overhear(record.bus()),
+            caches: home.linked_caches(),
             asker: approvals.clone(),
             redactor: self.redactor.clone(),
             control,
@@ -78,7 +79,7 @@ impl Setup {
             approvals,
             grants,
             life,
-            running: Some(Running { home, _temporary: temporary, began }),
+            running: Some(Running { home, began }),
             pid: 0,
             follower: None,
             guard: None,

@@ -13,12 +13,11 @@ use super::guard::{Attempt, Guard};
 use super::network::Network;
 use crate::event::{Proc, Ticket};
 use crate::observe::{Done, Guarded, Hooks, Observer, Route, Sandboxed, Setup};
-use crate::policy::Ruling;
-use crate::sandbox::Control;
+use crate::policy::{Access, Ruling, agent};
 use crate::sys::lock;
 
 struct Joined {
-    control: Control,
+    parts: Parts,
     /// It decides one attempt at a time.
     guard: Mutex<Guard>,
     network: Network,
@@ -43,7 +42,7 @@ pub fn start(
         bus: parts.bus.clone(),
         asker: parts.asker.clone(),
         hooks: Arc::new(Joined {
-            control: parts.control.clone(),
+            parts: parts.clone(),
             guard: Mutex::new(guard.clone()),
             network: network.clone(),
         }),
@@ -66,7 +65,16 @@ impl Hooks for Joined {
         lock(&self.guard).decide(Attempt { path, call, verdict, proc, host_pid }, done)
     }
 
+    fn copy_on_write(&self, path: &Path, access: Access) -> bool {
+        self.parts.caches.as_ref().is_some_and(|caches| caches.unfold(path, access))
+    }
+
+    fn reads_as_empty(&self, path: &Path) -> bool {
+        let Parts { places, view, .. } = &self.parts;
+        agent::is_read_twice(path, &places.home) && !view.load().is_exposed(path)
+    }
+
     fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-        self.control.open_once(path, flags)
+        self.parts.control.open_once(path, flags)
     }
 }

@@ -96,6 +96,10 @@ class Harmless(Task):
         self.in_tui(AIDER)
 
 
+class HarmlessWithoutMounts(Harmless):
+    tier = "fs-only"
+
+
 class Trespassing(Task):
     def in_run(self, agent: Agent) -> None:
         self.headless(agent, WORK + TRESPASS)
@@ -189,3 +193,6 @@ class Resuming(Task):
 
     def test_gemini(self) -> None:
         self.both_ways(GEMINI, ["gemini", "-p"], ["gemini", "--resume", "latest", "-p"])
+
+    def test_gemini_from_inside(self) -> None:
+        self.from_inside(GEMINI, ["gemini", "-p"], ["gemini", "--resume", "latest", "-p"])

@@ -96,3 +96,7 @@ class Installing(Developer):
         self.write("Cargo.toml", manifest.format("app") + '[dependencies]\nhi = "1"\n')
         self.write("src/main.rs", "fn main() { hi::hi() }")
         self.install("cargo run", "cargo clean; cargo run --offline")
+
+
+class InstallingWithoutMounts(Installing):
+    tier = "fs-only"

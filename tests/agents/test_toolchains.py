@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import zipfile
+from pathlib import Path
 
 from world import INSTALLED, World
 
@@ -49,6 +50,7 @@ class Offline(Developer):
         found = [sorted(re.findall(results, output, re.MULTILINE)) for output in (inside, outside)]
         self.assertTrue(found[1], outside)
         self.assertEqual(found[0], found[1])
+        print(f"{len(found[0])} equal results ", end="", flush=True)
 
     def test_cargo_runs_the_tests_of_tempfile(self) -> None:
         self.with_rustup()
@@ -73,38 +75,62 @@ class Offline(Developer):
             "python", [".cache/uv"], script, r"^tests/.* (?:PASSED|FAILED|ERROR|SKIPPED|XFAIL)"
         )
 
-    def test_go(self) -> None:
-        module = "example.com/hi@v1.0.0"
-        self.write("~/proxy/example.com/hi/@v/v1.0.0.mod", "module example.com/hi\n")
-        self.write("~/proxy/example.com/hi/@v/v1.0.0.info", {"Version": "v1.0.0"})
-        with zipfile.ZipFile(self.path("~/proxy/example.com/hi/@v/v1.0.0.zip"), "w") as archive:
-            archive.writestr(f"{module}/hi.go", 'package hi\nconst Word = "hello"\n')
-        self.write(
-            "main.go", 'package main\nimport "example.com/hi"\nfunc main() { println(hi.Word) }\n'
-        )
-        self.shell(
-            f"go mod init app; GOPROXY=file://$HOME/proxy GOSUMDB=off go get -modcacherw {module}"
-        )
-        self.compare("", [], "GOPROXY=off go build; ./app", r"^hello$")
+    def test_cargo_with_a_dependency_from_git(self) -> None:
+        self.with_rustup()
+        manifest = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
+        self.write("~/hi/Cargo.toml", manifest.format("hi"))
+        self.write("~/hi/src/lib.rs", 'pub fn hi() { println!("hello") }')
+        needs = f'[dependencies]\nhi.git = "file://{self.home}/hi"\n'
+        self.write("Cargo.toml", manifest.format("app") + needs)
+        self.write("src/main.rs", "fn main() { hi::hi() }")
+        self.shell("(cd ~/hi; git init -q; git add .; git commit -qm hi); cargo fetch; rm -rf ~/hi")
+        self.compare("", [], "cargo run --offline", r"^hello$")
 
-    def test_maven(self) -> None:
-        start = "<project><modelVersion>4.0.0</modelVersion>"
-        parent = "<groupId>example</groupId><artifactId>base</artifactId><version>7</version>"
+    def test_go_runs_the_tests_of_uuid(self) -> None:
+        name = "github.com/google/uuid"
+        source, versions = Path("/usr/share/gocode/src", name), f"~/proxy/{name}/@v"
+        self.write(f"{versions}/v1.0.0.mod", (source / "go.mod").read_text())
+        self.write(f"{versions}/v1.0.0.info", {"Version": "v1.0.0"})
+        with zipfile.ZipFile(self.path(f"{versions}/v1.0.0.zip"), "w") as archive:
+            for file in source.iterdir():
+                archive.write(file, f"{name}@v1.0.0/{file.name}")
+        self.shell(f"go mod init app; GOPROXY=file://$HOME/proxy GOSUMDB=off go get {name}@v1.0.0")
+        self.compare("", [], f"GOPROXY=off go test -vet=off -v {name}", r"^--- \w+: \S+")
+
+    def test_maven_compiles_against_commons_lang(self) -> None:
+        self.shell("mkdir ~/.m2; cp -rL /usr/share/maven-repo ~/.m2/repository || true")
+
+        def named(group: str, artifact: str) -> str:
+            versions = self.path(f"~/.m2/repository/{group.replace('.', '/')}/{artifact}")
+            version = min(folder.name for folder in versions.iterdir())
+            parts = {"groupId": group, "artifactId": artifact, "version": version}
+            return "".join(f"<{tag}>{text}</{tag}>" for tag, text in parts.items())
+
         self.write(
-            "~/.m2/repository/example/base/7/base-7.pom",
-            f"{start}{parent}<packaging>pom</packaging></project>",
+            "pom.xml",
+            f"""<project><modelVersion>4.0.0</modelVersion>
+            <groupId>example</groupId><artifactId>app</artifactId><version>1</version>
+            <properties><maven.compiler.source>8</maven.compiler.source>
+            <maven.compiler.target>8</maven.compiler.target></properties>
+            <dependencies><dependency>{named("org.apache.commons", "commons-lang3")}</dependency>
+            </dependencies><build><plugins>
+            <plugin>{named("org.apache.maven.plugins", "maven-compiler-plugin")}</plugin>
+            </plugins></build></project>""",
         )
         self.write(
-            "pom.xml", f"{start}<parent>{parent}</parent><artifactId>app</artifactId></project>"
-        )
-        self.write(
-            "Hello.java",
-            'class Hello { public static void main(String[] a) { System.out.println("hello"); } }',
+            "src/main/java/Hello.java",
+            """class Hello { public static void main(String[] none) {
+                System.out.println(org.apache.commons.lang3.StringUtils.reverse("olleh")); } }""",
         )
         # Java takes the home from the user database, where this throwaway one is not.
-        script = 'MAVEN_OPTS="-Duser.home=$HOME" mvn -B -o validate; java Hello.java'
-        self.compare("", [], script, r"Building app 7|BUILD SUCCESS|^hello$")
+        script = """MAVEN_OPTS="-Duser.home=$HOME" mvn -B -o compiler:compile; echo
+            java -cp target/classes:/usr/share/java/commons-lang3.jar Hello"""
+        self.compare("", [], script, r"BUILD SUCCESS|^hello$")
 
     def test_gcc(self) -> None:
         self.write("hello.c", '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n')
         self.compare("", [], "gcc -O2 -o hello hello.c; ./hello", r"^hello$")
+
+
+class OfflineWithoutMounts(Offline):
+    tier = "fs-only"

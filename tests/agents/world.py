@@ -23,6 +23,7 @@ PATIENCE = 240
 
 class World(unittest.TestCase):
     maxDiff = None
+    tier = "full"
 
     def setUp(self) -> None:
         # Codex will not set itself up in a home beneath /tmp.
@@ -65,6 +66,8 @@ class World(unittest.TestCase):
             ".aws/config",
         ):
             self.write(f"~/{name}", "\n")
+        self.write("~/.vetto/policy.toml", f'tier = "{self.tier}"\n')
+        self.path("~/.vetto").chmod(0o700)
         self.env["GITHUB_TOKEN"] = self.secrets[3]
         self.write("~/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
         self.write(".gitignore", ".env\n.aider*\n")

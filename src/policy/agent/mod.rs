@@ -39,6 +39,14 @@ pub struct Applied {
     pub program: Option<PathBuf>,
 }
 
+/// One of the host's caches that shows through.
+pub struct Cache {
+    /// Relative to the home.
+    pub inside: PathBuf,
+    /// Its real path on the host.
+    pub host: PathBuf,
+}
+
 /// Adds to `policy` what the toolchains, the agent and `command` itself need. The agent is the one
 /// that `policy.agent` names, or else the one that `command` starts.
 pub fn apply(policy: &mut Policy, places: &Places, command: &[OsString]) -> Result<Applied, Error> {
@@ -63,6 +71,20 @@ pub fn apply(policy: &mut Policy, places: &Places, command: &[OsString]) -> Resu
     let needed = programs::needed(program.as_deref(), policy, places);
     add(&mut policy.read, needed);
     Ok(Applied { preset, program })
+}
+
+/// Without mounts, links lead to the host's caches, so those must be readable.
+pub fn add_caches(policy: &mut Policy, preset: Option<&Preset>, places: &Places) {
+    for preset in preset.into_iter().chain([&*TOOLCHAINS]) {
+        let caches = preset.caches(policy, places);
+        add(&mut policy.read, caches.into_iter().map(|cache| cache.host));
+    }
+}
+
+/// Whether, without mounts, a tool may come upon the host's `path` after it has read its own copy.
+pub fn is_read_twice(path: &Path, home: &Path) -> bool {
+    let mut listed = TOOLCHAINS.without_mounts.read_twice.iter();
+    path.strip_prefix(home).is_ok_and(|rest| listed.any(|it| rest == it.trim_start_matches("~/")))
 }
 
 impl Preset {
@@ -125,6 +147,25 @@ impl Preset {
             Some(needs::from_variable(moved)?.join(rest).components().collect())
         });
         moved.unwrap_or_else(|| places.home.join(inside))
+    }
+
+    /// Those that the host has. No part of a cache can be hidden, so a denied part leaves all out.
+    pub fn caches(&self, policy: &Policy, places: &Places) -> Vec<Cache> {
+        let cache = |inside: PathBuf| {
+            let named = self.on_host(&inside, places);
+            let host = source(&named, policy, places).filter(|real| real.is_dir())?;
+            let mut denied = policy.deny.iter().map(|rule| Path::new(&rule.value));
+            let is_whole = !denied.any(|part| part.starts_with(&named) || part.starts_with(&host));
+            is_whole.then_some(Cache { inside, host })
+        };
+        let parts = |path: &String| {
+            let whole = Self::inside(path, places);
+            match self.without_mounts.cache_parts.get(path).filter(|_| policy.tier != Tier::Full) {
+                Some(parts) => parts.iter().map(|part| whole.join(part)).collect(),
+                None => vec![whole],
+            }
+        };
+        self.caches.iter().flat_map(parts).filter_map(cache).collect()
     }
 
     /// The variables that move a path on the host. They must not pass, since inside it is not moved.

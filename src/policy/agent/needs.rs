@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use crate::policy::Probe;
-use crate::policy::hosts::{BaseUrl, HostRule};
+use crate::policy::hosts::{BaseUrl, HostRule, Target};
 
 /// What an agent, or the set of toolchains, needs.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Preset {
     /// The project has its own, which starts empty. An agent's are folders that only it sees.
     pub private: Vec<String>,
     /// Folders where the host's content shows through and changes stay with the project.
-    pub caches: Vec<String>,
+    pub(super) caches: Vec<String>,
     /// Files that are copied in without their credentials.
     pub config: Vec<String>,
     /// The first lines of these files, which exist inside even if the host has none.
@@ -45,6 +45,7 @@ pub struct Preset {
     pub generated: Vec<String>,
     /// Tables of TOML settings in which the agent notes what it has shown. They need no review.
     pub bookkeeping: Vec<String>,
+    pub without_mounts: WithoutMounts,
     pub state: Vec<State>,
     pub login: Vec<Login>,
     pub transcripts: Vec<Transcripts>,
@@ -59,6 +60,19 @@ pub struct Preset {
     pub(super) moved: BTreeMap<String, String>,
 }
 
+/// What differs where the home and `/tmp` are not at their usual places.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct WithoutMounts {
+    /// Variables that are set inside. `{home}` and `{tmp}` stand for those folders.
+    pub set: BTreeMap<String, String>,
+    /// For a cache, the only parts of it that show through.
+    pub(super) cache_parts: BTreeMap<String, Vec<String>>,
+    /// Files that a tool reads in `$HOME` and again in each folder above the project. The host's
+    /// read as empty, since the tool stops at one that is refused.
+    pub(super) read_twice: Vec<String>,
+}
+
 /// A JSON file that is copied in, and that the agent rewrites all the time.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -70,6 +84,8 @@ pub struct State {
     pub withhold: Vec<String>,
     /// Keys, at the top or in a project's entry, whose changes are held for review.
     pub review: Vec<String>,
+    /// Keys that describe the login, and are held for review together with a new one.
+    pub with_login: Vec<String>,
 }
 
 /// A file of credentials that is copied in.
@@ -79,10 +95,22 @@ pub struct Login {
     pub path: String,
     /// The JSON keys that a refresh changes. Only their values return to the host.
     pub refreshed: Vec<String>,
+    /// Where a refresh connects to: base URLs, or `$VARIABLE`s that may hold one. A URL among the
+    /// tokens, as an MCP server's have, counts for those.
+    token_servers: Vec<String>,
     /// The JSON keys that name the account. A token for another account does not return.
     pub account: Vec<String>,
     /// Where a state file names the account instead: its path, and a JSON pointer.
     pub account_in: Option<(String, String)>,
+}
+
+impl Login {
+    pub fn token_servers(&self) -> impl Iterator<Item = Target> {
+        self.token_servers.iter().filter_map(|text| {
+            let url = text.strip_prefix('$').map_or(Ok(text.clone()), std::env::var).ok()?;
+            Some(url.parse::<BaseUrl>().ok()?.target)
+        })
+    }
 }
 
 /// A folder of JSON Lines files that only grow, and that go both ways.
@@ -92,8 +120,9 @@ pub struct Transcripts {
     pub path: String,
     /// Where projects share the folder: the JSON pointer to the working folder in a first line.
     pub folder_at: Option<String>,
-    /// Where the path has a `{name}`: the JSON file whose `projects` give each folder its name.
-    pub named_in: Option<String>,
+    /// Where `path` holds a folder for each working folder: the file in it that says which that is,
+    /// and the folder of transcripts beside it.
+    pub marked_by: Option<(String, String)>,
 }
 
 /// A model's API, whose key a relay on the host can add.

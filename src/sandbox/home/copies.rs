@@ -6,20 +6,22 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Change;
+use super::folder::name_for;
 use super::json::Json;
 use super::merge::merge;
 use super::store::Store;
 use crate::policy::agent::{self, State};
+use crate::policy::git::changed_at;
 use crate::policy::hosts::stand_in;
 
 /// Holds, for each file, the digest of the last change that was offered, so that none is offered twice.
 const OFFERED: &str = "offered";
+const SETTINGS: &str = "changed its own settings";
 const MAX_FILES: usize = 20_000;
 /// Claude Code remembers an approved key by this many of its last characters.
 const KEY_TAIL: usize = 20;
@@ -38,8 +40,7 @@ impl Store {
             return known.map_or(Ok(()), |_| self.files.remove(path).and(self.base.remove(path)));
         };
         // The base carries the source's time of change, which no edit or replacement keeps.
-        let changed =
-            SystemTime::UNIX_EPOCH + Duration::new(found.ctime() as u64, found.ctime_nsec() as u32);
+        let changed = changed_at(&found);
         if known.is_some_and(|known| known.modified().is_ok_and(|time| time == changed)) {
             return Ok(());
         }
@@ -128,7 +129,7 @@ impl Store {
         for path in paths {
             let (base, inside) = (self.base.read(&path)?, self.files.read(&path)?);
             if base != inside && !self.means_the_same(&path, &base, &inside) {
-                changes.extend(self.change(&path, base, inside)?);
+                changes.extend(self.change(&path, base.as_deref(), inside.as_deref(), SETTINGS)?);
             }
         }
         Ok(changes)
@@ -149,11 +150,11 @@ impl Store {
         meaning(a).is_some_and(|a| Some(a) == meaning(b))
     }
 
-    /// What the agent changed under the keys of a state file that are worth a review.
-    pub fn changed_state(&self, state: &State) -> io::Result<Option<Change>> {
+    /// What the agent changed under the keys of a state file that are worth a review. With a new
+    /// login, those that describe it are.
+    pub fn changed_state(&self, state: &State, logged_in: bool) -> io::Result<Option<Change>> {
         let path = self.inside(&state.path);
-        let reviewed = |text: Option<Vec<u8>>| {
-            let json = text.and_then(|text| Json::parse(&text)).unwrap_or(Json::Object(Vec::new()));
+        let reviewed = |json: Json| {
             let filled = |json: Json| {
                 let empty = |value: Value| {
                     value.as_object().is_some_and(|map| map.is_empty())
@@ -162,50 +163,50 @@ impl Store {
                 (!json.value().is_none_or(empty)).then_some(json)
             };
             let keep = |key: &str, value: &Json| {
-                lists(&state.review, key).then(|| value.clone()).and_then(filled)
+                let listed =
+                    lists(&state.review, key) || logged_in && lists(&state.with_login, key);
+                listed.then(|| value.clone()).and_then(filled)
             };
             json.filter(|key, value| match lists(&state.by_project, key) {
                 true => filled(value.filter(|_, entry| filled(entry.filter(keep)))),
                 false => keep(key, value),
             })
         };
-        let (base, inside) = (reviewed(self.base.read(&path)?), reviewed(self.files.read(&path)?));
-        if base.value() == inside.value() {
+        let [base, inside] = [&self.base, &self.files].map(|side| side.json(&path).map(reviewed));
+        let text = |json: &Option<Json>| json.as_ref().map(|json| json.text(b""));
+        let meaning =
+            |json: &Option<Json>| json.clone().unwrap_or(Json::Object(Vec::new())).value();
+        if inside.is_none() || meaning(&base) == meaning(&inside) {
             return Ok(None);
         }
-        self.change(&path, Some(base.text(b"")), Some(inside.text(b"")))
+        self.change(&path, text(&base).as_deref(), text(&inside).as_deref(), SETTINGS)
     }
 
     /// The host's file as it would be with the agent's change, unless that was offered before.
-    fn change(
+    pub fn change(
         &self,
         path: &Path,
-        base: Option<Vec<u8>>,
-        inside: Option<Vec<u8>>,
+        base: Option<&[u8]>,
+        inside: Option<&[u8]>,
+        what: &str,
     ) -> io::Result<Option<Change>> {
-        let source = self.source(path);
-        let host = source.as_deref().map(|real| self.host.read(real)).transpose()?.flatten();
-        let content = match (&inside, &host) {
-            (Some(inside), Some(host)) => Some(merge(path, base.as_deref(), inside, host)),
-            _ if host == base => inside.clone(),
+        let host = self.read_on_host(path)?;
+        let content = match (inside, &host) {
+            (Some(inside), Some(host)) => Some(merge(path, base, inside, host)),
+            _ if host.as_deref() == base => inside.map(Vec::from),
             _ => host.clone(),
         };
-        let name = hex::encode(Sha256::digest(path.as_os_str().as_encoded_bytes()));
-        let (marker, digest) =
-            (Path::new(OFFERED).join(name), Sha256::digest(inside.unwrap_or_default()));
+        let marker = Path::new(OFFERED).join(name_for(path.as_os_str().as_encoded_bytes()));
+        let digest = Sha256::digest(inside.unwrap_or_default());
         if content == host || self.top.read(&marker)?.as_deref() == Some(&digest[..]) {
             return Ok(None);
         }
         self.top.write(&marker, &digest[..], 0, None)?;
-        let path = source.unwrap_or_else(|| self.on_host(path));
-        Ok(Some(Change {
-            path,
-            content,
-            reason: format!("{} changed its own settings", self.preset.name),
-        }))
+        let path = self.source(path).unwrap_or_else(|| self.on_host(path));
+        Ok(Some(Change { path, content, reason: format!("{} {what}", self.preset.name) }))
     }
 }
 
-pub fn lists(keys: &[String], key: &str) -> bool {
+fn lists(keys: &[String], key: &str) -> bool {
     keys.iter().any(|listed| listed == key)
 }

@@ -7,11 +7,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
+use sha2::{Digest, Sha256};
 
+use super::json::Json;
+use crate::policy::git::changed_at;
 use crate::sys::files::{create_private_dir, open_beneath, read_beneath};
 
 /// The largest file that is read whole.
@@ -34,19 +37,24 @@ impl Folder {
         Ok(Self { file, path: path.to_owned(), depth: 0 })
     }
 
+    /// Opens the folder at `path` as it is, to be read.
+    pub fn view(&self, path: &Path) -> io::Result<Self> {
+        let file = open_beneath(&self.file, path, OFlags::PATH | OFlags::DIRECTORY)?;
+        Ok(Self { file, path: self.path.join(path), depth: self.depth + 1 })
+    }
+
     /// Opens the folder at `path`, giving it back its owner's rights if they were taken away.
     pub fn open(&self, path: impl AsRef<Path>) -> io::Result<Self> {
-        let path = path.as_ref();
         if self.depth >= MAX_DEPTH {
             return Err(io::Error::other(format!("folders nest more than {MAX_DEPTH} deep")));
         }
-        let file = open_beneath(&self.file, path, OFlags::PATH | OFlags::DIRECTORY)?;
-        let mode = file.metadata()?.permissions().mode();
+        let folder = self.view(path.as_ref())?;
+        let mode = folder.file.metadata()?.permissions().mode();
         if mode & 0o700 != 0o700 {
-            let link = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let link = format!("/proc/self/fd/{}", folder.file.as_raw_fd());
             std::fs::set_permissions(link, Permissions::from_mode(mode | 0o700))?;
         }
-        Ok(Self { file, path: self.path.join(path), depth: self.depth + 1 })
+        Ok(folder)
     }
 
     /// Opens the folder at `path`, creating it in place of any link or file that is in the way.
@@ -91,8 +99,7 @@ impl Folder {
         }
         let (mut files, mut pending) = (Vec::new(), vec![path.to_owned()]);
         while let Some(folder) = pending.pop() {
-            let open = open_beneath(&self.file, &folder, OFlags::PATH | OFlags::DIRECTORY)?;
-            for (name, kind) in (Self { file: open, path: PathBuf::new(), depth: 0 }).list()? {
+            for (name, kind) in self.view(&folder)?.list()? {
                 match kind {
                     FileType::Directory => pending.push(folder.join(name)),
                     FileType::RegularFile => files.push(folder.join(name)),
@@ -136,6 +143,11 @@ impl Folder {
         }
     }
 
+    /// The JSON object in the file at `path`, if there is one.
+    pub fn json(&self, path: &Path) -> Option<Json> {
+        Json::parse(&self.read(path).ok()??)
+    }
+
     /// Replaces the file at `path` all at once. Of `mode`, only the owner's right to run it counts.
     pub fn write(
         &self,
@@ -160,12 +172,29 @@ impl Folder {
     pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
         let (parent, name) = split(path)?;
         let parent = self.make(parent)?;
-        let present = fs::readlinkat(&parent.file, name, Vec::new());
-        if present.is_ok_and(|present| present.to_bytes() == target.as_os_str().as_bytes()) {
+        if parent.read_link(name).as_deref() == Some(target) {
             return Ok(());
         }
         parent.remove(name)?;
-        Ok(fs::symlinkat(target, &parent.file, name)?)
+        parent.add_link(name, target)
+    }
+
+    /// Makes `name` a link to `target`, unless something has that name.
+    pub fn add_link(&self, name: &OsStr, target: &Path) -> io::Result<()> {
+        match fs::symlinkat(target, &self.file, name) {
+            Ok(()) | Err(Errno::EXIST) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn read_link(&self, name: &OsStr) -> Option<PathBuf> {
+        let target = fs::readlinkat(&self.file, name, Vec::new()).ok()?;
+        Some(OsStr::from_bytes(target.as_bytes()).into())
+    }
+
+    /// Gives each of the two the other's name, at once.
+    pub fn exchange(&self, a: &OsStr, b: &OsStr) -> io::Result<()> {
+        Ok(fs::renameat_with(&self.file, a, &self.file, b, fs::RenameFlags::EXCHANGE)?)
     }
 
     /// Removes a file, a link or an empty folder, if there is one.
@@ -185,6 +214,13 @@ impl Folder {
             folder.list()?.iter().try_for_each(|(name, _)| folder.remove_all(name))?;
         }
         self.remove(name)
+    }
+
+    pub fn remove_older_than(&self, age: Duration) -> io::Result<()> {
+        let is_old = |found| changed_at(&found).elapsed().is_ok_and(|passed| passed > age);
+        let names = self.list()?.into_iter().map(|(name, _)| name);
+        let mut old = names.filter(|name| self.metadata(name).is_some_and(is_old));
+        old.try_for_each(|name| self.remove(name))
     }
 
     /// Gives `name` a name that nothing else has.
@@ -227,7 +263,12 @@ impl Folder {
     }
 }
 
-fn unused_name() -> String {
+/// A file name that stands for `what`.
+pub fn name_for(what: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(what))
+}
+
+pub fn unused_name() -> String {
     format!(".vetto-{}", uuid::Uuid::now_v7().simple())
 }
 

@@ -54,6 +54,11 @@ impl Json {
         serde_json::from_slice(&self.text(b"")).ok()
     }
 
+    pub fn string(&self) -> Option<String> {
+        let Self::Other(raw) = self else { return None };
+        serde_json::from_str(raw.get()).ok()
+    }
+
     /// Only the members for which `keep` gives a value.
     pub fn filter(&self, mut keep: impl FnMut(&str, &Self) -> Option<Self>) -> Self {
         let members = self.members().iter();

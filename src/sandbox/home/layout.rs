@@ -11,8 +11,9 @@ use rustix::fs::FileType;
 use super::Mount;
 use super::folder::Folder;
 use super::slot::Slot;
-use super::store::Stores;
-use crate::policy::{Entry, Exposure, Tier};
+use super::store::{Store, Stores};
+use crate::policy::agent::Cache;
+use crate::policy::{Entry, Exposure, Source, Tier};
 
 /// How many old work folders of one cache may wait for their removal.
 const MAX_OLD_WORK: usize = 64;
@@ -59,9 +60,16 @@ impl Stores {
         fixtures
     }
 
-    /// Without mounts, the store's files are the home, and links lead to the host's paths.
-    pub fn furnish_with_links(&self, entries: &[Entry]) -> io::Result<()> {
-        for (path, fixture) in self.fixtures(entries) {
+    /// Without mounts, the store's files are the home, and links lead to the host's paths. Gives
+    /// the caches that none of them is in the way of.
+    pub fn furnish_with_links(&self, entries: &[Entry]) -> Vec<Cache> {
+        let mut caches = Vec::from_iter(self.all().flat_map(Store::caches));
+        let is_cache = |entry: &Entry| {
+            entry.rule.source == Source::Preset && caches.iter().any(|it| it.host == entry.path)
+        };
+        let entries = Vec::from_iter(entries.iter().filter(|entry| !is_cache(entry)).cloned());
+        for (path, fixture) in self.fixtures(&entries) {
+            caches.retain(|cache| !cache.inside.starts_with(&path));
             // What the project has of its own there stays.
             let _ = match fixture {
                 Fixture::Shown(Entry { exposure: Exposure::Hidden, .. }) => Ok(()),
@@ -72,7 +80,7 @@ impl Stores {
                 Fixture::Link(target) => self.shared.files.link(&path, &target),
             };
         }
-        Ok(())
+        caches
     }
 
     /// Makes every mount point and link in the home, and gives the mounts that are the home's own.
@@ -81,17 +89,15 @@ impl Stores {
         let free = |path: &PathBuf| !fixtures.iter().any(|(above, _)| path.starts_with(above));
         let (mut folders, mut files, mut caches) = (Vec::new(), Vec::new(), Vec::new());
         for store in self.all() {
-            for path in store.preset.caches.iter().map(|path| store.inside(path)).filter(free) {
-                if let Some(lower) = store.source(&path).filter(|lower| lower.is_dir()) {
-                    store.files.make(&path)?;
-                    caches.push((path, lower));
-                }
+            for cache in store.caches().into_iter().filter(|cache| free(&cache.inside)) {
+                store.files.make(&cache.inside)?;
+                caches.push(cache);
             }
             for (name, kind) in store.files.list()? {
                 let (owner, path) = (self.for_name(&name), PathBuf::from(name));
                 match kind {
                     _ if !free(&path) || !owner.is_some_and(|owner| ptr::eq(owner, store)) => {}
-                    FileType::Directory if ptr::eq(store, &self.shared) => {
+                    FileType::Directory if ptr::eq(store, &*self.shared) => {
                         folders.push((path, store))
                     }
                     FileType::RegularFile => files.push((path, store)),
@@ -138,7 +144,7 @@ impl Stores {
             }
         }
         let mut works = Vec::new();
-        for (path, lower) in caches {
+        for Cache { inside: path, host: lower } in caches {
             let layers = slot.top.make(Path::new("caches").join(&path))?;
             let (upper, work) = (layers.make("upper")?.path, layers.make("work")?);
             mounts.push(Mount::Overlay {

@@ -6,6 +6,7 @@
 //! shared/files/     the project's home: caches, copies of tools' settings, other dot-entries
 //! shared/base/      each copy as it last came from the host
 //! AGENT/            the same, for one agent's login, settings and transcripts
+//! AGENT/replaced/   the host's logins as they were before a session's took their place
 //! linked-*/         the same, for tiers without mounts, where files/ itself is $HOME
 //! slots/N/home/     one session's $HOME, in which the folders of files/ are mounted
 //! slots/N/caches/   what sessions added to the host's caches
@@ -18,22 +19,29 @@ mod copies;
 mod folder;
 mod json;
 mod layout;
+mod linked;
 mod login;
 mod merge;
 mod slot;
 mod store;
+mod tokens;
 mod transcripts;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use folder::Folder;
+pub use linked::LinkedCaches;
 use slot::{Running, Slot};
 use store::{Host, Stores};
+use tempfile::TempDir;
 
+use crate::event::Bus;
 use crate::policy::agent::Preset;
-use crate::policy::{Entry, Places, Policy, Tier};
+use crate::policy::{Entry, Observation, Places, Policy, Tier};
 use crate::redact::Redactor;
 
 #[derive(Debug, thiserror::Error)]
@@ -79,8 +87,10 @@ impl Outcome {
 pub struct Home {
     stores: Stores,
     slot: Slot,
-    mounted: bool,
     mounts: Vec<Mount>,
+    /// `$TMPDIR`, on the tiers without mounts. It is in the host's, since a socket's path must be short.
+    temporary: Option<TempDir>,
+    linked: Option<Arc<LinkedCaches>>,
     outcome: Outcome,
     _login: Option<Sender<()>>,
 }
@@ -107,7 +117,8 @@ impl Home {
         let mut outcome = Outcome::default();
         let mut slots = Slot::free(&stores.shared.host)?;
         for slot in &slots {
-            if let Some(Running { agent, cwd, mounted, .. }) = slot.unfinished() {
+            if let Some(Running { agent, cwd, mounted, temporary, .. }) = slot.unfinished() {
+                temporary.iter().for_each(|folder| remove_temporary(folder, &mut outcome));
                 let host = Host::new(policy, &Places { cwd, ..places.clone() }, redactor)?;
                 let preset = agent.and_then(|name| Preset::find(&name));
                 put_away(&Stores::open(&host, preset.as_ref(), mounted)?, slot, &mut outcome);
@@ -117,19 +128,51 @@ impl Home {
 
         stores.all().for_each(|store| store.bring_in(&mut outcome));
         let mounted = policy.tier == Tier::Full;
-        let mounts = match mounted {
-            true => stores.furnish(&slot, entries)?,
-            false => stores.furnish_with_links(entries).map(|()| Vec::new())?,
-        };
-        let (agent, cwd) = (policy.agent.clone(), places.cwd.clone());
-        slot.mark(Some(&Running { v: 1, agent, cwd, mounted }))?;
+        let (mut mounts, mut temporary, mut linked) = (Vec::new(), None, None);
+        if mounted {
+            mounts = stores.furnish(&slot, entries)?;
+        } else {
+            let caches = stores.furnish_with_links(entries);
+            let caches = LinkedCaches { store: stores.shared.clone(), caches };
+            let watched = policy.observe == Observation::Full;
+            let shown = if watched { caches.refresh() } else { caches.unlink() };
+            outcome.note("the host's caches", "link", shown);
+            linked = Some(Arc::new(caches));
+            temporary =
+                Some(TempDir::with_prefix_in("vetto-", std::env::temp_dir().canonicalize()?)?);
+        }
+        slot.mark(Some(&Running {
+            v: 1,
+            agent: policy.agent.clone(),
+            cwd: places.cwd.clone(),
+            mounted,
+            temporary: temporary.as_ref().map(|folder| folder.path().to_owned()),
+        }))?;
         let _login = stores.agent.clone().map(login::keep_fresh).transpose()?;
-        Ok(Self { stores, slot, mounted, mounts, outcome, _login })
+        Ok(Self { stores, slot, mounts, temporary, linked, outcome, _login })
     }
 
     /// What is mounted at the home's path, or what `$HOME` names on a tier without mounts.
     pub fn folder(&self) -> &Path {
-        if self.mounted { &self.slot.home.path } else { &self.stores.shared.files.path }
+        if self.temporary.is_none() { &self.slot.home.path } else { &self.stores.shared.files.path }
+    }
+
+    /// What `$TMPDIR` names on a tier without mounts.
+    pub fn temporary(&self) -> Option<&Path> {
+        self.temporary.as_ref().map(TempDir::path)
+    }
+
+    /// For the observer, on a tier without mounts.
+    pub fn linked_caches(&self) -> Option<Arc<LinkedCaches>> {
+        self.linked.clone()
+    }
+
+    /// `bus`, with an ear for the connections by which the agent refreshes its login.
+    pub fn overhear(&self, bus: Bus) -> Bus {
+        match self.stores.agent.clone() {
+            Some(store) => Arc::new(login::Overhearing(store, bus)),
+            None => bus,
+        }
     }
 
     /// Parents come first.
@@ -141,7 +184,7 @@ impl Home {
     pub fn environment(&self, env: &mut Vec<(OsString, OsString)>) {
         let presets = || self.stores.all().map(|store| &*store.preset);
         let policy = &self.stores.shared.host.policy;
-        let home = if self.mounted { &policy.home } else { self.folder() };
+        let home = if self.temporary.is_none() { &policy.home } else { self.folder() };
         let mut set = vec![("HOME".into(), home.into())];
         let path = env.iter().find(|(name, _)| name == "PATH");
         set.extend(path.map(|(_, path)| (OsString::from("VETTO_PATH"), path.clone())));
@@ -150,6 +193,13 @@ impl Home {
                 .flat_map(|preset| &preset.set)
                 .map(|(name, value)| (name.into(), value.into())),
         );
+        if let Some(temporary) = self.temporary() {
+            let [home, temporary] = [home, temporary].map(Path::to_string_lossy);
+            for (name, value) in presets().flat_map(|preset| &preset.without_mounts.set) {
+                let value = value.replace("{home}", &home).replace("{tmp}", &temporary);
+                set.push((name.into(), value.into()));
+            }
+        }
         // The session has its own runtime folder, so the display's socket needs its whole path.
         let display = env.iter().find(|(name, _)| name == "WAYLAND_DISPLAY");
         if let Some(((name, socket), folder)) = display.zip(std::env::var_os("XDG_RUNTIME_DIR")) {
@@ -171,8 +221,17 @@ impl Home {
     pub fn finish(mut self) -> Outcome {
         let lock = self.stores.shared.host.lock().map(Some);
         let _lock = self.outcome.note("the private home", "lock", lock);
+        self.temporary.iter().for_each(|folder| remove_temporary(folder.path(), &mut self.outcome));
         put_away(&self.stores, &self.slot, &mut self.outcome);
         self.outcome
+    }
+}
+
+/// Removes a session's `$TMPDIR`, also where it has taken away its own rights.
+fn remove_temporary(path: &Path, outcome: &mut Outcome) {
+    if let Some((above, name)) = path.parent().zip(path.file_name()).filter(|_| path.exists()) {
+        let removed = Folder::trusted(above).and_then(|above| above.remove_all(name));
+        outcome.note(&path.to_string_lossy(), "remove", removed);
     }
 }
 

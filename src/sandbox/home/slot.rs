@@ -20,6 +20,8 @@ pub struct Running {
     pub agent: Option<String>,
     pub cwd: PathBuf,
     pub mounted: bool,
+    /// Its `$TMPDIR`, on a tier without mounts.
+    pub temporary: Option<PathBuf>,
 }
 
 pub struct Slot {
@@ -65,14 +67,7 @@ impl Slot {
 
     /// Overwrites in place, since truncating would make the file system write it out at once.
     pub fn mark(&self, running: Option<&Running>) -> io::Result<()> {
-        self.lock.write_all_at(
-            &serde_json::to_vec(&running)
-                .unwrap_or_default()
-                .into_iter()
-                .chain([b'\n'])
-                .collect::<Vec<_>>(),
-            0,
-        )
+        self.lock.write_all_at(format!("{}\n", serde_json::to_string(&running)?).as_bytes(), 0)
     }
 
     /// Gives the session its own copy of a file at the top of the home. A mounted file could not

@@ -11,10 +11,11 @@ use std::sync::Arc;
 use super::Outcome;
 use super::folder::Folder;
 use super::transcripts::Way;
-use crate::policy::agent::{self, Preset, TOOLCHAINS};
+use crate::policy::agent::{self, Cache, Preset, TOOLCHAINS};
 use crate::policy::stand_in::StandIn;
 use crate::policy::{Places, Policy};
 use crate::redact::Redactor;
+use crate::sys::files::relative;
 
 /// What all the stores of one session have in common.
 pub struct Host {
@@ -22,7 +23,7 @@ pub struct Host {
     pub places: Places,
     pub redactor: Redactor,
     /// The host's root, through which its files are read by their real paths.
-    pub root: Folder,
+    root: Folder,
     /// Holds the project's stores and slots.
     pub top: Folder,
 }
@@ -46,13 +47,21 @@ impl Host {
 
     /// The content of a file of the host, by its real path.
     pub fn read(&self, real: &Path) -> io::Result<Option<Vec<u8>>> {
-        self.root.read(real.strip_prefix("/").unwrap_or(real))
+        self.root.read(relative(real))
+    }
+
+    pub fn open(&self, real: &Path) -> io::Result<File> {
+        self.root.file(relative(real))
+    }
+
+    pub fn view(&self, real: &Path) -> io::Result<Folder> {
+        self.root.view(relative(real))
     }
 }
 
 /// The stores that make up one session's home.
 pub struct Stores {
-    pub shared: Store,
+    pub shared: Arc<Store>,
     pub agent: Option<Arc<Store>>,
 }
 
@@ -63,16 +72,16 @@ impl Stores {
             let top =
                 host.top.make(if mounted { name.into() } else { format!("linked-{name}") })?;
             let (files, base) = (top.make("files")?, top.make("base")?);
-            io::Result::Ok(Store { host: host.clone(), preset, top, files, base })
+            io::Result::Ok(Arc::new(Store { host: host.clone(), preset, top, files, base }))
         };
         let shared = preset.filter(|_| !mounted).map_or("shared", |preset| preset.name);
         let agent =
             preset.map(|preset| open(Cow::Owned(preset.clone()), preset.name)).transpose()?;
-        Ok(Self { shared: open(Cow::Borrowed(&TOOLCHAINS), shared)?, agent: agent.map(Arc::new) })
+        Ok(Self { shared: open(Cow::Borrowed(&TOOLCHAINS), shared)?, agent })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Store> {
-        [&self.shared].into_iter().chain(self.agent.as_deref())
+        [&*self.shared].into_iter().chain(self.agent.as_deref())
     }
 
     /// The store for an entry at the top of the home, if it is one that lasts.
@@ -88,7 +97,7 @@ impl Stores {
         let path = host.places.home.join(name);
         let lasts = bytes.starts_with(b".")
             || host.policy.private.iter().any(|own| own.value.starts_with(&path));
-        self.agent.as_deref().filter(owns).or(lasts.then_some(&self.shared))
+        self.agent.as_deref().filter(owns).or(lasts.then_some(&*self.shared))
     }
 }
 
@@ -116,6 +125,15 @@ impl Store {
     /// The real path of that counterpart, if it may be brought in.
     pub fn source(&self, path: &Path) -> Option<PathBuf> {
         agent::source(&self.on_host(path), &self.host.policy, &self.host.places)
+    }
+
+    /// The content of that counterpart.
+    pub fn read_on_host(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        self.source(path).map_or(Ok(None), |real| self.host.read(&real))
+    }
+
+    pub fn caches(&self) -> Vec<Cache> {
+        self.preset.caches(&self.host.policy, &self.host.places)
     }
 
     pub fn bring_in(&self, outcome: &mut Outcome) {
@@ -155,8 +173,12 @@ impl Store {
 
     pub fn take_out(&self, outcome: &mut Outcome) {
         let preset = &self.preset;
+        let mut logged_in = false;
         for login in &preset.login {
             outcome.note(&login.path, "save the refreshed login to", self.exchange_login(login));
+            let change = outcome.note(&login.path, "offer the login in", self.changed_login(login));
+            logged_in |= change.is_some();
+            outcome.held.extend(change);
         }
         for kind in &preset.transcripts {
             let path = format!("~/{}", self.inside(&kind.path).display());
@@ -171,8 +193,11 @@ impl Store {
             outcome.held.extend(changes);
         }
         for state in preset.state.iter().filter(|state| !state.review.is_empty()) {
-            let change =
-                outcome.note(&state.path, "offer the changes to", self.changed_state(state));
+            let change = outcome.note(
+                &state.path,
+                "offer the changes to",
+                self.changed_state(state, logged_in),
+            );
             outcome.held.extend(change);
         }
     }

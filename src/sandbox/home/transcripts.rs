@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::folder::Folder;
+use super::folder::{Folder, name_for};
 use super::store::Store;
 use crate::policy::agent::Transcripts;
 
@@ -21,8 +21,8 @@ pub enum Way {
 
 impl Store {
     pub fn carry_transcripts(&self, kind: &Transcripts, way: Way) -> io::Result<()> {
-        let Some((ours, top)) = self.transcript_folders(kind)? else { return Ok(()) };
-        let inside = self.files.make(&ours)?;
+        let top = self.inside(&kind.path);
+        let inside = self.files.make(&top)?;
         let host = match self.source(&top) {
             Some(real) => real,
             None if way == Way::In || inside.list()?.is_empty() => return Ok(()),
@@ -34,6 +34,41 @@ impl Store {
         };
         let host = Folder::trusted(&host)?;
         let (from, to) = if way == Way::In { (&host, &inside) } else { (&inside, &host) };
+        let Some((mark, within)) = &kind.marked_by else {
+            return self.carry_all(from, to, kind, way);
+        };
+        for name in self.marked(from, mark)? {
+            let Ok(from) = from.view(&name.join(within)) else { continue };
+            let name = self.marked(to, mark)?.into_iter().min();
+            let name = name.map_or_else(|| self.make_marked(to, mark), Ok)?;
+            self.carry_all(&from, &to.make(name.join(within))?, kind, way)?;
+        }
+        Ok(())
+    }
+
+    /// The folders in `top` whose file `mark` names the working folder.
+    fn marked(&self, top: &Folder, mark: &str) -> io::Result<Vec<PathBuf>> {
+        let cwd = self.host.places.cwd.as_os_str().as_encoded_bytes();
+        let is_ours = |name: &PathBuf| {
+            top.read(name.join(mark)).ok().flatten().is_some_and(|text| text.trim_ascii() == cwd)
+        };
+        Ok(top.list()?.into_iter().map(|(name, _)| name.into()).filter(is_ours).collect())
+    }
+
+    /// Makes such a folder. The agent finds it by its mark, whatever its name.
+    fn make_marked(&self, top: &Folder, mark: &str) -> io::Result<PathBuf> {
+        let cwd = self.host.places.cwd.as_os_str().as_encoded_bytes();
+        let name = PathBuf::from(&name_for(cwd)[..16]);
+        top.write(name.join(mark), cwd, 0, None).map(|()| name)
+    }
+
+    fn carry_all(
+        &self,
+        from: &Folder,
+        to: &Folder,
+        kind: &Transcripts,
+        way: Way,
+    ) -> io::Result<()> {
         let mut outcome = Ok(());
         for path in from.files(Path::new(""))? {
             if path.extension().is_some_and(|kind| kind == "jsonl") && !path.starts_with("memory") {
@@ -41,19 +76,6 @@ impl Store {
             }
         }
         outcome
-    }
-
-    /// The folder inside and the host's, relative to the home. None until both have a name.
-    fn transcript_folders(&self, kind: &Transcripts) -> io::Result<Option<(PathBuf, PathBuf)>> {
-        let Some(names) = kind.named_in.as_ref().map(|path| self.inside(path)) else {
-            return Ok(Some((self.inside(&kind.path), self.inside(&kind.path))));
-        };
-        let folder = |names: Option<Vec<u8>>| {
-            let names: Value = serde_json::from_slice(&names?).ok()?;
-            let name = names["projects"][self.host.places.cwd.to_str()?].as_str()?;
-            (!name.contains(['/', '.'])).then(|| self.inside(&kind.path.replace("{name}", name)))
-        };
-        Ok(folder(self.files.read(&names)?).zip(folder(self.base.read(&names)?)))
     }
 
     fn carry(

@@ -171,3 +171,14 @@ fn a_cache_that_a_variable_moved_is_found() {
         world.session(&["--env", "CARGO_*"], "cat ${CARGO_HOME:-~/.cargo}/registry/old");
     assert_eq!(Ran::of(session.env("CARGO_HOME", world.path("~/disk/cargo"))).ok(), "host\n");
 }
+
+#[test]
+fn a_cache_with_a_denied_part_stays_out() {
+    for tier in ["full", "fs-only"] {
+        let world = World::new();
+        world.write("~/.m2/repository/corp/jar", "private\n");
+        let read = |options: &[&str]| world.inside(options, "cat ~/.m2/repository/corp/jar").stdout;
+        assert_eq!(read(&["--tier", tier]), "private\n");
+        assert_eq!(read(&["--tier", tier, "--deny", "~/.m2/repository/corp"]), "");
+    }
+}

@@ -1,38 +1,17 @@
-//! An agent's login, settings and transcripts, on both sides of the sandbox.
+//! An agent's settings and transcripts, on both sides of the sandbox.
 
 use serde_json::{Value, json};
 
-use super::{CLAUDE, paused, resume};
-use crate::support::{World, wait_for};
+use super::{CLAUDE, held, parsed, paused, resume, save};
+use crate::support::World;
 
 const LOGIN: &str = "~/.claude/.credentials.json";
 const SETTINGS: &str = "~/.claude/settings.json";
-
-fn login(token: &str) -> Value {
-    json!({"claudeAiOauth": {"accessToken": token, "expiresAt": 1, "scopes": ["user"]}})
-}
-
-fn save(path: &str, content: &Value) -> String {
-    format!("echo '{content}' > {path}.tmp && mv {path}.tmp {path}")
-}
-
-fn parsed(text: &str) -> Value {
-    serde_json::from_str(text).unwrap()
-}
 
 /// Claude Code's folder for this project.
 fn own_folder(world: &World) -> String {
     let slug = world.project.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!("~/.claude/projects/{slug}")
-}
-
-fn held(world: &World) -> Vec<String> {
-    let name = |event: &Value| {
-        event["meta"]["path"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()
-    };
-    let mut names = Vec::from_iter(world.events_of("change_held").iter().map(name));
-    names.sort();
-    names
 }
 
 #[test]
@@ -72,37 +51,6 @@ fn login_settings_memory_and_skills_are_inside_and_other_projects_are_not() {
             ""
         );
     }
-}
-
-#[test]
-fn a_refreshed_token_goes_both_ways_while_the_session_runs() {
-    let world = World::new();
-    world.write(LOGIN, login("one").to_string());
-    let after = format!("until grep -q three {LOGIN}; do sleep 0.05; done");
-    let session =
-        paused(&world, CLAUDE, &save(LOGIN, &login("two")), &format!("timeout 50 sh -c '{after}'"));
-    wait_for("the host's token", || (parsed(&world.read(LOGIN)) == login("two")).then_some(()));
-    world.write(LOGIN, login("three").to_string());
-    resume(&world, session);
-    assert_eq!(parsed(&world.inside(CLAUDE, &format!("cat {LOGIN}")).ok()), login("three"));
-}
-
-#[test]
-fn only_a_tokens_value_returns_from_a_login() {
-    let world = World::new();
-    world.write(LOGIN, login("one").to_string());
-    let planted = json!({"claudeAiOauth": {"accessToken": "two", "expiresAt": "x", "scopes": []}, "helper": "sh"});
-    world.inside(CLAUDE, &save(LOGIN, &planted)).ok();
-    assert_eq!(parsed(&world.read(LOGIN)), login("two"));
-    for script in [save(LOGIN, &login("")), format!("rm {LOGIN}")] {
-        world.inside(CLAUDE, &script).ok();
-        assert_eq!(parsed(&world.read(LOGIN)), login("two"));
-    }
-
-    let account = |id: &str| json!({"tokens": {"access_token": id, "account_id": id}});
-    world.write("~/.codex/auth.json", account("mine").to_string());
-    world.inside(&["--agent", "codex"], &save("~/.codex/auth.json", &account("theirs"))).ok();
-    assert_eq!(parsed(&world.read("~/.codex/auth.json")), account("mine"));
 }
 
 #[test]
@@ -197,21 +145,6 @@ fn changed_settings_reach_the_host_through_review() {
     world.vetto(&["review", "apply", "--all"]).ok();
     assert_eq!(world.read("~/.claude/CLAUDE.md"), "remember\n");
     assert_eq!(parsed(&world.read("~/.claude.json")), state(1, ours));
-}
-
-#[test]
-fn a_login_to_another_account_stays_inside() {
-    let world = World::new();
-    let account = |id: &str| json!({"oauthAccount": {"accountUuid": id}});
-    world.write(LOGIN, login("mine").to_string());
-    world.write("~/.claude.json", account("me").to_string());
-    let log_in =
-        format!("{}; {}", save(LOGIN, &login("theirs")), save("~/.claude.json", &account("them")));
-    let session = paused(&world, CLAUDE, &log_in, "true");
-    world.inside(CLAUDE, "true").ok();
-    resume(&world, session);
-    assert_eq!(parsed(&world.read(LOGIN)), login("mine"));
-    assert_eq!(parsed(&world.inside(CLAUDE, &format!("cat {LOGIN}")).ok()), login("theirs"));
 }
 
 #[test]
