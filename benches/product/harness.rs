@@ -67,10 +67,15 @@ impl Home {
 
 /// The seconds that `command` takes. Its output is read and dropped.
 pub fn time(command: &mut Command) -> f64 {
+    time_to_exit(command, &[0])
+}
+
+/// The same, for a command that has done its work when it exits with one of `codes`.
+pub fn time_to_exit(command: &mut Command, codes: &[i32]) -> f64 {
     let start = Instant::now();
     let Ok(output) = command.output() else { return f64::NAN };
     let seconds = start.elapsed().as_secs_f64();
-    if output.status.success() {
+    if output.status.code().is_some_and(|code| codes.contains(&code)) {
         return seconds;
     }
     let said = String::from_utf8_lossy(&output.stderr);

@@ -1,6 +1,6 @@
 //! What a session costs before and after its command.
 
-use crate::harness::{Home, Target, race, row};
+use crate::harness::{Home, Target, in_turns, race, row, time_to_exit};
 
 const BWRAP: &str = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc \
     --tmpfs /tmp true";
@@ -18,10 +18,12 @@ pub fn run() {
     row(work, "s", ours, ("nono", nono), Target::AtMost(1.0 / 3.0));
 
     let namesake = std::env::var("PEER_VETTO").unwrap_or_default();
-    let [ours, srt, namesake] = race(
-        5,
-        [session(), peer("srt true"), home.command(&[&namesake, "--tui", "none", "--", "true"])],
-    );
+    let mut commands =
+        [session(), peer("srt true"), home.command(&[&namesake, "--tui", "none", "--", "true"])];
+    // Its version 0.6.5 runs the command, and then exits 125.
+    let codes = [&[0][..], &[0], &[0, 125]];
+    let [ours, srt, namesake] =
+        in_turns(5, |which| time_to_exit(&mut commands[which], codes[which]));
     row(work, "s", ours, ("srt", srt), Target::None);
     row(work, "s", ours, ("the crate vetto", namesake), Target::None);
 

@@ -28,6 +28,7 @@ const PARTS: &[(&str, fn())] = &[
     ("latency", terminal::latency),
     ("output", terminal::growth),
     ("growth", growth::run),
+    ("own", observation::own),
 ];
 
 fn main() -> ExitCode {
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     for (name, run) in PARTS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        if wanted.is_empty() && *name != "own" || wanted.iter().any(|wanted| wanted == name) {
             harness::heading(name);
             run();
         }

@@ -1,32 +1,63 @@
 //! What watching every open and every process costs ordinary work.
 
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Home, Target, race, row};
+use crate::harness::{Home, Target, race, row, vetto};
 
 pub fn run() {
-    searches();
+    let home = Home::new();
+    write_sources(&home, 20_000);
+    searches(&home, "source files");
+    let home = Home::new();
+    home.write_tree(20_000);
+    searches(&home, "files of one line");
     let home = Home::new();
     build(&home, "a cargo build", &cargo_workspace(&home));
     build(&home, "a C build with `make -j`", &c_project(&home));
     build(&home, "a Python test suite", &python_suite(&home));
 }
 
-fn searches() {
-    let home = Home::new();
-    home.write_tree(20_000);
+/// The script in `WORK`, in the folder `WORK_IN`, with your own home and environment.
+pub fn own() {
+    let (Ok(script), Ok(folder)) = (std::env::var("WORK"), std::env::var("WORK_IN")) else {
+        return eprintln!("own: set WORK to a shell command and WORK_IN to its folder");
+    };
+    let record = Home::new();
+    let command = |before: &[&str]| {
+        let argv = [before, &["sh", "-c", &script]].concat();
+        let mut command = Command::new(argv[0]);
+        command.args(&argv[1..]).current_dir(&folder).env("VETTO_HOME", record.home.join(".vetto"));
+        command
+    };
+    let unwatched = command(&[&vetto(), "run", "--observe", "off", "--"]);
+    compare(&format!("`{script}`"), [command(&[&vetto(), "run", "--"]), unwatched, command(&[])]);
+}
+
+fn searches(home: &Home, files: &str) {
     for (argv, most) in
         [(["grep", "-r", "value19999", "."], 2.5), (["rg", "-n", "value19999", "."], 4.0)]
     {
         let [ours, bare] = race(7, [home.session(&[], &argv), home.command(&argv)]);
-        row(
-            &format!("`{}` over 20,000 files", argv[0]),
-            "s",
-            ours,
-            ("bare", bare),
-            Target::AtMost(most),
-        );
+        let work = format!("`{}` over 20,000 {files}", argv[0]);
+        row(&work, "s", ours, ("bare", bare), Target::AtMost(most));
     }
+}
+
+/// Fills the project with copies of this package's source files, 50 to a folder.
+fn write_sources(home: &Home, files: usize) {
+    let (mut folders, mut sources) =
+        (vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("src")], vec![]);
+    while let Some(folder) = folders.pop() {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() { folders.push(path) } else { sources.push(fs::read(path).unwrap()) }
+        }
+    }
+    for (n, source) in sources.iter().cycle().take(files - 1).enumerate() {
+        home.write(&format!("crate{}/module{}/file{n}.rs", n / 1000, n / 50), source);
+    }
+    home.write("found.rs", "value19999");
 }
 
 fn build(home: &Home, work: &str, script: &str) {
@@ -39,7 +70,11 @@ fn build(home: &Home, work: &str, script: &str) {
         let path = format!("{}/bin:{}", sysroot.trim(), std::env::var("PATH").unwrap_or_default());
         commands.iter_mut().for_each(|command| _ = command.env("PATH", &path));
     }
-    let [ours, unwatched, bare] = race(5, commands);
+    compare(work, commands);
+}
+
+fn compare(work: &str, commands: [Command; 3]) {
+    let [ours, unwatched, bare] = race(9, commands);
     row(work, "s", ours, ("bare", bare), Target::AtMost(1.1));
     row(&format!("{work}, `--observe off`"), "s", unwatched, ("bare", bare), Target::AtMost(1.02));
 }

@@ -39,6 +39,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a command beside a live pane of what it does; with no command, browse sessions
     Tui(tui::Args),

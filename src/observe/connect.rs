@@ -18,9 +18,10 @@ use super::arguments::Address;
 use super::intent::{Reader, Step};
 use super::resolve::{Links, own_name};
 use super::supervisor::{Caught, Supervisor};
-use super::{Done, Route, procfs, sockets};
+use super::{Done, Route, sockets};
 use crate::event::Ticket;
 use crate::policy::{Access, Call, Refusal, Rule, Verdict, View};
+use crate::sys::procfs;
 use crate::sys::trace::Answer;
 
 /// How many ticks a new server is looked for: its `listen` has not run when it is answered.

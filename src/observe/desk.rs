@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
-use super::procfs::{Status, bit};
 use super::supervisor::{Caught, Supervisor};
 use super::{Crew, Done};
 use crate::event::Ticket;
 use crate::sys::lock;
+use crate::sys::procfs::{Status, bit};
 use crate::sys::trace::ERESTARTSYS;
 
 /// The signals to which a waiting call yields. Others stay pending until it has its answer, as

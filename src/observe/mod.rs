@@ -14,7 +14,6 @@ mod intent;
 mod lanes;
 mod poller;
 mod processes;
-mod procfs;
 mod reach;
 mod recent;
 mod resolve;

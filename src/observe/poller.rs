@@ -7,8 +7,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use super::processes::Processes;
-use super::procfs::{self, Status};
 use crate::event::meta::ChildExited;
+use crate::sys::procfs::{self, Status};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 

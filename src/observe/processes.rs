@@ -8,12 +8,12 @@ use foldhash::HashMap;
 use sha2::{Digest as _, Sha256};
 
 use super::Setup;
-use super::procfs::{self, Status};
 use super::recent::Recent;
 use crate::event::meta::{ChildExited, ChildStarted, Exec};
 use crate::event::{Body, Bus, Digest, Proc};
 use crate::redact::Redactor;
 use crate::sys::lock;
+use crate::sys::procfs::{self, Status};
 use crate::sys::trace::Syscall;
 
 /// The most bytes of one program's arguments that are shown or recorded.

@@ -5,8 +5,8 @@
 use nix::unistd::{Pid, getpgid};
 use rustix::io::Errno;
 
-use super::procfs;
 use super::supervisor::{Caught, Supervisor};
+use crate::sys::procfs;
 use crate::sys::trace::{Answer, Target};
 
 impl Supervisor {

@@ -15,8 +15,8 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags, Stat, StatVfsMountFl
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::procfs::Status;
 use crate::sys::files::relative;
+use crate::sys::procfs::Status;
 
 const MAX_LINKS: usize = 40;
 const NAME_MAX: usize = 255;
@@ -41,10 +41,15 @@ impl Root {
         root.map(Self).map_err(|errno| io::Error::other(format!("{path}: {errno}")))
     }
 
-    /// Opens a path that has no link before its end.
+    /// Opens an absolute path that has no link before its end.
     pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        fs::openat2(&self.0, path, HANDLE | flags, Mode::empty(), resolve)
+        // With no link and no `..`, nothing leads out, and the kernel's check of that takes a lock.
+        let (name, confined) = match path.as_os_str().as_bytes() {
+            [b'/', name @ ..] if is_plain(name) => (name, ResolveFlags::empty()),
+            name => (name, ResolveFlags::IN_ROOT),
+        };
+        let resolve = confined | ResolveFlags::NO_SYMLINKS;
+        fs::openat2(&self.0, name, HANDLE | flags, Mode::empty(), resolve)
     }
 
     /// What the sandbox has at a resolved path.
@@ -170,6 +175,11 @@ impl Resolved {
     pub fn plain(path: PathBuf, exists: bool) -> Self {
         Self { path, exists, already_open: false }
     }
+}
+
+/// Whether `name` is relative and cannot climb.
+fn is_plain(name: &[u8]) -> bool {
+    name.first().is_some_and(|first| *first != b'/') && !name.windows(2).any(|pair| pair == b"..")
 }
 
 /// Removes each `..` from a path that has no links.

@@ -12,10 +12,10 @@ use foldhash::HashMap;
 use rustix::fs::OFlags;
 
 use super::desk::INTERRUPTS;
-use super::procfs::{Status, bit, descriptor_flags};
 use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
 use super::{intent, sockets};
+use crate::sys::procfs::{Status, bit, descriptor_flags};
 use crate::sys::trace::{Call, FileCall, Kind, Stop, Syscall, Tracee};
 
 const IGNORED_BY_DEFAULT: u64 =

@@ -6,10 +6,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use super::processes::{Process, Processes};
-use super::procfs;
 use super::recent::Recent;
 use crate::event::Proc;
 use crate::sys::lock;
+use crate::sys::procfs;
 
 const LISTENING: &str = "0A";
 

@@ -105,7 +105,11 @@ impl Drop for Sandbox {
 impl Launched {
     /// Lets the command exec.
     pub fn release(&self) -> Result<(), StepError> {
-        self.channel.send(&(), &[]).during("release the command")?;
+        self.channel.send(&(), &[]).during("release the command")
+    }
+
+    /// Waits for the result of its exec.
+    pub fn executed(&self) -> Result<(), StepError> {
         // A successful exec closes the channel.
         self.channel.receive::<Answer>().map_or(Ok(()), |(answer, _)| answer)
     }

@@ -11,6 +11,7 @@ use super::Cgroup;
 use super::home::{Home, Mount};
 use super::host::Host;
 use super::quotas::{self, Held};
+use super::wire::any_path;
 use crate::policy::{Entry, Exposure, Observation, Policy, Tier};
 
 /// Where this program is found inside, for the commands that call back to it.
@@ -309,23 +310,5 @@ impl fmt::Display for Plan {
             self.launch.env.iter().map(|(name, _)| name.to_string_lossy()).collect();
         line(f, format!("pass the variables {}", names.join(" ")))?;
         line(f, format!("run {} in {}", self.launch.program.display(), self.launch.cwd.display()))
-    }
-}
-
-/// Carries a path whether or not it is UTF-8.
-pub(super) mod any_path {
-    use std::ffi::OsString;
-    use std::os::unix::ffi::OsStrExt;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(path.as_os_str().as_bytes())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        Vec::deserialize(deserializer)
-            .map(|bytes| <OsString as std::os::unix::ffi::OsStringExt>::from_vec(bytes).into())
     }
 }

@@ -1,67 +1,66 @@
 //! The reaper's view of the session's processes, from `/proc`.
 
 use std::collections::HashMap;
-use std::fs;
 
 use nix::sys::time::TimeValLike;
-use rustix::process::Pid;
 
-/// One live process.
+use crate::sys::procfs::{self, Status};
+
 pub struct Process {
-    pub pid: Pid,
+    pub pid: u32,
     pub threads: u64,
     /// Its own time and that of the children it has waited for.
     pub cpu_ticks: u64,
+    parent: u32,
+    /// It has ended, and waits to be reaped.
+    dead: bool,
 }
 
 impl Process {
     /// Its share of memory in bytes: a page that several processes map is divided among them.
     pub fn memory(&self) -> u64 {
-        let kib = |file: &str, keys: &[&str]| {
-            let text =
-                fs::read_to_string(format!("/proc/{}/{file}", self.pid.as_raw_nonzero())).ok()?;
-            Some(keys.iter().filter_map(|key| field(&text, key)).sum::<u64>())
+        let kib = |file: &str, keys: [&str; 3]| {
+            let text = procfs::read(self.pid, file)?;
+            let field = |line: &str| {
+                let (key, value) = line.split_once(':')?;
+                value.split_whitespace().next()?.parse::<u64>().ok().filter(|_| keys.contains(&key))
+            };
+            Some(String::from_utf8_lossy(&text).lines().filter_map(field).sum::<u64>())
         };
         // A process can make the first file unreadable, but not the second.
-        let share = kib("smaps_rollup", &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]);
-        share.or_else(|| kib("status", &["RssAnon:", "RssShmem:", "VmSwap:"])).unwrap_or(0) * 1024
+        let share = kib("smaps_rollup", ["Pss_Anon", "Pss_Shmem", "SwapPss"]);
+        share.or_else(|| kib("status", ["RssAnon", "RssShmem", "VmSwap"])).unwrap_or(0) * 1024
     }
-}
 
-fn field(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
-}
-
-fn pids() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-}
-
-/// A process with its parent's id, and whether it is dead but not yet reaped.
-fn read(pid: Pid) -> Option<(Process, u64, bool)> {
-    let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-    // The name comes before these fields, in brackets, and may hold anything.
-    let fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
-    let fields: Vec<&str> = fields.split_whitespace().collect();
-    let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
-    let process =
-        Process { pid, threads: number(17)?, cpu_ticks: (11..15).filter_map(number).sum() };
-    let dead = fields[0] == "Z" && process.threads <= 1;
-    Some((process, number(1)?, dead))
+    fn read(pid: u32) -> Option<Self> {
+        let stat = procfs::read(pid, "stat")?;
+        // The name comes before these fields, in brackets, and may hold anything.
+        let fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
+        let fields: Vec<&str> = fields.split_whitespace().collect();
+        let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+        let threads = number(17)?;
+        Some(Self {
+            pid,
+            threads,
+            cpu_ticks: (11..15).filter_map(number).sum(),
+            parent: number(1)? as u32,
+            dead: fields[0] == "Z" && threads <= 1,
+        })
+    }
 }
 
 /// Every live process below this one.
 pub fn descendants() -> Vec<Process> {
-    let mut children: HashMap<u64, Vec<(Process, bool)>> = HashMap::new();
-    for (process, parent, dead) in pids().filter_map(read) {
-        children.entry(parent).or_default().push((process, dead));
+    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
+    for process in procfs::numbered("/proc").filter_map(Process::read) {
+        children.entry(process.parent).or_default().push(process);
     }
     let mut found = Vec::new();
-    let mut parents = vec![u64::from(std::process::id())];
+    let mut parents = vec![std::process::id()];
     while let Some(parent) = parents.pop() {
-        for (process, dead) in children.remove(&parent).unwrap_or_default() {
-            parents.push(process.pid.as_raw_nonzero().get() as u64);
-            found.extend((!dead).then_some(process));
+        for process in children.remove(&parent).unwrap_or_default() {
+            parents.push(process.pid);
+            found.extend((!process.dead).then_some(process));
         }
     }
     found
@@ -69,14 +68,9 @@ pub fn descendants() -> Vec<Process> {
 
 /// How many threads this user has, which is what `RLIMIT_NPROC` counts.
 pub fn threads_of_user() -> u64 {
-    let uid = u64::from(rustix::process::getuid().as_raw());
-    let statuses = pids().filter_map(|pid| {
-        fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).ok()
-    });
-    statuses
-        .filter(|status| field(status, "Uid:") == Some(uid))
-        .filter_map(|status| field(&status, "Threads:"))
-        .sum()
+    let uid = rustix::process::getuid().as_raw();
+    let statuses = procfs::numbered("/proc").filter_map(Status::of);
+    statuses.filter(|status| status.uid == uid).map(|status| u64::from(status.threads)).sum()
 }
 
 /// The processor time of the processes that this one has reaped.

@@ -238,8 +238,8 @@ fn signal_all(processes: &[Process], signal: Signal) {
         // As PID 1 this reaches the whole namespace at once, so nothing escapes by forking.
         let _ = rustix::process::kill_process_group(Pid::INIT, signal);
     } else {
-        for process in processes {
-            let _ = rustix::process::kill_process(process.pid, signal);
+        for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid as i32)) {
+            let _ = rustix::process::kill_process(pid, signal);
         }
     }
 }

@@ -45,7 +45,8 @@ type HeadStart = (Tier, JoinHandle<Result<Sandbox, StepError>>);
 impl Setup {
     pub fn new(options: Options, command: Vec<OsString>, attended: bool) -> Result<Self, Error> {
         let likely = options.policy.flags.tier.unwrap_or_default();
-        let head_start = std::thread::Builder::new().spawn(move || Sandbox::spawn(likely));
+        let spawn = || std::thread::Builder::new().spawn(move || Sandbox::spawn(likely)).ok();
+        let head_start = (!options.dry_run).then(spawn).flatten();
         let places = Places::find()?;
         let redactor = Redactor::default();
         let variables = Vec::from_iter(std::env::vars_os());
@@ -79,7 +80,7 @@ impl Setup {
             variables,
             attended,
             lowered_by: None,
-            head_start: Arc::new(Mutex::new(head_start.ok().map(|helper| (likely, helper)))),
+            head_start: Arc::new(Mutex::new(head_start.map(|helper| (likely, helper)))),
         })
     }
 

@@ -135,9 +135,10 @@ impl Setup {
         let (include_argv, sync_wake_up) = (self.options.include_argv, self.host.sync_wake_up);
         let observer = watch::start(parts, network, guard, sandboxed, include_argv, sync_wake_up);
         session.observer = Some(observer.during("start the observer")?);
+        launched.release()?;
         session.follower =
             Some(session.life.follow(parts.bus.clone(), parts.policy.limits.timeout)?);
-        launched.release().map_err(|error| match error.errno {
+        launched.executed().map_err(|error| match error.errno {
             Some(libc::ENOENT) => {
                 Error::NotFound(format!("{} or its interpreter", self.program.display()))
             }

@@ -123,3 +123,36 @@ os.chdir(".."); shutil.rmtree("t")
         assert_quiet(&world);
     }
 }
+
+#[test]
+fn every_call_of_a_crowd_of_threads_is_decided_and_recorded() {
+    let world = World::new();
+    (0..4000).for_each(|n| drop(world.write(&format!("many/{n}"), "")));
+    world.write("~/hidden", "");
+    let source = r#"
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+void *work(void *first) {
+    char name[32];
+    for (long n = (long)first; n < 4000; n += 4) {
+        sprintf(name, "many/%ld", n);
+        if (close(open(name, O_RDONLY)) || (n % 125 == 0 && open("../hidden", O_RDONLY) >= 0)) exit(1);
+    }
+    return 0;
+}
+int main() {
+    pthread_t threads[4];
+    for (long n = 0; n < 4; n++) pthread_create(threads + n, 0, work, (void *)n);
+    for (int n = 0; n < 4; n++) pthread_join(threads[n], 0);
+}"#;
+    world.write("crowd.c", source);
+    assert_eq!(world.outside("gcc -pthread -o crowd crowd.c && ./crowd").code, 1);
+    world.inside(&[], "./crowd").ok();
+    let read: std::collections::HashSet<_> = observed(&world).into_iter().collect();
+    assert_eq!(read, (0..4000).map(|n| format!("crowd read ./many/{n}")).collect());
+    let times = |denial: &serde_json::Value| denial["meta"]["count"].as_u64().unwrap_or(1);
+    assert_eq!(world.alarms().iter().map(times).sum::<u64>(), 32);
+}

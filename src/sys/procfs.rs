@@ -1,11 +1,11 @@
-//! What the host's `/proc` says of a thread. Each answer is absent once the thread has gone.
+//! What `/proc` says of a thread. Each answer is absent once the thread has gone.
 
 use std::fs::{self, File};
 use std::io::Read;
 
 use rustix::fs::OFlags;
 
-/// The fields of `/proc/TID/status` that the observer uses.
+/// The fields of `/proc/TID/status` that vetto uses.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Status {
     pub name: String,
@@ -17,6 +17,7 @@ pub struct Status {
     pub inner_pid: u32,
     pub inner_pgid: u32,
     pub threads: u32,
+    pub uid: u32,
     /// Sets of signals: see [`bit`].
     pub pending: u64,
     pub pending_shared: u64,
@@ -39,12 +40,14 @@ impl Status {
         let mut status = Self::default();
         // The kernel escapes a line end in a name, so a name cannot forge a field.
         for (key, value) in text.split('\n').filter_map(|line| line.split_once(":\t")) {
-            let last = || value.rsplit('\t').next().and_then(|n| n.parse().ok()).unwrap_or(0);
+            let number = |text: Option<&str>| text.and_then(|n| n.parse().ok()).unwrap_or(0);
+            let last = || number(value.rsplit('\t').next());
             let set = || u64::from_str_radix(value, 16).unwrap_or(0);
             match key {
                 "Name" => status.name = value.to_owned(),
                 "Tgid" => status.tgid = last(),
                 "PPid" => status.parent = last(),
+                "Uid" => status.uid = number(value.split('\t').next()),
                 "NSpid" => status.inner_tid = last(),
                 "NStgid" => status.inner_pid = last(),
                 "NSpgid" => status.inner_pgid = last(),
