@@ -6,6 +6,8 @@ mod doctor;
 mod events;
 mod failure;
 #[cfg(target_os = "linux")]
+mod fallback;
+#[cfg(target_os = "linux")]
 mod launch;
 mod manual;
 mod policy;

@@ -1,51 +1,24 @@
-//! Decides calls on files, and records them.
+//! Decides calls on files.
 //!
 //! The result of a call that goes on is never known. So a denial is a call that the supervisor
 //! fails itself, with the errno that the kernel's rules would give, and `file_observed` is an attempt.
 
-use std::hash::BuildHasher;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::Guarded;
 use super::intent::{Intent, Reader, Step};
-use super::recent::Recent;
 use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
-use crate::event::meta::{Denial, FileObserved};
+use crate::event::meta::Denial;
 use crate::event::{Ask, Body};
 use crate::policy::{Access, Call, Grant, Refusal, Ruling, Scope, Verdict, View, real_path};
-use crate::sys::lock;
 use crate::sys::trace::{Answer, FileCall};
-
-/// The same thing again within this time is not recorded.
-const MERGED_FOR: Duration = Duration::from_secs(10);
-
-/// When each thing was last recorded, by its hash.
-pub struct Repeats(Recent<u64, Instant>, foldhash::quality::RandomState);
-
-impl Default for Repeats {
-    fn default() -> Self {
-        Self(Recent::new(28_000), Default::default())
-    }
-}
-
-impl Repeats {
-    fn is_new(&mut self, thing: impl std::hash::Hash) -> bool {
-        let (key, now) = (self.1.hash_one(thing), Instant::now());
-        let is_new = self.0.get(&key).is_none_or(|then| now - *then > MERGED_FOR);
-        if is_new {
-            self.0.insert(key, now, 1);
-        }
-        is_new
-    }
-}
 
 /// A call part of the way through its checks.
 struct Case {
@@ -108,24 +81,6 @@ impl Supervisor {
                 granted,
             },
         );
-    }
-
-    /// What mounts would have put at the path that `step` opens, if Landlock cannot.
-    fn open_instead(&self, step: &Step) -> Option<Result<OwnedFd, Errno>> {
-        let (path, flags) = (&step.file.path, step.opens_file()?);
-        if step.access == Access::Read && step.file.exists && self.hooks.reads_as_empty(path) {
-            return Some(rustix::fs::open("/dev/null", OFlags::CLOEXEC, Mode::empty()));
-        }
-        self.terminals.open(path, flags)
-    }
-
-    /// Whether a name of the call now leads elsewhere.
-    fn copy_on_write(&self, Intent { source, main }: &Intent) -> bool {
-        let copied = |step: &Step| {
-            !matches!(step.access, Access::Read | Access::Exec)
-                && self.hooks.copy_on_write(&step.file.path, step.access)
-        };
-        source.as_ref().is_some_and(copied) | copied(main)
     }
 
     /// Refuses a call that cannot be followed, since it could be any.
@@ -342,32 +297,6 @@ impl Supervisor {
         // The guard acts on the file's last close, which must be the process's.
         drop(file);
         self.answer(caught, given.map_or_else(Answer::Fail, |fd| Answer::Return(fd.into())));
-    }
-
-    fn record(&self, caught: &Caught, Intent { source, main }: &Intent) {
-        let (proc, path) = (&caught.process.proc, main.file.path.as_path());
-        let possible = main.file.exists
-            || main.creates && path.parent().is_some_and(|folder| self.root.stat(folder).is_ok());
-        let is_new =
-            |pid: u32| lock(&self.repeats).is_new((pid, &proc.comm, path.as_os_str(), main.access));
-        let worth = match main.access {
-            _ if !possible => false,
-            // `exec_observed` has it.
-            Access::Exec => false,
-            // By program, or each compiler of a build would list every header again.
-            Access::Read => is_new(0),
-            Access::Write | Access::Chmod => is_new(proc.pid),
-            _ => true,
-        };
-        if worth {
-            let from = source.as_ref().filter(|_| main.access == Access::Rename);
-            let observed = FileObserved {
-                path: from.map_or(path, |from| &from.file.path).into(),
-                access: Some(main.access),
-                to: from.map(|_| path.into()),
-            };
-            self.emit(caught, Body::FileObserved(observed));
-        }
     }
 }
 

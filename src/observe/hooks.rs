@@ -1,6 +1,6 @@
 //! What the observer needs from the rest of a session.
 //!
-//! Hooks run on the thread that answers every watched call. Short I/O is fine there; to wait for
+//! Hooks run on the threads that answer every watched call. Short I/O is fine there; to wait for
 //! the user, keep the [`Done`] and return a [`Ticket`]. Only the calling thread of the sandbox waits.
 
 use std::io;

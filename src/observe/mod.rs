@@ -1,10 +1,12 @@
 //! Watches a sandbox: its processes, the files that they use, and what they are refused.
 //!
-//! Under `full` observation one thread traces the processes ([`tracer`]) and another answers the
-//! calls that the seccomp filter catches ([`supervisor`]). A call that must wait is left with a
-//! third ([`desk`]), so that no other call waits behind it. `partial` only polls ([`poller`]).
+//! Under `full` observation one thread traces the processes ([`tracer`]) and another, or a few
+//! ([`lanes`]), answer the calls that the seccomp filter catches ([`supervisor`]).
+//! A call that must wait is left with the [`desk`], so that no other call waits behind it.
+//! `partial` only polls ([`poller`]).
 //! Where there are no namespaces, connections go through the supervisor at every level.
 
+mod activity;
 mod arguments;
 mod connect;
 mod desk;
@@ -22,6 +24,7 @@ mod sockets;
 mod supervisor;
 mod terminals;
 mod tracer;
+mod unmounted;
 
 use std::io;
 use std::os::fd::OwnedFd;

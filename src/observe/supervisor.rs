@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use arc_swap::ArcSwap;
 use rustix::io::Errno;
 
+use super::activity::Repeats;
 use super::desk::Desk;
-use super::files::Repeats;
 use super::lanes::{Lane, Lanes};
 use super::processes::{Process, Processes};
 use super::resolve::{Links, Root};

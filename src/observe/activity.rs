@@ -1,0 +1,109 @@
+//! Records the calls on files that were allowed, without the repeats.
+
+use std::hash::{BuildHasher, Hash};
+use std::time::Instant;
+
+use super::intent::Intent;
+use super::recent::Recent;
+use super::supervisor::{Caught, Supervisor};
+use crate::event::Body;
+use crate::event::meta::FileObserved;
+use crate::policy::Access;
+use crate::sys::lock;
+
+/// The same thing again within this many seconds is not recorded.
+const MERGED_FOR: u32 = 10;
+/// How many reads are recorded again in one second. Otherwise each search would list the whole project.
+const REREADS: u32 = 100;
+const REMEMBERED: usize = 56_000;
+
+pub struct Repeats {
+    began: Instant,
+    hasher: foldhash::quality::RandomState,
+    /// The second in which each thing was last recorded, by its hash.
+    recorded: Recent<u64, u32>,
+    /// A second, and how many reads were recorded again in it.
+    rereads: (u32, u32),
+}
+
+impl Default for Repeats {
+    fn default() -> Self {
+        let recorded = Recent::new(REMEMBERED);
+        Self { began: Instant::now(), hasher: Default::default(), recorded, rereads: (0, 0) }
+    }
+}
+
+impl Repeats {
+    fn is_due(&mut self, thing: impl Hash, access: Access, now: Instant) -> bool {
+        let (key, now) =
+            (self.hasher.hash_one((thing, access)), (now - self.began).as_secs() as u32);
+        let due = match self.recorded.get(&key) {
+            None => true,
+            Some(then) if now < then + MERGED_FOR => false,
+            Some(_) if access == Access::Read => {
+                self.rereads = (now, if self.rereads.0 == now { self.rereads.1 + 1 } else { 1 });
+                self.rereads.1 <= REREADS
+            }
+            Some(_) => true,
+        };
+        if due {
+            self.recorded.insert(key, now, 1);
+        }
+        due
+    }
+}
+
+impl Supervisor {
+    pub fn record(&self, caught: &Caught, Intent { source, main }: &Intent) {
+        let (proc, path) = (&caught.process.proc, main.file.path.as_path());
+        let possible = main.file.exists
+            || main.creates && path.parent().is_some_and(|folder| self.root.stat(folder).is_ok());
+        let is_due = |pid: u32| {
+            lock(&self.repeats).is_due(
+                (pid, &proc.comm, path.as_os_str()),
+                main.access,
+                Instant::now(),
+            )
+        };
+        let worth = match main.access {
+            _ if !possible => false,
+            // `exec_observed` has it.
+            Access::Exec => false,
+            // By program, or each compiler of a build would list every header again.
+            Access::Read => is_due(0),
+            Access::Write | Access::Chmod => is_due(proc.pid),
+            _ => true,
+        };
+        if worth {
+            let from = source.as_ref().filter(|_| main.access == Access::Rename);
+            let observed = FileObserved {
+                path: from.map_or(path, |from| &from.file.path).into(),
+                access: Some(main.access),
+                to: from.map(|_| path.into()),
+            };
+            self.emit(caught, Body::FileObserved(observed));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_second_search_lists_only_new_files_and_a_few_others_but_every_write() {
+        let mut repeats = Repeats::default();
+        let began = repeats.began;
+        let mut due = |files: std::ops::Range<u32>, access, second| {
+            let now = began + Duration::from_secs(second);
+            files.filter(|file| repeats.is_due(file, access, now)).count() as u32
+        };
+        assert_eq!([Access::Read, Access::Write].map(|access| due(0..5000, access, 0)), [5000; 2]);
+        assert_eq!(due(0..5000, Access::Read, 9), 0);
+        assert_eq!(due(0..5007, Access::Read, 60), REREADS + 7);
+        assert_eq!(due(4000..4001, Access::Read, 61), 1);
+        assert_eq!(due(0..5000, Access::Write, 61), 5000);
+    }
+}
