@@ -169,9 +169,9 @@ fn assigned(text: &[u8], at: usize) -> Option<Range<usize>> {
         let is_next_flag = value.starts_with(b"-") && !is_generated(value, 20);
         let goes_on =
             is_prose && (look::is_word(value) || is_next_flag || !(is_flag || name.len() > 4));
-        // `PASS: test_utf8`, as test runners print it.
         // `arn:aws:secretsmanager:…:secret:Name` names a secret.
         let in_arn = text[..end - name.len()].ends_with(b":") && name == b"secret";
+        // `PASS: test_utf8`, as test runners print it.
         let is_verdict = form == Form::Bare && matches!(name, b"PASS" | b"Pass");
         if value.len() < 6 || is_call || goes_on || is_verdict || in_arn {
             return false;

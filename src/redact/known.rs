@@ -154,13 +154,14 @@ impl Seen {
     /// About 200 tokens, or five large private keys.
     const MOST_FRAGMENTS: usize = 1 << 14;
 
-    /// Remembers a secret that was found. Says whether any of it was new.
-    pub fn add(&mut self, secret: &[u8]) -> bool {
+    /// Remembers a secret that was found.
+    pub fn add(&mut self, secret: &[u8]) {
         if self.recent.fragments.len() > Self::MOST_FRAGMENTS {
             self.older = std::mem::take(&mut self.recent);
         }
-        secret.len() >= FRAGMENT
-            && self.recent.add(&secret[..secret.len().min(Self::MOST_FRAGMENTS)])
+        if secret.len() >= FRAGMENT {
+            self.recent.add(&secret[..secret.len().min(Self::MOST_FRAGMENTS)]);
+        }
     }
 
     /// The byte ranges of `text` to mask: sorted, disjoint, on character boundaries.

@@ -93,80 +93,23 @@ fn of_word(before: &[u8], word: &[u8]) -> Option<Promise> {
 }
 
 /// Words that may follow the telling one without changing its sense: `SECRET_KEY_BASE`.
+#[rustfmt::skip]
 fn is_qualifier(word: &[u8]) -> bool {
-    matches!(
-        word,
-        b"base"
-            | b"value"
-            | b"data"
-            | b"string"
-            | b"hex"
-            | b"b"
-            | b"v"
-            | b"prod"
-            | b"production"
-            | b"dev"
-            | b"test"
-            | b"staging"
-            | b"live"
-            | b"old"
-            | b"new"
-    )
+    matches!(word,
+        b"base" | b"value" | b"data" | b"string" | b"hex" | b"b" | b"v" | b"prod" | b"production"
+        | b"dev" | b"test" | b"staging" | b"live" | b"old" | b"new")
 }
 
 /// A variable's name may go on with anything (`API_TOKEN_GITHUB`) but a word that makes its
 /// value a fact about the secret (`API_TOKEN_FILE`).
+#[rustfmt::skip]
 fn is_free_suffix(name: &[u8], word: &[u8]) -> bool {
-    super::look::is_constant_name(name)
-        && !matches!(
-            word,
-            b"file"
-                | b"path"
-                | b"dir"
-                | b"directory"
-                | b"url"
-                | b"uri"
-                | b"endpoint"
-                | b"host"
-                | b"port"
-                | b"sock"
-                | b"socket"
-                | b"id"
-                | b"name"
-                | b"user"
-                | b"username"
-                | b"email"
-                | b"type"
-                | b"mode"
-                | b"method"
-                | b"provider"
-                | b"domain"
-                | b"region"
-                | b"header"
-                | b"prefix"
-                | b"length"
-                | b"len"
-                | b"size"
-                | b"limit"
-                | b"count"
-                | b"ttl"
-                | b"timeout"
-                | b"expiry"
-                | b"expiration"
-                | b"expires"
-                | b"lifetime"
-                | b"enabled"
-                | b"disabled"
-                | b"required"
-                | b"algorithm"
-                | b"version"
-                | b"arn"
-                | b"issuer"
-                | b"audience"
-                | b"helper"
-                | b"command"
-                | b"store"
-                | b"backend"
-                | b"descriptor"
-        )
+    super::look::is_constant_name(name) && !matches!(word,
+        b"file" | b"path" | b"dir" | b"directory" | b"url" | b"uri" | b"endpoint" | b"host"
+        | b"port" | b"sock" | b"socket" | b"id" | b"name" | b"user" | b"username" | b"email"
+        | b"type" | b"mode" | b"method" | b"provider" | b"domain" | b"region" | b"header"
+        | b"prefix" | b"length" | b"len" | b"size" | b"limit" | b"count" | b"ttl" | b"timeout"
+        | b"expiry" | b"expiration" | b"expires" | b"lifetime" | b"enabled" | b"disabled"
+        | b"required" | b"algorithm" | b"version" | b"arn" | b"issuer" | b"audience" | b"helper"
+        | b"command" | b"store" | b"backend" | b"descriptor")
 }

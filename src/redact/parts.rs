@@ -31,8 +31,10 @@ pub fn secret_parts(name: &str, value: &str) -> Vec<Range<usize>> {
         if named && !core.starts_with("-----BEGIN") {
             found.extend(generated(text, start, &TOKEN, true));
         }
-    } else if look::is_path(core.as_bytes()) || is_setting(core) {
-    } else if named || generated(text, start, &TOKEN, false).next() == Some(whole.clone()) {
+    } else if !look::is_path(core.as_bytes())
+        && !is_setting(core)
+        && (named || generated(text, start, &TOKEN, false).next() == Some(whole.clone()))
+    {
         found.push(whole);
     }
     super::tidy(text, found)

@@ -3,7 +3,11 @@
 //! Only the last, unfinished word is held back. No rule looks past the end of a word, so the
 //! result is the same however the input was cut.
 
+use std::io::{self, Read, Write};
 use std::ops::Range;
+use std::os::fd::AsFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::context::REACH;
 use super::{MARKER, Redactor, look, pem, scan, tidy};
@@ -12,6 +16,8 @@ use super::{MARKER, Redactor, look, pem, scan, tidy};
 const LONGEST_WORD: usize = 64 << 10;
 /// How much of such a word is kept on each side of a cut, to judge what lies across it.
 const OVERLAP: usize = 4 << 10;
+/// A writer that is silent for this long may be waiting at a prompt.
+const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
 const ESC: u8 = 0x1b;
 
 /// Redacts a stream of bytes. All that is not a secret passes unchanged, colours too.
@@ -85,14 +91,7 @@ impl Stream {
     }
 
     /// Copies `from` to `to` until its end, releasing a prompt as soon as the writer pauses.
-    #[cfg(unix)]
-    pub fn pump(
-        mut self,
-        mut from: impl std::io::Read + std::os::fd::AsFd,
-        mut to: impl std::io::Write,
-    ) -> std::io::Result<()> {
-        use rustix::event::{PollFd, PollFlags, Timespec, poll};
-        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
+    pub fn pump(mut self, mut from: impl Read + AsFd, mut to: impl Write) -> io::Result<()> {
         let (mut chunk, mut out) = (vec![0; LONGEST_WORD], Vec::new());
         let ended = loop {
             if self.is_holding()
@@ -103,7 +102,7 @@ impl Stream {
                 match from.read(&mut chunk) {
                     Ok(0) => break Ok(()),
                     Ok(count) => self.feed(&chunk[..count], &mut out),
-                    Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                     Err(error) => break Err(error),
                 }
             }

@@ -249,9 +249,9 @@ fn key_bodies_and_environment_dumps_are_forbidden() {
 fn seen_secrets_are_found_by_their_ends_until_many_more_have_passed() {
     let mut seen = Seen::default();
     let end = &noise(0, 100).into_bytes()[90..];
-    assert!(seen.add(noise(0, 100).as_bytes()));
+    seen.add(noise(0, 100).as_bytes());
     assert_eq!(seen.find(end).first(), Some(&(0..10)));
-    (1..1000).for_each(|seed| _ = seen.add(noise(seed, 100).as_bytes()));
+    (1..1000).for_each(|seed| seen.add(noise(seed, 100).as_bytes()));
     assert!(seen.find(end).is_empty());
 }
 
