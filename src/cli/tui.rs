@@ -8,6 +8,7 @@ use crate::term::Console;
 use crate::ui::{Browser, Settings, Start, Wake};
 
 #[derive(clap::Args)]
+#[command(mut_args = needing_a_command)]
 pub struct Args {
     /// The command and its arguments
     #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
@@ -15,11 +16,19 @@ pub struct Args {
     #[command(flatten)]
     look: Look,
     /// Stay open after the command has ended
-    #[arg(long, requires = "command")]
+    #[arg(long)]
     hold: bool,
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     options: crate::session::Options,
+}
+
+/// The browser takes only the options of a [`Look`].
+fn needing_a_command(option: clap::Arg) -> clap::Arg {
+    match option.get_id().as_str() {
+        "command" | "filter" | "zoom" | "theme" => option,
+        _ => option.requires("command"),
+    }
 }
 
 /// The options of every screen.

@@ -65,15 +65,25 @@ pub struct Style {
     pub link: Option<Link>,
 }
 
+impl Style {
+    #[inline(always)]
+    pub fn to_words(self) -> [u32; 5] {
+        let link = self.link.map_or(0, |link| link.0.get());
+        [self.foreground.0, self.background.0, self.underline.0, self.flags, link]
+    }
+
+    pub fn from_words([foreground, background, underline, flags, link]: [u32; 5]) -> Self {
+        let [foreground, background, underline] = [foreground, background, underline].map(Color);
+        Self { foreground, background, underline, flags, link: NonZeroU32::new(link).map(Link) }
+    }
+}
+
 /// With one branch in place of five, since each cell that scrolls by is compared.
 impl PartialEq for Style {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let link = |style: &Self| style.link.map_or(0, |link| link.0.get());
-        let colors = (self.foreground.0 ^ other.foreground.0)
-            | (self.background.0 ^ other.background.0)
-            | (self.underline.0 ^ other.underline.0);
-        colors | (self.flags ^ other.flags) | (link(self) ^ link(other)) == 0
+        let ([a, b, c, d, e], [v, w, x, y, z]) = (self.to_words(), other.to_words());
+        (a ^ v) | (b ^ w) | (c ^ x) | (d ^ y) | (e ^ z) == 0
     }
 }
 
@@ -94,7 +104,7 @@ impl Link {
 
 /// A character, or a cluster of them, with its width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Glyph(u32);
+pub struct Glyph(pub u32);
 
 impl Glyph {
     const WIDE: u32 = 1 << 30;
@@ -179,4 +189,14 @@ impl Cell {
     pub fn is_secret(&self) -> bool {
         self.style.flags & flag::SECRET != 0
     }
+}
+
+/// Appends the printable ASCII in `style` that `cells` start with, and returns its length. Most
+/// text is such runs, and one is copied several times as fast as its cells one by one.
+#[inline]
+pub fn copy_run(cells: &[Cell], style: Style, out: &mut Vec<u8>) -> usize {
+    let in_run = |cell: &&Cell| cell.glyph.ascii().is_some() && cell.style == style;
+    let length = cells.iter().take_while(in_run).count();
+    out.extend(cells[..length].iter().map(|cell| cell.glyph.0 as u8));
+    length
 }

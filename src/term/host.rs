@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -16,11 +16,14 @@ use super::emulator::{Modes, Signal};
 use super::input::{Framer, Token};
 use super::screen::Size;
 use crate::redact::Redactor;
+use crate::sys::lock;
 
 /// A terminal that has not answered after this long is asked nothing until it does.
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
 /// A shorter frame reaches the terminal in one piece anyway.
 const SMALL_FRAME: usize = 128;
+/// Below this, a write is not worth a change of the terminal's modes.
+const BULK: usize = 4 << 10;
 
 /// The message of a panic that happened while the terminal was not fit to show it.
 static PANIC: Mutex<Option<String>> = Mutex::new(None);
@@ -37,6 +40,10 @@ pub fn size_of(terminal: impl AsFd) -> Size {
 /// Whether a terminal with these `modes` is edited by the line, with echo.
 pub fn takes_lines(modes: &Termios) -> bool {
     modes.local_modes.contains(LocalModes::ICANON | LocalModes::ECHO)
+}
+
+fn adds_returns(modes: &Termios) -> bool {
+    modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR)
 }
 
 /// Dropping it restores the terminal.
@@ -66,9 +73,7 @@ impl Host {
         HOOK.call_once(|| {
             let usual = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| match HOLDS_TERMINAL.get() {
-                true => {
-                    *PANIC.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic.to_string())
-                }
+                true => *lock(&PANIC) = Some(panic.to_string()),
                 false => usual(panic),
             }));
         });
@@ -117,8 +122,7 @@ impl Host {
 
     /// Whether the kernel puts a carriage return before each line feed.
     pub fn adds_returns(&self) -> bool {
-        tcgetattr(&self.display)
-            .is_ok_and(|modes| modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR))
+        tcgetattr(&self.display).is_ok_and(|modes| adds_returns(&modes))
     }
 
     /// Unless vetto has the `whole_screen`, other programs may go on writing lines to it.
@@ -203,6 +207,34 @@ impl Host {
 
     pub fn flush(&mut self) {
         self.out.append(&mut self.questions);
+        let translating = (self.out.len() > BULK && self.is_raw())
+            .then(|| tcgetattr(&self.display).ok().filter(adds_returns))
+            .flatten();
+        match translating {
+            Some(modes) => self.write_bulk(&modes),
+            None => self.write(),
+        }
+    }
+
+    /// The kernel adds carriage returns one line at a time, which takes it several times as long
+    /// as the rest of a write. So they are added here, with the terminal's `modes` set aside.
+    fn write_bulk(&mut self, modes: &Termios) {
+        let mut plain = modes.clone();
+        plain.output_modes.remove(OutputModes::OPOST);
+        if tcsetattr(&self.display, OptionalActions::Now, &plain).is_ok() {
+            let (mut returned, mut start) = (Vec::with_capacity(2 * self.out.len()), 0);
+            for end in memchr::memchr_iter(b'\n', &self.out) {
+                returned.extend_from_slice(&self.out[std::mem::replace(&mut start, end)..end]);
+                returned.push(b'\r');
+            }
+            returned.extend_from_slice(&self.out[start..]);
+            self.out = returned;
+        }
+        self.write();
+        let _ = tcsetattr(&self.display, OptionalActions::Now, modes);
+    }
+
+    fn write(&mut self) {
         let mut rest = &self.out[..];
         while !rest.is_empty() && !self.gone {
             match rustix::io::write(&self.display, rest) {
@@ -263,7 +295,7 @@ impl Drop for Host {
     fn drop(&mut self) {
         self.restore();
         HOLDS_TERMINAL.set(false);
-        if let Some(message) = PANIC.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(message) = lock(&PANIC).take() {
             let _ = writeln!(io::stderr(), "vetto {}", Redactor::default().redact(&message));
         }
     }

@@ -26,7 +26,10 @@ use crate::redact::Redactor;
 /// How often vetto looks who should have the keyboard, while it does not have it.
 const GLANCE: Duration = Duration::from_millis(100);
 /// Rows that have scrolled by are written without waiting for a frame once they take this many bytes.
-const BATCH: usize = 32 << 10;
+/// A write that fits in the terminal's buffer does not hold up the command.
+const BATCH: usize = 4 << 10;
+/// What a stopped command can have left in its terminal, once painted.
+const LEFT_BEHIND: usize = 32 << 10;
 const CLEAR: &str = "\x1b[H\x1b[2J";
 
 /// The user's terminal.
@@ -196,7 +199,7 @@ impl Inline {
 
     /// Returns to the shell until `fg` or `bg`.
     pub fn suspend(&mut self, whole_job: bool) {
-        while self.program.read(&mut self.flow) && self.flow.painter().out.len() < BATCH {}
+        while self.program.read(&mut self.flow) && self.flow.painter().out.len() < LEFT_BEHIND {}
         self.program.mirror.end_update();
         self.paint();
         self.host.restore();
@@ -268,10 +271,10 @@ impl Inline {
     }
 
     fn present(&mut self, now: Instant) {
-        if self.program.advance(&mut self.host, &mut self.flow, now)
-            || self.flow.painter().out.len() > BATCH
-        {
+        if self.program.advance(&mut self.host, &mut self.flow, now) {
             self.paint();
+        } else if self.flow.painter().out.len() > BATCH {
+            self.flow.send(&mut self.host, false);
         }
         if self.host.is_raw() {
             let modes = self.program.modes();

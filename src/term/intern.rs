@@ -4,7 +4,9 @@
 //! its oldest text, and that id then resolves to nothing.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use crate::sys::lock;
 
 pub static LINKS: Table = Table::new();
 pub static CLUSTERS: Table = Table::new();
@@ -34,7 +36,7 @@ impl Table {
     }
 
     pub fn id(&self, text: &str) -> u32 {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.0);
         if let Some(&id) = entries.ids.get(text) {
             return id;
         }
@@ -54,7 +56,7 @@ impl Table {
     }
 
     pub fn text(&self, id: u32) -> Option<Arc<str>> {
-        let entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = lock(&self.0);
         entries.texts.get((id.wrapping_sub(entries.first_id) & ID_MASK) as usize).cloned()
     }
 }

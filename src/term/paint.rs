@@ -4,7 +4,7 @@ use std::io::Write;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::cell::{Cell, Glyph, Style};
+use super::cell::{Cell, Glyph, Style, copy_run};
 use super::row::Row;
 use super::screen::{Cursor, Screen, Size};
 use super::sgr::{self, number};
@@ -149,13 +149,7 @@ impl Painter {
             while x < end {
                 self.go(x, y);
                 self.set_pen(new_cells[x].style);
-                let (pen, before) = (self.pen, self.out.len());
-                self.out.extend(
-                    new_cells[x..end]
-                        .iter()
-                        .map_while(|cell| cell.glyph.ascii().filter(|_| cell.style == pen)),
-                );
-                match self.out.len() - before {
+                match copy_run(&new_cells[x..end], self.pen, &mut self.out) {
                     0 => {
                         self.write(&new_cells[x]);
                         x += new_cells[x].glyph.width();
@@ -222,9 +216,9 @@ impl Painter {
             || self.moves == Moves::Scrolling && !self.scrolled && !next_line
         {
             self.out.extend(b"\x1b[");
-            number(y as usize + 1, &mut self.out);
+            number(y as u16 + 1, &mut self.out);
             self.out.push(b';');
-            number(x + 1, &mut self.out);
+            number(x as u16 + 1, &mut self.out);
             self.out.push(b'H');
         } else {
             let mut from = self.x.unwrap_or(self.columns);
@@ -247,7 +241,7 @@ impl Painter {
     fn step(&mut self, count: isize, direction: u8) {
         if count > 0 {
             self.out.extend(b"\x1b[");
-            number(count as usize, &mut self.out);
+            number(count as u16, &mut self.out);
             self.out.push(direction);
         }
     }

@@ -84,10 +84,6 @@ impl Pane {
         self.changed = true;
     }
 
-    pub fn scroll_to_top(&mut self) {
-        self.scroll(isize::MAX);
-    }
-
     /// Returns to the live screen, with nothing highlighted.
     pub fn follow(&mut self) {
         if self.view.is_some() || self.changed {

@@ -17,12 +17,18 @@ use crate::event::Bus;
 use crate::redact::Redactor;
 
 /// Output is read for at most this long before input gets its turn.
-const TURN: Duration = Duration::from_millis(2);
-/// The least time between frames that no key asked for, and the same when output pours in.
+const TURN: Duration = Duration::from_micros(100);
+/// The time between frames while output keeps coming, and the same when it pours in.
 const FRAME: Duration = Duration::from_millis(8);
 const FLOOD_FRAME: Duration = Duration::from_millis(33);
 /// The bytes since the last frame that make a flood.
 const FLOOD: usize = 48 << 10;
+/// How much of the time without frames is saved up, for frames that then need not wait.
+const BURST: Duration = Duration::from_millis(64);
+/// Output that has paused for this long is painted whatever the pace.
+const LULL: Duration = Duration::from_millis(4);
+/// A shell echoes within this, and going to sleep for it would add a tenth to the wait.
+const ECHO: Duration = Duration::from_micros(200);
 /// How long after a key or a click the command may write the clipboard.
 const CLIPBOARD_WINDOW: Duration = Duration::from_secs(2);
 /// The most input that waits for a command that does not read: pasted, and answers.
@@ -34,9 +40,9 @@ pub struct Program {
     pub mirror: Mirror,
     /// The bytes of output since the last frame.
     unpainted: usize,
-    painted_at: Instant,
-    /// The user has typed since the last frame, so the next is wanted at once.
-    awaited: bool,
+    read_at: Instant,
+    /// When the pace allows the next frame. It lies up to [`BURST`] in the past.
+    next_frame: Instant,
     used_at: Option<Instant>,
     /// Within a paste: whether the command was told that it began.
     pasting: Option<bool>,
@@ -48,8 +54,8 @@ impl Program {
             pty: Pty::new(master)?,
             mirror: Mirror::new(size, redactor, redact),
             unpainted: 0,
-            painted_at: Instant::now(),
-            awaited: true,
+            read_at: Instant::now(),
+            next_frame: Instant::now() - BURST,
             used_at: None,
             pasting: None,
         })
@@ -74,9 +80,9 @@ impl Program {
         let start = Instant::now();
         loop {
             let count = self.pty.read(|output| self.mirror.feed(output, viewer));
-            self.unpainted += count;
+            (self.unpainted, self.read_at) = (self.unpainted + count, Instant::now());
             // A short read has emptied the kernel's buffer.
-            if count < 1024 || start.elapsed() > TURN {
+            if count < 1024 || self.read_at > start + TURN {
                 return count > 0;
             }
         }
@@ -120,7 +126,8 @@ impl Program {
         if matches!(token, Token::Key(_))
             || matches!(token, Token::Mouse(mouse) if clicked(mouse.action))
         {
-            (self.used_at, self.awaited) = (Some(Instant::now()), true);
+            let now = Instant::now();
+            (self.used_at, self.next_frame) = (Some(now), now - BURST);
         }
     }
 
@@ -136,9 +143,9 @@ impl Program {
         if due {
             self.mirror.refresh(viewer);
             self.pass_signals(host);
-            // The frame that a key waits for may be the one that the command is still drawing.
-            self.awaited &= self.mirror.update_deadline().is_some();
-            (self.unpainted, self.painted_at) = (0, now);
+            let pace =
+                if std::mem::take(&mut self.unpainted) < FLOOD { FRAME } else { FLOOD_FRAME };
+            self.next_frame = self.next_frame.clamp(now - BURST, now) + pace;
         }
         due
     }
@@ -146,14 +153,17 @@ impl Program {
     fn frame_deadline(&self) -> Option<Instant> {
         match self.unpainted {
             0 => self.mirror.update_deadline(),
-            _ if self.awaited => Some(self.painted_at),
-            1..FLOOD => Some(self.painted_at + FRAME),
-            _ => Some(self.painted_at + FLOOD_FRAME),
+            _ => Some(self.next_frame.min(self.read_at + LULL)),
         }
     }
 
-    /// When [`Self::advance`] or the recorder next has something to do.
+    /// When [`Self::advance`] or the recorder next has something to do. While an echo is about to
+    /// come, that is now.
     pub fn deadline(&self) -> Option<Instant> {
+        if let Some(at) = self.used_at.filter(|at| self.read_at < *at && at.elapsed() < ECHO) {
+            std::thread::yield_now();
+            return Some(at);
+        }
         let recording = self.mirror.recorder.as_ref().and_then(Recorder::deadline);
         [self.frame_deadline(), self.pty.held_until(), recording].into_iter().flatten().min()
     }

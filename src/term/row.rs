@@ -1,9 +1,9 @@
-//! A row of cells, and its compact form for keeping.
+//! A row of cells, and the breaking of lines into rows.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::cell::{Cell, Glyph, Style, flag};
+use super::cell::{Cell, Glyph, flag};
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
@@ -73,7 +73,7 @@ impl Row {
     }
 
     /// Blanks a wide glyph that straddles the left edge of `column`.
-    pub fn split_at(&mut self, column: usize) {
+    fn split_at(&mut self, column: usize) {
         if column > 0 && self.cells.get(column).is_some_and(|cell| cell.glyph == Glyph::SPACER) {
             self.cells[column - 1].glyph = Glyph::BLANK;
             self.cells[column].glyph = Glyph::BLANK;
@@ -114,52 +114,6 @@ impl Row {
         let mut text = String::new();
         self.write_text(0..usize::MAX, &mut text);
         text
-    }
-}
-
-/// A row with each run of one style stored once: a sixth of the size.
-#[derive(Clone, Debug, Default)]
-pub struct Line {
-    glyphs: Vec<Glyph>,
-    /// Each column at which the style changes.
-    runs: Vec<(u32, Style)>,
-    pub wrapped: bool,
-}
-
-impl Line {
-    pub fn of(row: &Row) -> Self {
-        let mut line = Self::default();
-        line.pack(row);
-        line
-    }
-
-    pub fn pack(&mut self, row: &Row) {
-        let cells = row.content();
-        self.glyphs.clear();
-        self.runs.clear();
-        let mut style = Style::default();
-        self.glyphs.extend(cells.iter().enumerate().map(|(column, cell)| {
-            if cell.style != style {
-                style = cell.style;
-                self.runs.push((column as u32, style));
-            }
-            cell.glyph
-        }));
-        self.wrapped = row.wrapped;
-    }
-
-    pub fn unpack(&self) -> Row {
-        let (mut runs, mut style) = (self.runs.iter().peekable(), Style::default());
-        let cells = (0..).zip(&self.glyphs).map(|(column, &glyph)| {
-            style = runs.next_if(|(start, _)| *start == column).map_or(style, |(_, new)| *new);
-            Cell { glyph, style }
-        });
-        Row { cells: cells.collect(), wrapped: self.wrapped, stamp: 0, marked: true }
-    }
-
-    /// Roughly the bytes that painting it takes.
-    pub fn weight(&self) -> usize {
-        self.glyphs.len() + 8 * self.runs.len() + 8
     }
 }
 

@@ -1,12 +1,9 @@
 //! What a terminal shows at one moment, with its secrets masked.
 
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::widgets::Widget;
 
 use super::mirror::Mirror;
 use super::row::Row;
-use super::widgets;
 use crate::redact::Redactor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,10 +69,13 @@ impl Screen {
         self.rows.iter().map(|row| row.text().trim_end_matches(' ').to_owned() + "\n").collect()
     }
 
-    /// The rows up to the last that shows something.
+    /// How far down it shows something.
+    pub fn used_height(&self) -> usize {
+        self.rows.iter().rposition(|row| !row.content().is_empty()).map_or(0, |last| last + 1)
+    }
+
     pub(super) fn used_rows(&self) -> &[Row] {
-        let last = self.rows.iter().rposition(|row| !row.content().is_empty());
-        &self.rows[..last.map_or(0, |last| last + 1)]
+        &self.rows[..self.used_height()]
     }
 
     /// The first row to show where only `height` fit, so that the latest output is in view.
@@ -83,18 +83,6 @@ impl Screen {
         if height >= self.rows.len() {
             return 0;
         }
-        self.used_rows().len().saturating_sub(height)
-    }
-}
-
-impl Widget for &Screen {
-    fn render(self, area: Rect, buffer: &mut Buffer) {
-        let area = area.intersection(buffer.area);
-        let rows = &self.rows[self.first_row_within(area.height.into())..];
-        for (row, y) in rows.iter().zip(area.top()..area.bottom()) {
-            for (cell, x) in row.cells.iter().zip(area.left()..area.right()) {
-                widgets::export(cell, &mut buffer[(x, y)]);
-            }
-        }
+        self.used_height().saturating_sub(height)
     }
 }

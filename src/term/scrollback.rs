@@ -8,8 +8,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::emulator::Wipe;
+use super::line::Line;
 use super::mirror::{Mirror, Viewer};
-use super::row::{Line, Row, reflow};
+use super::row::{Row, reflow};
 use super::screen::Screen;
 
 const MAX_LINES: usize = 10_000;
@@ -35,11 +36,11 @@ pub struct Scrollback {
 
 impl Viewer for Scrollback {
     fn scrolled(&mut self, row: &Row) {
-        let oldest = if self.lines.len() >= MAX_LINES { self.lines.pop_front() } else { None };
-        self.first += usize::from(oldest.is_some());
-        let mut line = oldest.unwrap_or_default();
-        line.pack(row);
-        self.lines.push_back(line);
+        if self.lines.len() >= MAX_LINES {
+            self.lines.pop_front();
+            self.first += 1;
+        }
+        self.lines.push_back(Line::of(row));
         if self.back > 0 {
             (self.back, self.unseen) = ((self.back + 1).min(self.lines.len()), self.unseen + 1);
         }
@@ -107,7 +108,7 @@ impl Scrollback {
             mirror.masker.mark(&mut rows.iter_mut().collect::<Vec<_>>(), columns);
             for (line, row) in lines.iter_mut().zip(&mut rows) {
                 row.conceal();
-                line.pack(row);
+                *line = Line::of(row);
             }
         }
     }

@@ -120,9 +120,10 @@ pub fn write(mut from: Style, to: Style, out: &mut Vec<u8>) {
 }
 
 /// Appends `values` with `joint` between them and a semicolon after them.
+#[inline]
 fn numbers(values: &[u16], joint: u8, out: &mut Vec<u8>) {
     for &value in values {
-        number(value.into(), out);
+        number(value, out);
         out.push(joint);
     }
     out.pop();
@@ -130,9 +131,13 @@ fn numbers(values: &[u16], joint: u8, out: &mut Vec<u8>) {
 }
 
 /// Appends `value` in decimal, several times as fast as `write!`.
-pub fn number(value: usize, out: &mut Vec<u8>) {
-    if value >= 10 {
-        number(value / 10, out);
+#[inline]
+pub fn number(value: u16, out: &mut Vec<u8>) {
+    let digit = |place: u16| b'0' + (value / place % 10) as u8;
+    match value {
+        0..10 => out.push(digit(1)),
+        10..100 => out.extend([10, 1].map(digit)),
+        100..1000 => out.extend([100, 10, 1].map(digit)),
+        _ => out.extend(value.to_string().bytes()),
     }
-    out.push(b'0' + (value % 10) as u8);
 }

@@ -1,4 +1,4 @@
-//! Between ratatui's cells, which vetto's own widgets draw, and the grid's.
+//! From ratatui's cells, which vetto's own widgets draw, to the grid's.
 
 use ratatui::buffer::Cell as WidgetCell;
 use ratatui::style::{Color as WidgetColor, Modifier};
@@ -72,20 +72,4 @@ pub fn import(drawn: &[WidgetCell], row: &mut Row) {
         };
         row.put(column, Cell { glyph, style });
     }
-}
-
-pub fn export(cell: &Cell, drawn: &mut WidgetCell) {
-    let color = |color: Color| match color.shade() {
-        Shade::Default => WidgetColor::Reset,
-        Shade::Named(index) => NAMED[usize::from(index) % NAMED.len()],
-        Shade::Indexed(index) => WidgetColor::Indexed(index),
-        Shade::Rgb(red, green, blue) => WidgetColor::Rgb(red, green, blue),
-    };
-    drawn.reset();
-    if cell.glyph != Glyph::SPACER {
-        cell.glyph.with_text(|text| drawn.set_symbol(text));
-    }
-    (drawn.fg, drawn.bg) = (color(cell.style.foreground), color(cell.style.background));
-    let set = MODIFIERS.iter().filter(|(_, flag)| cell.style.flags & flag != 0);
-    drawn.modifier = set.map(|(modifier, _)| *modifier).collect();
 }

@@ -93,7 +93,7 @@ commands! {
     NextDenial "next-denial" [List Replay] ["]"] "next denial" "the next denial";
     PreviousDenial "previous-denial" [List Replay] ["["] "previous denial" "the previous denial";
     Help "help" [Prefix List Replay Scrollback Browser] ["?"] "help" "this help";
-    Quit "quit" [Prefix List Replay Scrollback Browser] ["q"] "quit" "leave; ending a running session asks first";
+    Quit "quit" [Prefix List Replay Scrollback Browser] ["q"] "quit" "quit; live, it asks before it ends the agent";
 }
 
 impl Action {

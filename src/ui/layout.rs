@@ -24,7 +24,7 @@ impl Split {
     /// The event pane's width in a terminal of `columns`, if there is room for one.
     pub fn pane_width(self, columns: u16) -> Option<u16> {
         let room = columns.checked_sub(AGENT_COLUMNS + 1).filter(|&room| room >= PANE_COLUMNS)?;
-        let rest = self.recorded.and_then(|agent| columns.checked_sub(agent.saturating_add(1)));
+        let rest = self.recorded.map(|agent| columns.saturating_sub(agent.saturating_add(1)));
         let wanted = self.pane.or(rest).unwrap_or((columns / 5 * 2).min(WIDEST_DEFAULT));
         Some(wanted.clamp(PANE_COLUMNS, room))
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
-use ratatui::layout::Position;
+use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 
 use super::action::{Action, Context};
@@ -16,15 +16,18 @@ use super::panel::Facts;
 use super::prompt::interrupts;
 use super::view::help::Overlay;
 use super::view::scrubber::Scrubber;
+use super::view::status::Chip;
 use super::view::{blank, hint_line, inset};
 use super::viewer::{Message, Viewer};
 use super::{Settings, Start};
 use crate::redact::escape;
 use crate::state::{Select, SessionState, Tone};
 use crate::store::{self, Located, Log, Waker};
-use crate::term::{App, Event, Focus, Layout, Mouse, MouseAction, Player, Request, Screen};
+use crate::term::{App, Event, Focus, Layout, Mouse, MouseAction, Player, Request, Screen, Size};
 
 const FRAME: Duration = Duration::from_millis(16);
+/// The least that the scrubber needs where it shares the status line.
+const SCRUBBER_COLUMNS: usize = 36;
 /// These rows say what was in force, and the badges mean nothing before them.
 const OPENING_ROWS: usize = 3;
 
@@ -66,7 +69,6 @@ impl Replay {
                 .map_err(|error| viewer.say(Message::new(words(error), Tone::Warn), now))
                 .ok()
         });
-        viewer.split.recorded = player.as_ref().map(|player| player.screen().size().columns);
         viewer.on_pane = player.is_none() || start.filter.is_some() && !start.zoom;
         let mut replay = Self {
             viewer,
@@ -118,21 +120,22 @@ impl Replay {
     }
 
     /// How many seconds after the first event the recording began.
-    fn recording_lag(&self, player: &Player) -> f64 {
-        player.started().map_or(0.0, |started| started.duration_since(self.origin).as_secs_f64())
+    fn recording_lag(&self) -> f64 {
+        let started = self.player.as_ref().and_then(Player::started);
+        started.map_or(0.0, |started| started.duration_since(self.origin).as_secs_f64())
     }
 
     fn length(&self) -> Duration {
         let events = self.time_of(self.log.len().saturating_sub(1)).unwrap_or_default();
         let player = self.player.as_ref().filter(|_| self.log.indexed());
-        let screen = player.map(|player| player.duration() + self.recording_lag(player));
+        let screen = player.map(|player| player.duration() + self.recording_lag());
         events.max(screen.and_then(|end| Duration::try_from_secs_f64(end).ok()).unwrap_or_default())
     }
 
     /// When the next event comes or the screen next changes.
     fn next_change(&self) -> Option<Duration> {
         let screen = self.player.as_ref().and_then(|player| {
-            let lag = self.recording_lag(player);
+            let lag = self.recording_lag();
             let next = player.next_change_after(self.clock.position().as_secs_f64() - lag)?;
             // Rounded up, so that the change is past once the clock is there.
             Duration::try_from_secs_f64(next + lag + 1e-6).ok()
@@ -186,8 +189,11 @@ impl Replay {
         });
         let opened = opened.filter(|_| !self.clock.playing()).and_then(|row| self.time_of(row));
         self.shown = opened.unwrap_or(self.clock.position().min(self.length()));
-        let lag = self.player.as_ref().map_or(0.0, |player| self.recording_lag(player));
-        self.player.iter_mut().for_each(|player| player.seek(self.shown.as_secs_f64() - lag));
+        let lag = self.recording_lag();
+        if let Some(player) = &mut self.player {
+            player.seek(self.shown.as_secs_f64() - lag);
+            self.viewer.split.recorded = Some(player.screen().size().columns);
+        }
     }
 
     /// After the user has moved in the event pane: the timeline goes to the selected event.
@@ -196,7 +202,9 @@ impl Replay {
         let row = self.view(|viewer, facts| {
             viewer.panel.moment(facts).filter(|_| viewer.panel.on_timeline())
         });
-        row.into_iter().for_each(|row| self.stop_at(row));
+        if let Some(row) = row {
+            self.stop_at(row);
+        }
     }
 
     fn act(&mut self, action: Action, requests: &mut Vec<Request>) {
@@ -248,6 +256,15 @@ impl Replay {
         }
     }
 
+    /// Says so if the recorded screen does not fit in `area`.
+    fn cut_chip(&self, area: Rect) -> Option<Chip> {
+        let screen = self.screen()?;
+        let Size { columns, rows } = screen.size();
+        let cut = columns > area.width || screen.used_height() > usize::from(area.height);
+        let theme = &self.viewer.settings.theme;
+        cut.then(|| Chip::new(format!("cut from {columns}x{rows}"), Tone::Warn, theme))
+    }
+
     fn mouse(&mut self, mouse: Mouse) {
         let pressed = matches!(mouse.action, MouseAction::Press | MouseAction::Drag);
         if pressed && let Some(time) = self.scrubber.time_at(Position::new(mouse.column, mouse.row))
@@ -275,10 +292,9 @@ impl App for Replay {
                 requests.push(Request::Quit)
             }
             Event::Key(key) => {
-                self.viewer
-                    .key(key, Context::Replay)
-                    .into_iter()
-                    .for_each(|action| self.act(action, requests));
+                if let Some(action) = self.viewer.key(key, Context::Replay) {
+                    self.act(action, requests);
+                }
             }
             Event::Mouse(mouse) => self.mouse(mouse),
             Event::Paste(text) => self.viewer.paste(&text),
@@ -296,17 +312,13 @@ impl App for Replay {
         let own_line = (!tall || body.width < 115).then(|| take_bottom(&mut body, 1));
         let mut layout = self.viewer.arrange(body, self.player.is_some());
         let (pane, hidden) = (self.viewer.areas.pane, self.viewer.areas.pane.is_empty());
+        let chips = Vec::from_iter(layout.pane.and_then(|area| self.cut_chip(area)));
+        let wanted = if own_line.is_some() { "? help".len() + 2 } else { SCRUBBER_COLUMNS };
         let rest = self.view(|viewer, facts| {
             let hints: &[_] =
                 if viewer.panel.on_timeline() { &[Action::Play, Action::NextDenial] } else { &[] };
             viewer.draw_pane(buf, pane, Some(hints), facts);
-            viewer.draw_status(
-                buf,
-                status,
-                Vec::new(),
-                if own_line.is_some() { 0 } else { 36 },
-                facts,
-            )
+            viewer.draw_status(buf, status, chips, wanted, facts)
         });
         if let Some(line) = own_line {
             blank(buf, line, settings.theme.bar);

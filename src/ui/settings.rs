@@ -49,8 +49,15 @@ impl Settings {
         if no_colour && theme.is_none() {
             chosen = Theme::colourless()?;
         }
-        Ok(Self { theme: chosen, keymap, zone: TimeZone::system() })
+        Ok(Self { theme: chosen, keymap, zone: local_zone() })
     }
+}
+
+/// [`TimeZone::system`] first lists every zone's file, which would delay the agent's start.
+fn local_zone() -> TimeZone {
+    let file = std::env::var_os("TZ").is_none().then(|| std::fs::read("/etc/localtime").ok());
+    let zone = file.flatten().and_then(|file| TimeZone::tzif("local", &file).ok());
+    zone.unwrap_or_else(TimeZone::system)
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use super::panel::{self, Facts, Panel};
 use super::prompt::Prompt;
 use super::view::help::Overlay;
 use super::view::status::{self, Chip};
-use super::view::text::{Paths, fit};
+use super::view::text::fit;
 use super::view::{blank, hint_line, inset};
 use crate::state::{Filter, Select, Tone};
 use crate::term::{Key, Layout, Mouse, MouseAction};
@@ -124,7 +124,7 @@ impl Viewer {
             && !self.areas.agent.is_empty()
             && let Some(row) =
                 alarms.checked_sub(1).and_then(|last| facts.log.nth(Select::Alarms, last))
-            && let Some(item) = panel::event(row, facts, &Paths::of(facts.state))
+            && let Some(item) = panel::events([row], facts).pop()
         {
             let lead = format!("{} {}", item.verb, item.who.unwrap_or_default());
             let target =
@@ -180,7 +180,7 @@ impl Viewer {
         let wheel = wheel(mouse);
         match (mouse.action, &mut self.overlay) {
             (MouseAction::Press, Some(_)) => self.overlay = None,
-            (_, Some(overlay)) => wheel.into_iter().for_each(|motion| overlay.sheet.go(motion)),
+            (_, Some(overlay)) => overlay.sheet.go(wheel.unwrap_or(Motion::By(0))),
             (MouseAction::Press, _) if self.areas.divider.contains(at) => self.dragging = true,
             (MouseAction::Drag, _) if self.dragging => {
                 self.split.pane = Some(self.columns.saturating_sub(at.x + 1));

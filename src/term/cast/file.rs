@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
-use super::{FILE_NAME, Header};
+use super::Header;
 use crate::event::meta::{BackendError, ScreenCheckpoint};
 use crate::event::{Body, Bus, Digest};
 use crate::term::screen::Size;
@@ -24,7 +24,7 @@ pub struct CastFile {
 
 impl CastFile {
     pub fn create(folder: &Path, size: Size, bus: Bus) -> io::Result<Self> {
-        let path = folder.join(FILE_NAME);
+        let path = folder.join(crate::store::CAST);
         let named =
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
         let file = Some(crate::sys::files::create_private(&path).map_err(named)?);

@@ -12,9 +12,6 @@ mod tests;
 pub use player::Player;
 pub use recorder::Recorder;
 
-/// The recording's name in a session's folder.
-pub const FILE_NAME: &str = "screen.cast";
-
 /// How a keyframe's repaint begins. Unlike `CSI 2 J`, it adds nothing to a terminal's scrollback.
 const KEYFRAME: &str = "\x1b[0m\x1b[H\x1b[J";
 

@@ -12,9 +12,10 @@ use super::KEYFRAME;
 use super::file::CastFile;
 use crate::event::Bus;
 use crate::term::cell::{Cell, Glyph, Style, flag};
+use crate::term::line::Line;
 use crate::term::mask::Masker;
 use crate::term::paint::{Moves, Painter};
-use crate::term::row::{Line, Row};
+use crate::term::row::Row;
 use crate::term::screen::{Cursor, Screen, Size};
 
 const DELAY: Duration = Duration::from_secs(3);
@@ -28,6 +29,8 @@ const RATE: f64 = 250_000.0;
 const BURST: f64 = 1_500_000.0;
 /// The bytes that may wait. Beyond that the oldest are written early.
 const MAX_WAITING: usize = 3_000_000;
+/// A frame that paints more than this is written as several events.
+const MAX_EVENT: usize = 64 << 10;
 /// The size at which the recording stops.
 const MAX_FILE: u64 = 512 << 20;
 /// A keyframe follows the last after this many seconds or bytes, if the screen changes.
@@ -225,7 +228,12 @@ impl Recorder {
             self.file.event(time, 'r', &format!("{}x{}", frame.size.columns, frame.size.rows));
             self.painter.restart(frame.size, Moves::Scrolling, KEYFRAME);
         }
-        frame.scrolled.iter().for_each(|line| self.painter.scroll(&masked(line)));
+        for line in &frame.scrolled {
+            self.painter.scroll(&masked(line));
+            if self.painter.out.len() > MAX_EVENT {
+                self.write_painted(time);
+            }
+        }
         frame.changed.iter().for_each(|(y, line)| self.screen.rows[*y] = masked(line));
         self.screen.cursor = frame.cursor;
         self.painter.paint(&self.screen);

@@ -42,11 +42,11 @@ impl Take {
 
     fn finish(&mut self) -> String {
         self.mirror.finish(&mut ());
-        std::fs::read_to_string(self.folder.path().join(FILE_NAME)).unwrap()
+        std::fs::read_to_string(self.folder.path().join(crate::store::CAST)).unwrap()
     }
 
     fn player(&self) -> Player {
-        Player::open(&self.folder.path().join(FILE_NAME)).unwrap()
+        Player::open(&self.folder.path().join(crate::store::CAST)).unwrap()
     }
 }
 
@@ -139,7 +139,9 @@ fn lines_that_scroll_by_between_frames_are_kept_up_to_the_rate() {
 
     let mut take = Take::new(SIZE);
     take.after(1.0, &lines(30_000));
-    let shown = play(&take.finish(), SIZE, |_| ()).all();
+    let cast = take.finish();
+    assert!(cast.lines().all(|event| event.len() < 100_000));
+    let shown = play(&cast, SIZE, |_| ()).all();
     let kept = shown.lines().filter(|line| line.starts_with('0')).count();
     assert!(
         shown.contains(&format!("[vetto: {} lines not recorded]", 30_000 - kept))

@@ -27,7 +27,7 @@ use super::screen::{Screen, Size};
 use super::signals::Signals;
 
 /// The least time between two [`Event::Wake`]s.
-const WAKE_INTERVAL: Duration = Duration::from_millis(16);
+const WAKE_INTERVAL: Duration = Duration::from_millis(33);
 
 pub trait App {
     fn update(&mut self, event: Event, requests: &mut Vec<Request>);
@@ -96,7 +96,6 @@ pub enum Request {
     Quit,
     /// Sends the key of this event to the command, as the bytes that it came as.
     Forward,
-    Copy(String),
     Bell,
     /// Returns to the shell until `fg`.
     Suspend,
@@ -272,7 +271,6 @@ impl<A: App> Running<'_, A> {
             match request {
                 Request::Quit => self.quit = true,
                 Request::Forward => self.app.pane().map_or((), |pane| pane.program.pty.send(bytes)),
-                Request::Copy(text) => self.host.signal(&Signal::Clipboard(text), None),
                 Request::Bell => self.host.signal(&Signal::Bell, None),
                 Request::Suspend => self.suspend(true)?,
             }

@@ -10,7 +10,8 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
-pub use key::{Code, Key, Mods, UnknownKey};
+use key::Mods;
+pub use key::{Code, Key};
 pub use mouse::{Mouse, MouseAction};
 
 pub const PASTE_START: &[u8] = b"\x1b[200~";

@@ -28,19 +28,6 @@ pub struct Mouse {
 }
 
 impl Mouse {
-    /// With no modifier held.
-    pub fn new(action: MouseAction, column: u16, row: u16) -> Self {
-        let button = match action {
-            MouseAction::Press | MouseAction::Release => 0,
-            MouseAction::Other => 2,
-            MouseAction::Drag => MOTION,
-            MouseAction::Move => MOTION + 3,
-            MouseAction::WheelUp => 64,
-            MouseAction::WheelDown => 65,
-        };
-        Self { action, column, row, button, released: action == MouseAction::Release }
-    }
-
     pub(super) fn decode(button: u32, x: u32, y: u32, released: bool) -> Self {
         let action = match button & !MODIFIERS {
             0 if released => MouseAction::Release,

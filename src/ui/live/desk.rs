@@ -18,7 +18,6 @@ use crate::ui::prompt::{Prompt, interrupts};
 use crate::ui::view::help::Overlay;
 use crate::ui::view::item::Link;
 use crate::ui::view::sheet::Sheet;
-
 use crate::ui::viewer::{Message, Viewer};
 
 /// What the desk needs done.

@@ -25,7 +25,7 @@ impl Desk {
         &mut self,
         buf: &mut Buffer,
         scroll: Scroll,
-        used_rows: impl Fn() -> usize,
+        used_rows: usize,
         facts: &Facts,
         now: Instant,
     ) -> Layout {
@@ -36,7 +36,7 @@ impl Desk {
         if pane.is_empty() {
             // The banner keeps away from the agent's last line, where its prompt is.
             let asking = self.request.shown().or(self.offer.open()).is_some();
-            let at_bottom = asking && used_rows() < usize::from(body.height) / 2;
+            let at_bottom = asking && used_rows < usize::from(body.height) / 2;
             layout.covers.push(self.draw_banner(buf, &mut body, at_bottom, now));
         } else {
             self.draw_banner(buf, &mut pane, true, now);

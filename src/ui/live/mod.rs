@@ -9,7 +9,6 @@ mod slot;
 
 use std::io;
 use std::rc::Rc;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
@@ -28,12 +27,11 @@ use crate::redact::escape;
 use crate::session::Session;
 use crate::state::{SessionState, Tone, plural};
 use crate::store::Log;
+use crate::sys::lock;
 use crate::term::{App, Event, Focus, Layout, Pane, Request, Size};
 use desk::{Desk, Effect};
 use question::{Origin, Question};
 
-/// How often the log is looked at for edits.
-const RECHECK: Duration = Duration::from_secs(1);
 const OFFER_TIME: Duration = Duration::from_secs(30);
 
 pub struct Live<'a> {
@@ -68,7 +66,7 @@ impl<'a> Live<'a> {
     ) -> io::Result<Self> {
         let waker = wake::waker(session.waker().try_clone_to_owned()?);
         let log = Log::live(session.folder(), waker.clone()).map_err(io::Error::other)?;
-        let state = session.state().lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let state = lock(&session.state()).clone();
         let desk = Desk::new(Viewer::new(Rc::new(settings), start));
         waker();
         Ok(Self {
@@ -114,7 +112,7 @@ impl<'a> Live<'a> {
             requests.push(Request::Suspend);
         }
         self.log.refresh();
-        self.state = self.session.state().lock().unwrap_or_else(PoisonError::into_inner).clone();
+        self.state = lock(&self.session.state()).clone();
 
         let pending = self.session.pending();
         let waits = |question: &Question| pending.iter().any(|pending| pending.id == question.id);
@@ -136,7 +134,10 @@ impl<'a> Live<'a> {
                 self.desk.offers.extend(offer);
             }
         }
-        self.desk.offers.retain(|offer| !matches!(*offer.grant, Grant::Publish(port) if is_published(&self.state, port)));
+        self.desk.offers.retain(|offer| match *offer.grant {
+            Grant::Publish(port) => !is_published(&self.state, port),
+            _ => true,
+        });
     }
 
     fn ended(&mut self, code: i32, requests: &mut Vec<Request>) {
@@ -203,7 +204,7 @@ impl<'a> Live<'a> {
         match motion {
             Motion::By(rows) => self.pane.scroll(-rows),
             Motion::Pages(pages) => self.pane.scroll(-pages * page),
-            Motion::Top => self.pane.scroll_to_top(),
+            Motion::Top => self.pane.scroll(isize::MAX),
             Motion::Bottom => self.pane.follow(),
         }
     }
@@ -230,16 +231,16 @@ impl<'a> Live<'a> {
             Effect::End => self.session.end(),
             Effect::Quit => requests.push(Request::Quit),
             Effect::Forward => requests.push(Request::Forward),
+            Effect::Scroll(_) if self.pane.position().history == 0 => {
+                return Err("nothing scrolled off; a full-screen program scrolls by itself".into());
+            }
             Effect::Scroll(motion) => self.scroll(motion),
             Effect::Find { text, backwards } => {
                 if !self.pane.search(&text, backwards) && !text.is_empty() {
-                    return Err(format!("no more of “{text}”"));
+                    return Err(format!("no match for “{text}”"));
                 }
             }
-            Effect::LeaveScrollback => {
-                self.pane.search("", true);
-                self.pane.follow();
-            }
+            Effect::LeaveScrollback => self.pane.follow(),
         }
         Ok(())
     }
@@ -252,9 +253,9 @@ impl<'a> Live<'a> {
             for grant in
                 offers::for_paste(text, &parts.places.home, &parts.view.load()).into_iter().rev()
             {
-                self.own_question(grant, Origin::Offer)
-                    .into_iter()
-                    .for_each(|offer| self.desk.raise(offer));
+                if let Some(offer) = self.own_question(grant, Origin::Offer) {
+                    self.desk.raise(offer);
+                }
             }
         } else {
             self.desk.viewer.paste(text);
@@ -291,7 +292,7 @@ impl App for Live<'_> {
 
     fn draw(&mut self, buf: &mut Buffer) -> Layout {
         let facts = Facts { state: &self.state, log: &self.log, reached: None };
-        let used_rows = || self.pane.screen().text().trim_end().lines().count();
+        let used_rows = self.pane.screen().used_height();
         self.desk.draw(buf, self.pane.position(), used_rows, &facts, self.now)
     }
 
@@ -303,7 +304,7 @@ impl App for Live<'_> {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.desk.deadline(self.now).into_iter().chain([self.now + RECHECK]).min()
+        self.desk.deadline(self.now)
     }
 
     fn pane(&mut self) -> Option<&mut Pane> {

@@ -1,5 +1,6 @@
 //! A list that can be searched and moved through: rows of the log, or items made from the state.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
@@ -9,7 +10,7 @@ use ratatui::widgets::Widget;
 
 use super::Facts;
 use crate::state::{Select, SessionState, Tone};
-use crate::store::Query;
+use crate::store::{Query, Row};
 use crate::ui::Settings;
 use crate::ui::cursor::{Cursor, Motion};
 use crate::ui::view::inset;
@@ -160,17 +161,18 @@ impl List {
     }
 
     pub fn selected(&self, facts: &Facts) -> Option<Item> {
-        self.item(self.cursor.selected(self.len(facts))?, facts, &Paths::of(facts.state))
+        let index = self.cursor.selected(self.len(facts))?;
+        self.items_at(index..index + 1, facts).pop()
     }
 
     pub fn items(&self) -> &[Item] {
         &self.items
     }
 
-    fn item(&self, index: usize, facts: &Facts, paths: &Paths) -> Option<Item> {
+    fn items_at(&self, indexes: Range<usize>, facts: &Facts) -> Vec<Item> {
         match self.source {
-            Source::State(_) => self.items.get(index).cloned(),
-            Source::Log { .. } => event(self.row(index, facts)?, facts, paths),
+            Source::State(_) => self.items.get(indexes).unwrap_or_default().to_vec(),
+            Source::Log { .. } => events(indexes.map_while(|index| self.row(index, facts)), facts),
         }
     }
 
@@ -208,15 +210,14 @@ impl List {
         facts: &Facts,
         settings: &Settings,
     ) {
-        let (len, paths) = (self.len(facts), Paths::of(facts.state));
+        let len = self.len(facts);
         let selected = self.cursor.selected(len).filter(|_| marked);
-        let mut second = None;
-        for (index, line) in self.cursor.window(len, area.height.into()).zip(area.rows()) {
-            if let Some(mut item) = self.item(index, facts, &paths) {
-                let own = item.time.map(|time| time.as_second());
-                item.same_second = std::mem::replace(&mut second, own) == own;
-                item.draw(buf, line, selected == Some(index), settings);
-            }
+        let (window, mut second) = (self.cursor.window(len, area.height.into()), None);
+        let items = self.items_at(window.clone(), facts);
+        for ((index, mut item), line) in window.zip(items).zip(area.rows()) {
+            let own = item.time.map(|time| time.as_second());
+            item.same_second = std::mem::replace(&mut second, own) == own;
+            item.draw(buf, line, selected == Some(index), settings);
         }
         if len == 0 {
             let words = match self.source {
@@ -232,20 +233,25 @@ impl List {
     }
 }
 
-/// The log's `row` as an item. What a replay has not reached is faint, unless it is an alarm.
-pub fn event(row: usize, facts: &Facts, paths: &Paths) -> Option<Item> {
-    let line = facts.log.row(row)?;
-    let (said, event) = (line.describe(), line.event());
-    let ahead = facts.reached.is_some_and(|reached| row >= reached) && said.tone != Tone::Bad;
-    let proc = event.and_then(|event| event.proc.as_ref());
-    Some(Item {
-        time: event.map(|event| event.ts).or_else(|| facts.log.time(row)),
-        who: Some(proc.map(|proc| proc.comm.to_string()).unwrap_or_default()),
-        note: match said.note.strip_prefix("to ") {
-            Some(renamed) => format!("to {}", paths.short(renamed)),
-            None => said.note,
-        },
-        link: Link::Event(row),
-        ..Item::new(said.verb, paths.short(&said.target), if ahead { Tone::Dim } else { said.tone })
-    })
+/// The log's `rows`, which ascend, as items. What a replay has not reached is faint, unless it is
+/// an alarm.
+pub fn events(rows: impl IntoIterator<Item = usize>, facts: &Facts) -> Vec<Item> {
+    let paths = Paths::of(facts.state);
+    let item = |(row, time, line): (usize, _, Row)| {
+        let (said, event) = (line.describe(), line.event());
+        let ahead = facts.reached.is_some_and(|reached| row >= reached) && said.tone != Tone::Bad;
+        let proc = event.and_then(|event| event.proc.as_ref());
+        let tone = if ahead { Tone::Dim } else { said.tone };
+        Item {
+            time: Some(event.map_or(time, |event| event.ts)),
+            who: Some(proc.map(|proc| proc.comm.to_string()).unwrap_or_default()),
+            note: match said.note.strip_prefix("to ") {
+                Some(renamed) => format!("to {}", paths.short(renamed)),
+                None => said.note,
+            },
+            link: Link::Event(row),
+            ..Item::new(said.verb, paths.short(&said.target), tone)
+        }
+    };
+    facts.log.rows(rows).into_iter().map(item).collect()
 }

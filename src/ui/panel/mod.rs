@@ -3,6 +3,7 @@
 mod draw;
 mod items;
 mod list;
+mod page;
 
 use std::time::Instant;
 
@@ -12,14 +13,14 @@ use super::action::Action;
 use super::cursor::{Cursor, Motion};
 use super::export::Export;
 use super::view::item::{Item, Link};
-use super::view::sheet::{Entry, Sheet};
-use super::view::text::Paths;
-use crate::state::{Filter, Select, SessionState, Tone};
+use super::view::sheet::Entry;
+use crate::state::{Filter, Select, SessionState};
 use crate::store::Log;
 #[cfg(target_os = "linux")]
 pub use items::is_published;
-pub use list::event;
+pub use list::events;
 use list::{List, Source};
+use page::{Body, Page};
 
 /// What is known of the session that is shown.
 pub struct Facts<'a> {
@@ -32,18 +33,6 @@ pub struct Facts<'a> {
 /// The views, as the actions that show them.
 const TABS: [Action; 5] =
     [Action::Events, Action::Tree, Action::Files, Action::Network, Action::Policy];
-
-enum Body {
-    List(List),
-    Sheet(Sheet),
-}
-
-/// A view, or something opened from one.
-struct Page {
-    title: String,
-    about: Link,
-    body: Body,
-}
 
 pub struct Panel {
     tab: usize,
@@ -64,20 +53,10 @@ enum Target {
     Open(Link),
 }
 
-impl Page {
-    fn list(title: &str, about: Link, source: Source, cursor: Cursor) -> Self {
-        Self { title: title.to_owned(), about, body: Body::List(List::new(source, cursor)) }
-    }
-
-    fn events(filter: Option<Filter>) -> Self {
-        Self::list("events", Link::Itself, Source::log(filter), Cursor::default())
-    }
-}
-
 impl Panel {
     pub fn new(filter: Option<Filter>) -> Self {
         let view = |title, make| {
-            vec![Page::list(title, Link::Itself, Source::State(make), Cursor::at_top())]
+            vec![Page::list(title, Link::Itself, List::new(Source::State(make), Cursor::at_top()))]
         };
         let pages = [
             vec![Page::events(filter)],
@@ -135,7 +114,9 @@ impl Panel {
     }
 
     pub fn narrow(&mut self, text: &str) {
-        self.list_mut().into_iter().for_each(|list| list.narrow(text));
+        if let Some(list) = self.list_mut() {
+            list.narrow(text);
+        }
     }
 
     /// Makes the events follow the end again.
@@ -191,7 +172,9 @@ impl Panel {
             {
                 let row = self.moment(facts);
                 self.narrow("");
-                row.into_iter().for_each(|row| self.select_row(row, facts));
+                if let Some(row) = row {
+                    self.select_row(row, facts);
+                }
             }
             Action::Out if self.pages[self.tab].len() > 1 => drop(self.pages[self.tab].pop()),
             _ => match (action.motion(), TABS.iter().position(|&tab| tab == action)) {
@@ -244,72 +227,12 @@ impl Panel {
     }
 
     fn open(&mut self, item: &Item, facts: &Facts) {
-        let (about, paths) = (item.link.clone(), Paths::of(facts.state));
-        let page = match &item.link {
-            Link::Event(row) => {
-                let (Some(line), Some(said)) = (facts.log.row(*row), event(*row, facts, &paths))
-                else {
-                    return;
-                };
-                let tone = line.describe().tone;
-                let mut entries = vec![Entry::Text(
-                    format!("{} {}", said.verb, said.target),
-                    tone.max(Tone::Plain),
-                )];
-                entries.push(Entry::Text(String::new(), Tone::Plain));
-                entries.extend(
-                    line.detail()
-                        .into_iter()
-                        .map(|(label, text)| Entry::Fact(label, text, Tone::Plain)),
-                );
-                Page { title: "detail".into(), about, body: Body::Sheet(Sheet::new(entries)) }
-            }
-            Link::Process(id) => {
-                let Some(process) = facts.state.processes.get(*id) else { return };
-                // The pid is this process's until another one starts with it.
-                let successor = facts
-                    .state
-                    .processes
-                    .iter()
-                    .find(|next| next.pid == process.pid && next.row > *id);
-                let last = successor.map(|next| next.row as usize - 1);
-                let source = Source::Log {
-                    select: Select::All,
-                    pid: Some(process.pid),
-                    first: *id as usize,
-                    last,
-                };
-                let mut page =
-                    Page::list(&process.comm.to_string(), about, source, Cursor::at_top());
-                if let (Body::List(list), true) = (&mut page.body, process.alarms > 0) {
-                    list.scan(facts);
-                    list.go_to_first_alarm(facts);
-                }
-                page
-            }
-            Link::Mentions(text) => {
-                let mut list = List::new(Source::log(None), Cursor::at_top());
-                list.narrow(text);
-                Page { title: item.target.clone(), about, body: Body::List(list) }
-            }
-            Link::Itself | Link::Port(_) => {
-                let heading =
-                    Entry::Heading(format!("{} {}", item.verb, item.target).trim().to_owned());
-                let sheet = Sheet::new(vec![heading, Entry::Text(item.note.clone(), Tone::Plain)]);
-                Page { title: "detail".into(), about, body: Body::Sheet(sheet) }
-            }
-        };
-        self.pages[self.tab].push(page);
+        self.pages[self.tab].extend(Page::of(item, facts));
     }
 
-    /// Opens `lines` as a page.
-    pub fn show(&mut self, title: &str, lines: Vec<Entry>) {
-        let page = Page {
-            title: title.to_owned(),
-            about: Link::Itself,
-            body: Body::Sheet(Sheet::new(lines)),
-        };
-        self.pages[self.tab].push(page);
+    /// Opens `entries` as a page.
+    pub fn show(&mut self, title: &str, entries: Vec<Entry>) {
+        self.pages[self.tab].push(Page::sheet(title, Link::Itself, entries));
     }
 
     /// A first click selects a line, and a second opens it.

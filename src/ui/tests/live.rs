@@ -60,7 +60,7 @@ impl Seat {
     fn look(&mut self, size: (u16, u16)) -> String {
         let facts = Facts { state: &self.state, log: &self.log, reached: None };
         self.desk.settle(&facts, self.now);
-        picture(size, |buf| self.desk.draw(buf, Scroll::default(), || 99, &facts, self.now))
+        picture(size, |buf| self.desk.draw(buf, Scroll::default(), 99, &facts, self.now))
     }
 
     /// Presses keys as the console delivers them: those for the agent never reach the desk.

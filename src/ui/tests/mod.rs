@@ -16,7 +16,7 @@ use super::Settings;
 use crate::event::{Body, Digest, Proc};
 use crate::redact::Redactor;
 use crate::store::{Identity, Located, Writer};
-use crate::term::{Key, Layout, Screen, Size};
+use crate::term::{Key, Layout};
 
 const SIZES: [(u16, u16); 3] = [(80, 24), (120, 40), (200, 50)];
 
@@ -124,11 +124,11 @@ fn keys(names: &str) -> impl Iterator<Item = Key> {
 fn picture((columns, rows): (u16, u16), draw: impl FnOnce(&mut Buffer) -> Layout) -> String {
     let mut buf = Buffer::empty(Rect::new(0, 0, columns, rows));
     let layout = draw(&mut buf);
-    if let Some(pane) = layout.pane {
-        let (mut agent, size) =
-            (Buffer::empty(pane), Size { columns: pane.width, rows: pane.height });
-        let output = format!("the agent, at {}x{}\x1b[999H> ", size.columns, size.rows);
-        Screen::from_ansi(size, output.as_bytes()).render(pane, &mut agent);
+    if let Some(pane) = layout.pane.filter(|pane| !pane.is_empty()) {
+        let mut agent = Buffer::empty(pane);
+        let title = format!("the agent, at {}x{}", pane.width, pane.height);
+        title.render(pane, &mut agent);
+        "> ".render(pane.rows().next_back().unwrap(), &mut agent);
         let in_sight =
             pane.positions().filter(|&at| !layout.covers.iter().any(|cover| cover.contains(at)));
         in_sight.for_each(|at| buf[at] = agent[at].clone());

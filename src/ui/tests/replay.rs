@@ -60,8 +60,11 @@ fn the_browser_lists_searches_and_opens_sessions() {
         history::append(home, entry, &Redactor::default()).unwrap();
     }
     let settings = Settings::clone(&sample.settings());
-    let mut browser =
-        Browser::new(home.to_owned(), settings, Start::default(), Arc::new(|| {})).unwrap();
+    let (woken, checked) = std::sync::mpsc::channel();
+    let waker = Arc::new(move || _ = woken.send(()));
+    let mut browser = Browser::new(home.to_owned(), settings, Start::default(), waker).unwrap();
+    assert!(after(&mut browser, "", SIZES[0]).contains("checking"));
+    checked.recv().unwrap();
     for size in SIZES {
         snapshot("browser", size, &after(&mut browser, "j", size));
     }
@@ -69,4 +72,15 @@ fn the_browser_lists_searches_and_opens_sessions() {
     assert!(!after(&mut browser, "/ s r v enter", SIZES[1]).contains("other"));
     assert!(after(&mut browser, "enter ] ] enter enter", SIZES[1]).contains("deny ~/.ssh"));
     assert!(after(&mut browser, "esc esc esc", SIZES[1]).contains("/srv/app"));
+}
+
+#[test]
+fn a_recorded_screen_gets_all_the_room_that_it_can_and_says_when_it_is_cut() {
+    let sample = Sample::new();
+    let header = r#"{"version": 2, "width": 150, "height": 20}"#;
+    std::fs::write(sample.writer.folder().join(crate::store::CAST), header).unwrap();
+    let [narrow, small, large] = SIZES.map(|size| after(&mut replay(&sample), "", size));
+    assert!(narrow.contains("? help"), "{narrow}");
+    assert!(small.contains("at 85x") && small.contains("cut from 150x20"), "{small}");
+    assert!(large.contains("at 150x") && !large.contains("cut from"), "{large}");
 }

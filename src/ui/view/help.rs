@@ -11,9 +11,10 @@ use crate::state::Tone;
 use crate::ui::Settings;
 use crate::ui::action::{Action, COMMANDS, Context};
 use crate::ui::keymap::{Keymap, label};
+use crate::ui::layout::take_top;
 
 /// The keys of `contexts`. What a later context shares with an earlier one is said once.
-pub fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
+fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
     let (mut entries, mut said) = (Vec::new(), Vec::new());
     let prefix = label(keymap.prefix);
     for context in contexts {
@@ -69,8 +70,10 @@ impl Overlay {
     /// Returns what it covers.
     pub fn draw(&mut self, buf: &mut Buffer, within: Rect, settings: &Settings) -> Rect {
         let theme = &settings.theme;
-        let area = within.centered_horizontally(Constraint::Max(self.columns));
+        let mut room = within.centered_horizontally(Constraint::Max(self.columns));
         let block = Block::bordered().border_type(BorderType::Rounded).border_style(theme.accent);
+        let rows = self.sheet.wrap(inset(block.inner(room)).width, theme);
+        let area = take_top(&mut room, rows + 2);
         blank(buf, area, theme.text);
         self.sheet.draw(buf, inset(block.inner(area)), theme);
         let more = format!("{} more", self.sheet.below());

@@ -70,5 +70,6 @@ pub fn hint_line(actions: &[Action], columns: u16, settings: &Settings) -> Line<
     let help = hints(&[Action::Help], settings);
     let room = columns.saturating_sub(help.first().map_or(0, |help| help.width() as u16 + 2));
     let first = flow(hints(actions, settings), room).into_iter().take(1);
+    let first = first.filter(|line| line.width() <= usize::from(room));
     flow(first.chain(help), u16::MAX).pop().unwrap_or_default()
 }

@@ -81,10 +81,16 @@ impl Sheet {
         self.entries.iter().map(text).collect()
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, theme: &Theme) {
-        if area.width != self.area.width {
-            self.lines = lay_out(&self.entries, area.width, theme).collect();
+    /// Wraps the entries to `columns`, and returns how many lines they take.
+    pub fn wrap(&mut self, columns: u16, theme: &Theme) -> usize {
+        if std::mem::replace(&mut self.area.width, columns) != columns {
+            self.lines = lay_out(&self.entries, columns, theme).collect();
         }
+        self.lines.len()
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, theme: &Theme) {
+        self.wrap(area.width, theme);
         self.area = area;
         self.go(Motion::By(0));
         super::lines(buf, area, &self.lines[self.top..]);

@@ -42,6 +42,28 @@ fn the_browser_drills_down_from_a_session_to_the_rule() {
 }
 
 #[test]
+fn an_edit_of_a_record_turns_its_chain_badge_in_the_browser() {
+    for file in ["events.jsonl", "screen.cast"] {
+        let world = recorded();
+        let tmux = Tmux::start(&world, 80, 24, "$VETTO tui");
+        tmux.wait(" ok ");
+        let path = world.latest().join(file);
+        let text = std::fs::read_to_string(&path).unwrap();
+        std::fs::write(path, text.replace("id_rsa", "id_dsa")).unwrap();
+        tmux.wait(" broken ");
+    }
+}
+
+#[test]
+fn a_session_option_without_a_command_is_a_usage_error() {
+    let world = World::new();
+    for options in ["--allow-host example.com", "--no-redact", "--jsonl log", "--hold"] {
+        let screen = Tmux::start(&world, 80, 24, &format!("$VETTO tui {options}")).wait("exit=2");
+        assert!(screen.contains("<COMMAND>"), "{screen}");
+    }
+}
+
+#[test]
 fn without_a_terminal_it_prints_events_and_the_last_screen() {
     let text = recorded().vetto(&["replay"]).ok();
     assert!(text.contains("SECRET") && text.contains("| afterwards"), "{text}");

@@ -1,11 +1,13 @@
-//! `vetto run` with files and pipes.
+//! `vetto run` with files, pipes and floods.
 
 use std::io::Read;
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Ran, VETTO, World, token};
+use super::user::User;
+use crate::support::tmux::Tmux;
+use crate::support::{Ran, VETTO, World, token, wait_for};
 
 fn world_with_notes() -> (World, String) {
     let (world, notes) = (World::new(), format!("{{\"token\": \"{}\"}}\n", token()));
@@ -73,4 +75,19 @@ fn signals_reach_the_command_and_a_closed_output_reaches_its_reader() {
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(9));
     }
+}
+
+#[test]
+fn a_flood_reaches_the_terminal_line_by_line_and_leaves_its_modes_alone() {
+    let world = World::new();
+    let flood = "seq -f line-%070g. 1900";
+    let tmux = Tmux::start(&world, 80, 24, &format!("$VETTO run -- {flood}"));
+    tmux.wait("exit=0");
+    assert!(tmux.run(&["capture-pane", "-p", "-S", "-"]).contains(&world.outside(flood).ok()));
+
+    let user = User::start(&world, "run", &format!("{flood}; read -r _"));
+    user.sees("1900.");
+    let sent = user.bytes();
+    assert_eq!(sent.matches('\n').count(), sent.matches("\r\n").count());
+    wait_for("the modes", || user.adds_returns().then_some(()));
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
+use rustix::termios::{LocalModes, OutputModes, Winsize, tcgetattr, tcsetwinsize};
 use vetto::term::{Screen, Size};
 
 use crate::support::{VETTO, World, wait_for};
@@ -113,6 +113,10 @@ impl<'a> User<'a> {
 
     pub fn is_in_line_mode(&self) -> bool {
         tcgetattr(&self.slave).unwrap().local_modes.contains(LocalModes::ICANON | LocalModes::ECHO)
+    }
+
+    pub fn adds_returns(&self) -> bool {
+        tcgetattr(&self.slave).unwrap().output_modes.contains(OutputModes::OPOST)
     }
 }
 

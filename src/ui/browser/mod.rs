@@ -1,26 +1,31 @@
 //! The list of past and running sessions. Opening one replays it.
 
+mod chains;
+mod table;
+
+use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
+use self::chains::Chains;
+use self::table::{Session, Widths};
 use super::action::{Action, Context};
 use super::cursor::{Cursor, Motion};
 use super::layout::{take_bottom, take_top};
 use super::prompt::{Prompt, interrupts};
 use super::view::help::Overlay;
-use super::view::text::{Paths, number, pad};
+use super::view::text::Paths;
 use super::view::{blank, hint_line, inset};
 use super::viewer::{Message, wheel};
 use super::{Replay, Settings, Start};
-use crate::policy::Observation;
 use crate::redact::escape;
-use crate::state::{Tone, duration};
+use crate::state::Tone;
 use crate::store::history::{self, Listed, Status};
 use crate::store::{self, Waker};
 use crate::term::{App, Event, Focus, Key, Layout, MouseAction, Request, Screen};
@@ -28,60 +33,6 @@ use crate::term::{App, Event, Focus, Key, Layout, MouseAction, Request, Screen};
 /// How many sessions are read between two frames.
 const BATCH: usize = 200;
 const REFRESH: Duration = Duration::from_secs(2);
-const HEADINGS: [&str; 7] = ["started", "agent", "project", "took", "end", "denials", "protection"];
-
-struct Session {
-    listed: Listed,
-    cells: [(String, Tone); HEADINGS.len()],
-}
-
-impl Session {
-    fn new(listed: Listed, paths: &Paths, settings: &Settings) -> Self {
-        let entry = &listed.entry;
-        let end = match (listed.status, entry.exit_code) {
-            (Status::Running, _) => ("running".into(), Tone::Good),
-            (Status::Unfinished, _) => ("unfinished".into(), Tone::Warn),
-            (Status::Pruned, _) => ("no log".into(), Tone::Dim),
-            _ if entry.timed_out => ("timed out".into(), Tone::Warn),
-            (_, Some(code)) => {
-                (format!("exit {code}"), if code == 0 { Tone::Dim } else { Tone::Plain })
-            }
-            (_, None) => ("ended".into(), Tone::Dim),
-        };
-        let denials = match entry.denials.tone() {
-            Tone::Bad => (number(entry.denials.alarms()), Tone::Bad),
-            Tone::Good => ("0".into(), Tone::Dim),
-            _ => ("no signal".into(), Tone::Warn),
-        };
-        let watched = entry.observation.unwrap_or(Observation::Off);
-        let mut badges = Vec::from_iter(entry.degraded.then(|| "degraded".to_owned()));
-        badges.extend((entry.gaps > 0).then(|| format!("gaps: {}", entry.gaps)));
-        badges.extend((watched != Observation::Full).then(|| format!("observation: {watched}")));
-        let whole = badges.is_empty() && entry.tier.as_str() == "full";
-        badges.push(format!("tier: {}", entry.tier));
-        let cells = [
-            (settings.zone.to_datetime(entry.ts).strftime("%Y-%m-%d %H:%M").to_string(), Tone::Dim),
-            (entry.agent.to_string(), Tone::Plain),
-            (paths.short(&entry.project.to_string()), Tone::Plain),
-            (entry.duration_secs.map(took).unwrap_or_default(), Tone::Dim),
-            end,
-            denials,
-            (badges.join("  "), if whole { Tone::Dim } else { Tone::Warn }),
-        ];
-        Self { listed, cells }
-    }
-
-    fn holds(&self, wanted: &str) -> bool {
-        let cells = self.cells.iter().map(|(text, _)| text.as_str());
-        let mut texts = cells.chain([self.listed.entry.session_id.as_str()]);
-        wanted.is_empty() || texts.any(|text| text.to_lowercase().contains(wanted))
-    }
-}
-
-/// The history has whole seconds.
-fn took(seconds: u64) -> String {
-    duration(Duration::from_secs(seconds)).replace(".0s", "s")
-}
 
 pub struct Browser {
     settings: Rc<Settings>,
@@ -93,6 +44,7 @@ pub struct Browser {
     sessions: Vec<Session>,
     unread: Option<Box<dyn Iterator<Item = Listed>>>,
     read_at: Instant,
+    chains: Chains,
     cursor: Cursor,
     search: String,
     prompt: Option<Prompt>,
@@ -108,12 +60,13 @@ impl Browser {
         settings: Settings,
         start: Start,
         waker: Waker,
-    ) -> Result<Self, store::Error> {
+    ) -> io::Result<Self> {
         let mut browser = Self {
             settings: Rc::new(settings),
             vetto_home,
             paths: Paths::from_home(),
             start,
+            chains: Chains::start(waker.clone())?,
             waker,
             sessions: Vec::new(),
             unread: None,
@@ -126,7 +79,8 @@ impl Browser {
             list_area: Rect::ZERO,
             opened: None,
         };
-        browser.reload().map(|()| browser)
+        browser.reload().map_err(io::Error::other)?;
+        Ok(browser)
     }
 
     fn reload(&mut self) -> Result<(), store::Error> {
@@ -134,6 +88,7 @@ impl Browser {
         self.unread = Some(Box::new(history::sessions(&self.vetto_home)?));
         let chosen = self.selected().map(|session| session.listed.entry.session_id.clone());
         self.sessions.clear();
+        self.chains.renew();
         self.read_more();
         // A session that has started since moves the others down.
         let is_chosen =
@@ -171,7 +126,7 @@ impl Browser {
     }
 
     fn open(&mut self) -> Result<(), store::Error> {
-        let Some(Session { listed, .. }) = self.selected() else { return Ok(()) };
+        let Some(listed) = self.selected().map(|session| &session.listed) else { return Ok(()) };
         if listed.status == Status::Pruned {
             return Err(store::Error::Pruned(listed.entry.session_id.as_str().into()));
         }
@@ -210,9 +165,8 @@ impl Browser {
             Some(Action::Search) => self.prompt = Some(Prompt::default()),
             Some(Action::In) => self.open()?,
             Some(Action::Out) => self.narrow(String::new())?,
-            action => {
-                action.and_then(Action::motion).into_iter().for_each(|motion| self.go(motion))
-            }
+            Some(action) if let Some(motion) = action.motion() => self.go(motion),
+            _ => {}
         }
         Ok(())
     }
@@ -236,7 +190,7 @@ impl Browser {
                     None => {}
                 }
             }
-            Event::Mouse(mouse) => wheel(mouse).into_iter().for_each(|motion| self.go(motion)),
+            Event::Mouse(mouse) if let Some(motion) = wheel(mouse) => self.go(motion),
             Event::Paste(text) if let Some(prompt) = &mut self.prompt => {
                 prompt.paste(&text);
                 let text = prompt.text.clone();
@@ -252,36 +206,15 @@ impl Browser {
 
     fn draw_list(&mut self, buf: &mut Buffer, mut area: Rect) {
         let (theme, len) = (&self.settings.theme, self.sessions.len());
-        let spare = usize::from(area.width).saturating_sub(80);
-        let date = if spare < 20 { "01-02 03:04".len() } else { 16 };
-        let widths = [date, 7 + (spare / 8).min(9), 13 + (spare / 3).min(35), 7, 10, 9, 16 + spare];
-        let headings = HEADINGS.iter().zip(widths).map(|(name, width)| pad(name, width) + " ");
-        Line::styled(String::from_iter(headings), theme.heading)
-            .render(inset(take_top(&mut area, 1)), buf);
+        let widths = Widths::new(area.width);
+        Line::styled(widths.headings(), theme.heading).render(inset(take_top(&mut area, 1)), buf);
         self.list_area = area;
         for (index, place) in self.cursor.window(len, area.height.into()).zip(area.rows()) {
-            let selected = self.cursor.selected(len) == Some(index);
-            let ink = |tone| if selected { theme.selected } else { theme.tone(tone) };
-            let mut line =
-                Line::from(Span::styled(if selected { ">" } else { " " }, ink(Tone::Plain)));
-            for (column, ((text, tone), width)) in
-                self.sessions[index].cells.iter().zip(widths).enumerate()
-            {
-                let chip = if *tone == Tone::Bad { format!(" {text} ") } else { String::new() };
-                // A narrow list drops the year.
-                let text = if column == 0 {
-                    text.get(text.len().saturating_sub(date)..).unwrap_or(text)
-                } else {
-                    text
-                };
-                let rest =
-                    pad(if chip.is_empty() { text } else { "" }, width.saturating_sub(chip.len()));
-                line.extend([
-                    Span::styled(chip, theme.alarm),
-                    Span::styled(rest + " ", ink(*tone)),
-                ]);
-            }
-            line.render(place, buf);
+            let (session, selected) =
+                (&self.sessions[index], self.cursor.selected(len) == Some(index));
+            let chain = (session.listed.status != Status::Pruned)
+                .then(|| self.chains.status(session.listed.locate(&self.vetto_home)));
+            session.line(chain, &widths, selected, theme).render(place, buf);
         }
         if len == 0 && self.unread.is_none() {
             let none = "No session is recorded yet. Start one with: vetto tui -- COMMAND";
@@ -325,7 +258,9 @@ impl App for Browser {
                 hint_line(&[Action::In, Action::Search, Action::Quit], line.width, &settings);
             hints.right_aligned().render(line, buf);
         }
-        self.overlay.iter_mut().for_each(|overlay| _ = overlay.draw(buf, body, &settings));
+        if let Some(overlay) = &mut self.overlay {
+            overlay.draw(buf, body, &settings);
+        }
         let cursor = self.prompt.as_ref().map(|prompt| prompt.draw(buf, status, &settings.theme));
         Layout { cursor, ..Layout::default() }
     }
