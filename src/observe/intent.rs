@@ -70,17 +70,10 @@ impl<'a> Reader<'a> {
             FileCall::Exec(name, flags) => {
                 Step::new(self.at(name, flags)?, Access::Exec, Call::Exec)
             }
-            FileCall::Enter(name) => {
-                // Only what is out of sight cannot be entered.
-                let folder = self.file(name, true).filter(|folder| !folder.exists)?;
-                Step {
-                    lenient: true,
-                    ..Step::new(
-                        folder,
-                        Access::Read,
-                        Call::Open { flags: libc::O_DIRECTORY, mode: 0 },
-                    )
-                }
+            FileCall::Visit(name, flags) => {
+                let unseen = self.at(name, flags).filter(|file| !file.exists)?;
+                let call = Call::Open { flags: libc::O_DIRECTORY, mode: 0 };
+                Step { lenient: true, ..Step::new(unseen, Access::Read, call) }
             }
             FileCall::Truncate(name) => {
                 Step::new(self.file(name, true)?, Access::Write, Call::Other)
@@ -241,7 +234,7 @@ impl<'a> Reader<'a> {
     /// Whether the call is one with which `find` or `rm -r` goes through a tree.
     pub fn only_clears(&self, call: FileCall) -> bool {
         match call {
-            FileCall::Enter(_) => true,
+            FileCall::Visit(..) => true,
             FileCall::Open(_, Flags::Arg(flags)) => self.caught.int(flags) & libc::O_DIRECTORY != 0,
             FileCall::Delete(name) => self.name(name).is_some_and(|(_, text)| is_entry(&text)),
             _ => false,

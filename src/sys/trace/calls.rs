@@ -30,6 +30,10 @@ const fn lacks(arg: usize, bits: c_int) -> Test {
     Test { mask: bits as u32, ..is(arg, 0) }
 }
 
+const fn has(arg: usize, bits: c_int) -> Test {
+    Test { equal: false, ..lacks(arg, bits) }
+}
+
 const fn socket_type(value: c_int) -> Test {
     Test { mask: 0xf, ..is(1, value) }
 }
@@ -85,7 +89,8 @@ pub enum Flags {
 pub enum FileCall {
     Open(Name, Flags),
     Exec(Name, Flags),
-    Enter(Name),
+    /// It enters a folder or lists a name, which only what is out of sight refuses.
+    Visit(Name, Flags),
     Truncate(Name),
     MakeFolder(Name),
     MakeNode(Name),
@@ -278,11 +283,13 @@ const COMMON: &[&[Call]] = table! {
     }
     Watched {
         SYS_ptrace => refused("no ptrace under full observation"),
-        SYS_openat unless [Test { equal: false, ..lacks(2, O_PATH) }] => File(Open(at(0), Arg(2))),
+        SYS_openat unless [has(2, O_PATH)] => File(Open(at(0), Arg(2))),
         SYS_openat2 => File(Open(at(0), How(2))),
         SYS_execve => File(Exec(path(0), NO_FLAGS)),
         SYS_execveat => File(Exec(at(0), Arg(4))),
-        SYS_chdir => File(Enter(path(0))),
+        SYS_chdir => File(Visit(path(0), NO_FLAGS)),
+        // Programs stat too much to watch, but `ls` asks for no file type, as nearly no other does.
+        SYS_statx unless [not(0, AT_FDCWD)] or [has(3, STATX_TYPE as c_int)] => File(Visit(at(0), NO_FOLLOW)),
         SYS_truncate => File(Truncate(path(0))),
         SYS_mkdirat => File(MakeFolder(at(0))),
         SYS_mknodat => File(MakeNode(at(0))),
@@ -307,7 +314,7 @@ const COMMON: &[&[Call]] = table! {
 #[cfg(target_arch = "x86_64")]
 const OLDER: &[&[Call]] = table! {
     Watched {
-        SYS_open unless [Test { equal: false, ..lacks(1, O_PATH) }] => File(Open(path(0), Arg(1))),
+        SYS_open unless [has(1, O_PATH)] => File(Open(path(0), Arg(1))),
         SYS_creat => File(Open(path(0), Fixed(O_CREAT | O_WRONLY | O_TRUNC))),
         SYS_mkdir => File(MakeFolder(path(0))),
         SYS_mknod => File(MakeNode(path(0))),

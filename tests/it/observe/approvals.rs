@@ -112,3 +112,19 @@ fn once_follows_a_link_but_skips_no_check() {
         assert!(!world.path("stolen").exists());
     }
 }
+
+#[test]
+fn a_listing_of_a_hidden_folder_asks_and_completes() {
+    let world = World::new();
+    world.write("~/other/alpha", "");
+    world.outside("ln -s ~/other link").ok();
+    world.inside(&[], "ls -l . link && ! ls ../missing").ok();
+    assert_eq!(alarms(&world), [""; 0]);
+    world.inside(&[], "! ls -la ../other").ok();
+    assert_eq!(alarms(&world), ["ls read ~/other"]);
+
+    let mut seat = Seat::new(&world, "");
+    seat.request("ls ../other");
+    assert_eq!(seat.answer("s"), "approved");
+    seat.tmux.wait("alpha");
+}
