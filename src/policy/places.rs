@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use sha2::{Digest, Sha256};
 
@@ -144,12 +145,20 @@ pub fn normalize(path: &Path) -> PathBuf {
     })
 }
 
+fn root() -> io::Result<&'static File> {
+    static ROOT: OnceLock<File> = OnceLock::new();
+    match ROOT.get() {
+        Some(root) => Ok(root),
+        None => File::open("/").map(|root| ROOT.get_or_init(|| root)),
+    }
+}
+
 /// Opens `path`, which is absolute, following no link that a sandbox could have planted.
 pub fn open_plain(path: &Path, flags: rustix::fs::OFlags) -> io::Result<File> {
-    files::open_beneath(&File::open("/")?, files::relative(path), flags)
+    files::open_beneath(root()?, files::relative(path), flags)
 }
 
 /// Reads the regular file at `path`, of at most `limit` bytes, as [`open_plain`] opens it.
 pub fn read_plain(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    files::read_beneath(&File::open("/")?, files::relative(path), limit)
+    files::read_beneath(root()?, files::relative(path), limit)
 }

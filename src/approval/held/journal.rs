@@ -31,9 +31,17 @@ pub(super) fn stamp(path: &Path) -> Option<Stamp> {
     path.symlink_metadata().ok().map(|found| (found.ino(), changed_at(&found)))
 }
 
-/// The inode of the folder that `path` lies in, which a move of that folder keeps.
+/// The inode of the folder that `path` lies in.
 pub(super) fn folder_of(path: &Path) -> Option<u64> {
     Some(stamp(path.parent()?)?.0)
+}
+
+/// A file's name, and the inode and birth of its folder, which a move of that folder keeps.
+type Place = (OsString, u64, Option<SystemTime>);
+
+fn place(path: &Path) -> Option<Place> {
+    let folder = path.parent()?.symlink_metadata().ok()?;
+    Some((path.file_name()?.into(), folder.ino(), folder.created().ok()))
 }
 
 /// A protected file as it was at the start.
@@ -59,7 +67,7 @@ pub(super) struct Baseline {
 enum Note {
     Unjudged { path: OsString, before: Content },
     Settled(OsString),
-    Written { folder: u64, name: OsString },
+    Written(Place),
     Deleted { path: OsString, content: Content, with: OsString },
 }
 
@@ -70,8 +78,8 @@ pub(super) struct Notes {
     pub unjudged: HashMap<PathBuf, Content>,
     /// The files that the guard left as they should be.
     pub settled: HashSet<PathBuf>,
-    /// What the sandbox wrote where it is not protected yet, by folder and name.
-    written: HashSet<(u64, OsString)>,
+    /// What the sandbox wrote where it is not protected yet.
+    written: HashSet<Place>,
     /// The files that the sandbox deleted, each with its content and its repository's folder.
     pub deleted: HashMap<PathBuf, (Content, PathBuf)>,
 }
@@ -79,8 +87,7 @@ pub(super) struct Notes {
 impl Notes {
     /// Whether the sandbox was seen to write the file at `path`, and that has not been judged.
     pub fn is_suspect(&self, path: &Path) -> bool {
-        let place = || folder_of(path).zip(path.file_name().map(Into::into));
-        self.unjudged.contains_key(path) || place().is_some_and(|it| self.written.contains(&it))
+        self.unjudged.contains_key(path) || place(path).is_some_and(|it| self.written.contains(&it))
     }
 
     /// Returns whether the note said anything new.
@@ -93,9 +100,10 @@ impl Notes {
             }
             Note::Settled(path) => {
                 self.unjudged.remove(Path::new(path));
-                self.settled.insert(path.into())
+                let written = place(Path::new(path)).is_some_and(|it| self.written.remove(&it));
+                self.settled.insert(path.into()) || written
             }
-            Note::Written { folder, name } => self.written.insert((*folder, name.clone())),
+            Note::Written(place) => self.written.insert(place.clone()),
             Note::Deleted { path, content, with } => {
                 self.deleted.entry(path.into()).or_insert_with(|| (content.clone(), with.into()));
                 true
@@ -170,9 +178,9 @@ impl Journal {
     /// The sandbox writes a file that would be protected if a folder above it moved or became a
     /// repository.
     pub fn written(&self, path: &Path) -> io::Result<()> {
-        let Some((folder, name)) = folder_of(path).zip(path.file_name()) else { return Ok(()) };
+        let Some(place) = place(path) else { return Ok(()) };
         self.beat()?;
-        self.note(&Note::Written { folder, name: name.into() })
+        self.note(&Note::Written(place))
     }
 
     /// The sandbox deletes a protected file, which stands only if the repository goes `with` it.

@@ -3,6 +3,7 @@
 //! Two lists in the project's store outlast any repacking: the objects that its repositories gained
 //! while sessions ran, and the contents of protected files that the user has had or approved.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -71,16 +72,23 @@ impl Origins {
         ids
     }
 
-    /// Lists the objects that `git_dirs` gained in this session and that none of them had before.
+    /// Lists the objects that `git_dirs` gained in this session. What a repacking or a clone of
+    /// the project only stored anew is left out.
     pub(super) fn list_gains(&self, git_dirs: &[&Path]) -> Result<(), Error> {
-        let gains = git_dirs.iter().flat_map(|it| git::objects(it, self.began, |_| true));
-        let mut gains: HashSet<_> = gains.collect();
+        let (mut gains, own) =
+            (HashSet::new(), LazyCell::new(|| Repository::at(&self.places.project)));
+        for git_dir in git_dirs {
+            let is_new = |id: &ObjectId| {
+                !self.had(git_dir, id)
+                    && !own.as_ref().is_some_and(|it| self.had(&it.common_dir, id))
+            };
+            gains.extend(git::objects(git_dir, self.began, |_| true).into_iter().filter(is_new));
+        }
         if gains.is_empty() {
             return Ok(());
         }
         let list = self.places.store().join(GAINED);
         read(&list).iter().for_each(|id| _ = gains.remove(id));
-        gains.retain(|id| !git_dirs.iter().any(|git_dir| self.had(git_dir, id)));
         append(&list, &Vec::from_iter(gains))
     }
 }

@@ -48,7 +48,7 @@ impl Sweep<'_> {
             stamped.partition(|(path, now)| gone.contains_key(&(path.file_name(), *now)));
         unchanged.iter().for_each(|(path, now)| _ = gone.remove(&(path.file_name(), *now)));
         let gone: HashMap<_, _> = gone.into_values().map(|it| (Path::new(&it.path), it)).collect();
-        for (path, now) in changed.into_iter().filter(|it| !self.notes.settled.contains(it.0)) {
+        for (path, now) in changed {
             self.judge(path, now, gone.get(path.as_path()).copied(), &mut swept)?;
         }
         for (path, (content, repository)) in &self.notes.deleted {
@@ -70,6 +70,9 @@ impl Sweep<'_> {
         let in_time = self.killed_by.is_none_or(|end| changed <= end);
         let unjudged = self.notes.unjudged.get(path);
         let seen = in_time && self.notes.is_suspect(path);
+        if !seen && self.notes.settled.contains(path) {
+            return Ok(());
+        }
         // A save by rename detaches a file's mount, after which the sandbox could write too.
         let replaced = known.is_some_and(|it| it.stamp.0 != inode && it.content.is_some());
         let shielded = !replaced && self.is_shielded(path);

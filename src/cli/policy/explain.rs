@@ -118,7 +118,11 @@ fn of_path(view: &View, path: &Path) -> Vec<Finding> {
                 },
                 refusal,
             ),
-            Verdict::Protected(refusal) if view.protection(path).is_some() => ("held", refusal),
+            Verdict::Protected(refusal)
+                if access != Access::Read && view.protection(path).is_some() =>
+            {
+                ("held", refusal)
+            }
             _ if view.is_exposed(path) => {
                 return Finding::new(subject, "allowed", view.rule_for(path));
             }

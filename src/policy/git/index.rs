@@ -19,6 +19,8 @@ const STAT: usize = 40;
 const ASSUME_UNCHANGED: u8 = 0x80;
 const EXTENDED: u8 = 0x40;
 const IN_CONFLICT: u8 = 0x30;
+/// In the first of the two bytes that follow the flags of an extended entry.
+const SKIP_WORKTREE: u8 = 0x40;
 
 #[derive(Debug, Default)]
 pub struct Index {
@@ -137,7 +139,7 @@ impl Index {
         self.mark(path, true, stat)
     }
 
-    /// Undoes [`Self::assume_unchanged`], so that git looks into the file again.
+    /// Undoes [`Self::assume_unchanged`] and [`Self::skip`], so that git looks into the file again.
     pub fn stop_assuming(&mut self, path: &Path) {
         self.mark(path, false, [0; 10]);
     }
@@ -153,8 +155,33 @@ impl Index {
         self.bytes[at..at + STAT].copy_from_slice(stat.map(u32::to_be_bytes).as_flattened());
         let flags = self.flags(at);
         self.bytes[flags] ^= ASSUME_UNCHANGED;
+        if !assumed && self.bytes[flags] & EXTENDED != 0 {
+            self.bytes[flags + 2] &= !SKIP_WORKTREE;
+        }
         self.edited = true;
         true
+    }
+
+    /// Makes git pass over `path`, which it assumes unchanged, even where a command names it.
+    pub fn skip(&mut self, path: &Path) {
+        let Some(at) = self.find(path) else { return };
+        let flags = self.flags(at);
+        if self.bytes[flags] & EXTENDED == 0 {
+            self.bytes[flags] |= EXTENDED;
+            self.bytes[7] = self.bytes[7].max(3);
+            let (name, length) = (flags + 2, self.bytes.len());
+            self.bytes.splice(name..name, [0, 0]);
+            if self.bytes[7] == 3 {
+                // One to eight zeros end the name, and fill the entry up to a multiple of eight.
+                let end =
+                    name + 2 + self.bytes[name + 2..].iter().take_while(|it| **it != 0).count();
+                let padding = |size: usize| 8 - size % 8;
+                self.bytes.splice(end..end + padding(end - 2 - at), vec![0; padding(end - at)]);
+            }
+            let later = self.entries.iter_mut().filter(|(_, start)| *start > at);
+            later.for_each(|(_, start)| *start += self.bytes.len() - length);
+        }
+        self.bytes[flags + 2] |= SKIP_WORKTREE;
     }
 
     /// The file with its checksum renewed, if a mark was changed.
@@ -193,6 +220,37 @@ mod tests {
     use std::process::Command;
 
     use super::*;
+
+    #[test]
+    fn git_reads_the_marks_that_are_set_and_taken_back() {
+        for version in [2, 4] {
+            let folder = tempfile::tempdir().unwrap();
+            let top = folder.path().canonicalize().unwrap();
+            let run = |script: &str| {
+                let ran =
+                    Command::new("sh").args(["-ec", script]).current_dir(&top).output().unwrap();
+                assert!(ran.status.success(), "{ran:?}");
+                String::from_utf8(ran.stdout).unwrap()
+            };
+            let files = Vec::from_iter((1..=9).map(|length| "a".repeat(length)));
+            run(&format!(
+                "git init -q; git config index.threads 2; touch {} z; git add .; rm a*; git update-index --index-version {version}",
+                files.join(" ")
+            ));
+            let edit = |change: &dyn Fn(&mut Index, &Path)| {
+                let mut index = Index::of(&Repository::at(&top).unwrap());
+                files.iter().for_each(|file| change(&mut index, &top.join(file)));
+                std::fs::write(top.join(".git/index"), index.edited().unwrap()).unwrap();
+                run("git fsck; git ls-files -v | cut -c1 | xargs; git diff --name-only | wc -l")
+            };
+            let hide = |index: &mut Index, file: &Path| {
+                assert!(index.assume_unchanged(file));
+                index.skip(file);
+            };
+            assert_eq!(edit(&hide), "s s s s s s s s s H\n0\n");
+            assert_eq!(edit(&Index::stop_assuming), "H H H H H H H H H H\n9\n");
+        }
+    }
 
     #[test]
     fn reads_every_form_that_git_writes() {

@@ -103,6 +103,14 @@ pub fn is_internal(path: &[u8]) -> bool {
     lineage(path).any(|(_, name)| name == b".git")
 }
 
+/// Whether a file with `content` at `path` is a branch, a tag or the log of one, whatever its name.
+pub fn is_branch(path: &[u8], content: &[u8]) -> bool {
+    let name_len = content.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
+    (matches!(name_len, 40 | 64) || content.is_empty())
+        && is_internal(path)
+        && lineage(path).any(|(_, name)| name == b"refs")
+}
+
 /// The `is_bare` of [`role`] that looks at the disk.
 pub fn looks_bare(folder: &[u8]) -> bool {
     let has = |name| Path::new(OsStr::from_bytes(folder)).join(name).symlink_metadata().is_ok();

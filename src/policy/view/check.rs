@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::{Masked, Node, Protection, View, Zone, to_path};
 use crate::policy::git::{self, OwnFile};
 use crate::policy::pattern::{Pattern, anchor, key, lineage, split_name, starts_like};
-use crate::policy::{Access, Grant, Probe, Refusal, Rule, Tier, Verdict};
+use crate::policy::{Access, Grant, Probe, Refusal, Rule, Source, Tier, Verdict};
 
 /// A [`Probe`], compiled when one of its programs is first refused something.
 pub struct Expected {
@@ -54,6 +54,11 @@ impl View {
                     Zone::Secret => self.secret_refusal(attempt, rule),
                     _ => self.refusal(attempt, rule, false),
                 })
+            }
+            // The sandbox's copy is in its redirected home, and this is the host's.
+            Zone::Own if self.policy.tier == Tier::FsOnly && node.rule.source > Source::Default => {
+                let (home, floor) = self.node(key(&self.places.home));
+                self.check_unseen(attempt, home, floor)
             }
             Zone::Own => UNRECORDED,
             Zone::System if !attempt.changes() => UNRECORDED,
@@ -108,9 +113,8 @@ impl View {
         }
         match self.secret_name(path).filter(in_force) {
             // A file that was granted by its own name is meant to be read.
-            Some(rule) if path.len() > floor => {
-                Verdict::Covered(self.secret_refusal(attempt, rule))
-            }
+            _ if path.len() == floor => Verdict::Allow { record: true },
+            Some(rule) => Verdict::Covered(self.secret_refusal(attempt, rule)),
             _ if attempt.access == Access::Read && self.guards_read(attempt, floor) => {
                 Verdict::Protected(Self::held_back(node.rule.clone()))
             }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::walk::Hit;
 use super::{MAX_ENTRIES, Masked, View, Zone};
-use crate::policy::git::{Index, Repository};
+use crate::policy::git::{self, Index, Repository};
 use crate::policy::pattern::{key, lineage};
 use crate::policy::stand_in::{Credential, StandIn};
 use crate::policy::{
@@ -144,11 +144,11 @@ impl View {
         if known.is_none() && !dotenv && (for_tests || is_dependency(relative)) {
             return None;
         }
-        let made = StandIn::of(
-            &file_name,
-            &read_plain(path, MAX_BYTES).unwrap_or_default(),
-            &self.redactor,
-        );
+        let content = read_plain(path, MAX_BYTES).unwrap_or_default();
+        if known.is_none() && git::is_branch(key(path), &content) {
+            return None;
+        }
+        let made = StandIn::of(&file_name, &content, &self.redactor);
         let by_name_alone = known.is_some() || (dotenv && !is_dependency(relative));
         if !by_name_alone && made.credential == Credential::None {
             return None;

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Access;
+
 use super::{Masked, View, Zone, built_in};
 use crate::policy::git::{Index, Repository};
 use crate::policy::pattern::{key, literal};
@@ -23,6 +25,15 @@ pub struct Store {
 impl Store {
     pub fn rule(&self) -> &Rule {
         &self.rule
+    }
+}
+
+/// What is empty, or what the system's own permissions keep from this user, needs no mount.
+fn has_something_to_read(path: &Path) -> bool {
+    let may = |access| rustix::fs::access(path, access).is_ok();
+    match may(Access::READ_OK) {
+        true => !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()),
+        false => may(Access::EXEC_OK) && path.is_dir(),
     }
 }
 
@@ -113,14 +124,7 @@ impl View {
     pub(super) fn hide(&mut self, path: &Path, zone: Zone, rule: Rule) {
         let around = self.zone(path);
         if self.is_exposed(path) && path.symlink_metadata().is_ok_and(|found| !found.is_symlink()) {
-            // What the system's own permissions keep from this user needs no mount.
-            let closed = around == Zone::System
-                && rustix::fs::access(path, rustix::fs::Access::READ_OK).is_err()
-                && !(path.is_dir()
-                    && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok());
-            let empty = around == Zone::System
-                && fs::read_dir(path).is_ok_and(|mut it| it.next().is_none());
-            if !closed && !empty {
+            if around != Zone::System || has_something_to_read(path) {
                 self.insert(Entry {
                     path: path.to_owned(),
                     exposure: Exposure::Hidden,

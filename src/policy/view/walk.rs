@@ -13,8 +13,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 
 use super::View;
-use crate::policy::open_plain;
 use crate::policy::pattern::key;
+use crate::policy::{git, open_plain};
 use crate::sys::files::open_beneath;
 use crate::sys::lock;
 
@@ -148,9 +148,7 @@ impl<F: Fn(&[u8], u64) -> bool> Walk<'_, F> {
             if kind == FileType::Socket || (self.wanted)(name, entry.ino()) {
                 found.hits.push(Hit { path: path(), kind });
             }
-            if kind == FileType::Directory
-                && !(name == b"objects" && key(folder).ends_with(b"/.git"))
-            {
+            if kind == FileType::Directory && !holds_objects(key(folder), name) {
                 let path = path();
                 // A shared zone is a root of its own, and no other is searched.
                 if !self.view.zones.contains_key(key(&path)) {
@@ -173,6 +171,17 @@ fn open_folder(folder: &Path, parent: &mut Option<(PathBuf, File)>) -> io::Resul
     };
     // Through its `.`, which needs the right to enter it too.
     open_beneath(open, &Path::new(name).join("."), OFlags::DIRECTORY)
+}
+
+/// Whether `name` in `folder` holds git's objects. A submodule may itself be called `objects`.
+fn holds_objects(folder: &[u8], name: &[u8]) -> bool {
+    match name {
+        b"objects" => folder.ends_with(b"/.git"),
+        [_, _] if name.iter().all(u8::is_ascii_hexdigit) => {
+            folder.ends_with(b"/objects") && git::is_internal(folder)
+        }
+        _ => false,
+    }
 }
 
 /// The owner can give a folder its rights back at any time.

@@ -93,7 +93,7 @@ impl Guard {
         let (path, held) = (&attempt.path, &self.0.held);
         match OwnFile::at(key(path)) {
             Some(OwnFile::Config) => self.read_config(secrets, attempt),
-            Some(OwnFile::Index) => self.read_index(&mut changes.checkouts, path),
+            Some(OwnFile::Index) => self.read_index(&mut changes.checkouts, attempt),
             Some(OwnFile::Exclusions) => self.read_exclusions(secrets, attempt),
             Some(OwnFile::Alternates) => self.read_alternates(attempt),
             None if self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str()) => {

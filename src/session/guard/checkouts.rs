@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::git::Command;
 use super::{Attempt, Guard, give, sealed};
 use crate::approval::held::{Change, Content, Held};
 use crate::policy::Ruling;
@@ -75,8 +76,13 @@ fn waits(held: &Held, change: &Change, index: &Index) -> bool {
 }
 
 impl Guard {
-    /// Rules on git's read of the index at `path`.
-    pub(super) fn read_index(&self, checkouts: &mut Checkouts, path: &Path) -> Option<Ruling> {
+    /// Rules on git's read of its index.
+    pub(super) fn read_index(
+        &self,
+        checkouts: &mut Checkouts,
+        attempt: &Attempt,
+    ) -> Option<Ruling> {
+        let path = &attempt.path;
         let (held, git_dir) = (&self.0.held, path.parent()?);
         let around = |it: &Change| Repository::around(it.path()).filter(|it| it.git_dir == git_dir);
         let repository = checkouts.all(held).values().find_map(around)?;
@@ -87,6 +93,10 @@ impl Guard {
             if waits(held, change, &index) && index.assume_unchanged(file) {
                 files.push(file.clone());
             }
+        }
+        // `git commit .` takes the files as they are on disk, whatever it assumes.
+        if Command::of(attempt).is_some_and(|command| command.name == "commit") {
+            files.iter().for_each(|file| index.skip(file));
         }
         let copy = sealed(&index.edited()?).ok()?;
         // Git looks into the files that are as new as the index.

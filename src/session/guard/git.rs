@@ -13,17 +13,17 @@ use crate::policy::pattern::literal;
 use crate::policy::{Access, Call, Rule, Ruling, Secret, Verdict, read_plain, real_path};
 
 /// A running `git`, as its own memory tells it.
-struct Command {
+pub struct Command {
     /// Its folder in `/proc`.
     process: PathBuf,
     /// Such as `fetch`.
-    name: String,
+    pub name: String,
     /// The words after that, without the options.
     operands: Vec<PathBuf>,
 }
 
 impl Command {
-    fn of(attempt: &Attempt) -> Option<Self> {
+    pub fn of(attempt: &Attempt) -> Option<Self> {
         let process = Path::new("/proc").join(attempt.host_pid.to_string());
         let line = attempt.is_git().then(|| fs::read(process.join("cmdline")).ok())??;
         let mut words = line.split(|&byte| byte == 0).skip(1).filter(|word| !word.is_empty());

@@ -16,7 +16,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::fs::{MemfdFlags, Mode, SealFlags};
 
 pub use answers::pass_held_answers;
 
@@ -193,6 +193,8 @@ fn sealed(content: &[u8]) -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let file = File::from(rustix::fs::memfd_create("stand-in", flags)?);
     file.write_all_at(content, 0)?;
+    // Programs that copy or save a file carry its mode over.
+    rustix::fs::fchmod(&file, Mode::from_raw_mode(0o644))?;
     rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
     Ok(file)
 }

@@ -21,7 +21,7 @@ fn after_a_pull_git_commits_no_deletion_and_the_host_has_nothing_new() {
         let world = behind();
         let options = [&UPSTREAM[..], &["--tier", tier]].concat();
         let work = "git status -s; cat .mcp.json .envrc .vscode/tasks.json; echo x >> README; git stash -q; git stash pop -q
-            git add -A; git commit -qam work; git show --format= --name-status";
+            git add -A; git commit -qam work; echo y >> README; git commit -q --amend -m work .; git show --format= --name-status";
         for (version, pull) in
             [(1, "git pull -q origin v1"), (2, "git pull -q --rebase origin v2"), (2, ":")]
         {
@@ -47,6 +47,15 @@ fn two_pulls_in_a_row_and_the_way_back_leave_nothing_held() {
     let script = "set -e; git pull -q origin v1; git pull -q origin v2; git reset -q --hard @~2; git status -s; cat .mcp.json";
     assert_eq!(world.inside(&UPSTREAM, script).ok(), "0\n");
     assert!(held(&world).is_empty() && world.outside("git status -s").ok().is_empty());
+}
+
+#[test]
+fn what_was_only_fetched_does_not_pass_in_a_later_session() {
+    let world = behind();
+    quietly(&world, &["--allow-write", "~/upstream"], "git fetch -q");
+    world.outside("git gc -q").ok();
+    world.inside(&[], "git merge -q origin/v1").ok();
+    assert_eq!((held(&world).len(), world.read(".mcp.json")), (4, "0\n".into()));
 }
 
 #[test]

@@ -219,3 +219,11 @@ fn a_repository_that_is_out_of_sight_is_a_denial_that_names_the_grant() {
     world.outside("git clone -q --shared ~/other shared").ok();
     denied("git -C shared log", "~/other/.git/objects");
 }
+
+#[test]
+fn a_branch_may_have_the_name_of_a_secret() {
+    let world = repository();
+    world.outside("git branch fix/load.env; git branch api.key").ok();
+    let script = "for b in fix/load.env api.key; do git switch -q $b; git commit -q --allow-empty -m $b; git log -1 --format=%s; done";
+    assert_eq!(quietly(&world, &[], script), "fix/load.env\napi.key\n");
+}

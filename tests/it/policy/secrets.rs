@@ -200,7 +200,7 @@ fn a_credential_in_gits_config_is_only_for_reaching_the_remote_and_is_never_lost
         );
         assert_eq!(world.events_of("secret_masked")[0]["meta"]["standing"], "observed");
         world.inside(&["--tier", tier], "sed -i s/example.com/example.net/ .git/config");
-        assert_eq!(world.outside("git config -l").ok(), before);
+        assert_eq!(world.outside("test ! -x .git/config && git config -l").ok(), before);
         assert!(world.inside(&["--uncover", ".git/config"], "git remote -v").ok().contains(REAL));
     }
 }

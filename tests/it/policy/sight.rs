@@ -133,4 +133,18 @@ fn reading_a_store_alarms_on_each_tier_if_the_host_has_it() {
         assert_eq!(world.inside(&["--tier", tier], "cat ~/notes/a").stdout, "");
         assert_eq!(world.alarms()[0]["type"], "fs_denial", "{tier}");
     }
+    // Without mounts, the sandbox's own copy of this file is elsewhere.
+    let file = world.write("~/.bashrc", REAL);
+    assert_eq!(world.inside(&["--tier", "fs-only"], &format!("cat {}", file.display())).stdout, "");
+    assert_eq!(world.alarms()[0]["type"], "fs_denial");
+}
+
+#[test]
+fn many_deny_patterns_cost_one_walk() {
+    let world = World::new();
+    world.outside("for d in $(seq 30); do mkdir $d; (cd $d; touch $(seq 99) a.kind$d); done").ok();
+    let patterns = Vec::from_iter((1..=15).map(|n| format!("--deny=**/*.kind{n}")));
+    let options = Vec::from_iter(patterns.iter().map(String::as_str).chain(["--observe=off"]));
+    assert_eq!(world.inside(&options, "cat */*.kind* 2>&1 | wc -l").ok(), "15\n");
+    assert_eq!(world.events_of("prelaunch_check")[0]["meta"]["files_scanned"], 30 * 101);
 }
