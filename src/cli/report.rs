@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::audit::{locate, print, read_report};
+use super::failure::FAILED;
 use super::{Exit, Failure};
 use crate::policy::vetto_home;
 use crate::report::compare::Comparison;
 use crate::report::signature::{self, Signer};
 use crate::report::{self, Format, Report};
-use crate::store::Output;
+use crate::store::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,11 +48,8 @@ pub fn run(args: Args) -> Exit {
         compare(baseline, candidate, format)?
     } else {
         let session = locate(args.session.as_deref())?;
-        if args
-            .output
-            .as_ref()
-            .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| session.log.canonicalize().is_ok_and(|log| log == path))
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        if args.output.as_ref().and_then(real).is_some_and(|path| Some(path) == real(&session.log))
         {
             return Err(Failure::usage("the report would replace the log that it is made from"));
         }
@@ -83,8 +81,20 @@ fn compare(
     Ok((text, u8::from(!comparison.new.is_empty())))
 }
 
+/// The JSON report in the file `name`, or else a new one of the session that it names.
 fn load(name: &str) -> Result<Report, Failure> {
-    let saved =
-        (!name.ends_with(".jsonl")).then(|| Report::parse(&read_report(Path::new(name)).ok()?));
-    saved.flatten().map_or_else(|| Ok(Report::read(&locate(Some(name))?)?), Ok)
+    let text = (!name.ends_with(".jsonl")).then(|| read_report(Path::new(name)).ok()).flatten();
+    let unreadable = match text.as_deref().map(Report::parse).transpose() {
+        Ok(Some(report)) => return Ok(report),
+        parsed => parsed.err(),
+    };
+    let read = store::locate(&vetto_home()?, Some(name)).and_then(|session| Report::read(&session));
+    match (read, unreadable) {
+        (Ok(report), _) if report.chain.events > 0 => Ok(report),
+        (Ok(_), _) => Err(Failure::new(FAILED, format!("{name} is empty"))),
+        (Err(store::Error::NotALog(_)), Some(why)) => {
+            Err(Failure::new(FAILED, format!("{name} is neither a log nor a JSON report: {why}")))
+        }
+        (Err(error), _) => Err(error.into()),
+    }
 }

@@ -13,7 +13,7 @@ use crate::policy::hosts::Host;
 
 #[expect(
     deprecated,
-    reason = "ring has no post-quantum key exchange, but needs no large C library"
+    reason = "ring lacks post-quantum key exchange; aws-lc would slow every start with a constructor"
 )]
 pub fn tls_client(roots: RootCertStore) -> Result<Arc<ClientConfig>, rustls::Error> {
     let config =

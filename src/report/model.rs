@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de};
 
 use super::findings::{self, Finding};
 use crate::event::field::Field;
@@ -136,11 +136,16 @@ impl Report {
         Ok(Self::of(session, &state, chain))
     }
 
-    /// The report that `json` holds, redacted again, if it is one.
-    pub fn parse(json: &str) -> Option<Self> {
-        let mut json: Json = serde_json::from_str(json.trim_start_matches('\u{feff}')).ok()?;
-        json.scrub(&Redactor::default()).ok()?;
-        serde_json::from_value(json.0).ok().filter(|report: &Self| report.schema.as_str() == SCHEMA)
+    /// The report that `json` holds, redacted again.
+    pub fn parse(json: &str) -> serde_json::Result<Self> {
+        let mut json: Json = serde_json::from_str(json.trim_start_matches('\u{feff}'))?;
+        if json.0["schema"] != SCHEMA {
+            return Err(de::Error::custom(format_args!("its `schema` is not {SCHEMA}")));
+        }
+        if json.scrub(&Redactor::default()).is_err() {
+            return Err(de::Error::custom("it holds a private key"));
+        }
+        serde_json::from_value(json.0)
     }
 
     /// The head that a report in any format names.

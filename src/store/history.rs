@@ -202,27 +202,39 @@ fn backwards(vetto_home: &Path) -> Result<Option<Backwards>, Error> {
     }
 }
 
-/// The entries whose lines hold `text`, newest first.
-fn entries(mut lines: Option<Backwards>, text: &str) -> impl Iterator<Item = Entry> + Send + use<> {
+/// The lines that hold `text`, newest first: each an entry, or `None` if it is damaged.
+fn entries(
+    mut lines: Option<Backwards>,
+    text: &str,
+) -> impl Iterator<Item = Option<Entry>> + Send + use<> {
     let finder = memmem::Finder::new(text).into_owned();
     std::iter::from_fn(move || {
         loop {
             let line = lines.as_mut()?.previous().ok()??;
-            if let Some(entry) = finder.find(line).and_then(|_| Entry::parse(line)) {
-                return Some(entry);
+            if finder.find(line).is_some() {
+                return Some(Entry::parse(line));
             }
         }
     })
 }
 
-/// Every line, newest first.
-pub(super) fn all(vetto_home: &Path) -> Result<impl Iterator<Item = Entry> + Send + use<>, Error> {
-    Ok(entries(backwards(vetto_home)?, ""))
+/// Every entry, newest first.
+pub(super) fn all(vetto_home: &Path) -> Result<impl Iterator<Item = Entry> + use<>, Error> {
+    Ok(entries(backwards(vetto_home)?, "").flatten())
 }
 
 /// The sessions, last started first, read as far as they are asked for.
 pub fn sessions(vetto_home: &Path) -> Result<impl Iterator<Item = Listed> + Send + use<>, Error> {
-    let mut entries = all(vetto_home)?.fuse();
+    sessions_noting(vetto_home, || {})
+}
+
+/// The same, with a call of `damaged` for each line on the way that is no entry.
+pub fn sessions_noting<F: FnMut()>(
+    vetto_home: &Path,
+    mut damaged: F,
+) -> Result<impl Iterator<Item = Listed> + use<F>, Error> {
+    let lines = entries(backwards(vetto_home)?, "").fuse();
+    let mut entries = lines.filter_map(move |entry| entry.ok_or_else(&mut damaged).ok());
     let vetto_home = vetto_home.to_owned();
     // A session's later lines wait here for its first.
     let mut later: HashMap<Operational, Entry> = HashMap::new();
@@ -245,7 +257,10 @@ pub fn sessions(vetto_home: &Path) -> Result<impl Iterator<Item = Listed> + Send
 
 /// The head on the latest line about the session `id`.
 pub(super) fn head(vetto_home: &Path, id: &str) -> Option<Head> {
-    entries(backwards(vetto_home).ok()?, id).find(|entry| entry.session_id.as_str() == id)?.head()
+    entries(backwards(vetto_home).ok()?, id)
+        .flatten()
+        .find(|entry| entry.session_id.as_str() == id)?
+        .head()
 }
 
 /// The seconds that the project's last 200 sessions took, without those that a time limit ended.
@@ -255,6 +270,7 @@ pub fn durations(vetto_home: &Path, project: &Path) -> Vec<u64> {
         .project;
     let quoted = serde_json::json!(project).to_string();
     entries(backwards(vetto_home).ok().flatten(), &inert_json(&quoted))
+        .flatten()
         .filter(|entry| entry.project == project && entry.phase == Phase::Ended && !entry.timed_out)
         .filter_map(|entry| entry.duration_secs)
         .take(200)

@@ -5,6 +5,10 @@ use aho_corasick::AhoCorasick;
 use super::{Row, Unread};
 use crate::state::Select;
 
+/// Words that the description of a routine event may have, although its line does not.
+const ONLY_DESCRIBED: &str =
+    "connections arguments parent pid signal code open to sent received bytes kb mb gb tb traffic";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Query {
     pub select: Select,
@@ -17,12 +21,11 @@ impl Query {
     /// A test of rows that parses only those that it cannot rule out by their bytes.
     pub fn matcher(&self) -> impl Fn(&Unread) -> bool + use<> {
         let (select, pid, text) = (self.select, self.pid, self.text.to_lowercase());
-        // Any word of the text that the line would hold as it is, not only the description.
-        let made_up = "connections arguments parent pid signal code open to sent received bytes kb mb gb tb traffic";
+        // The longest word that a matching line must hold as it is.
         let word = text
             .split(|c: char| !(c.is_ascii_alphanumeric() || "/._-".contains(c)))
             .filter(|word| {
-                word.contains(|c: char| c.is_ascii_alphabetic()) && !made_up.contains(word)
+                word.contains(|c: char| c.is_ascii_alphabetic()) && !ONLY_DESCRIBED.contains(word)
             })
             .filter(|_| !text.contains(['\\', '[', ']']))
             .max_by_key(|word| word.len());

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use jiff::Timestamp;
 use memchr::memmem;
@@ -103,12 +103,20 @@ pub struct Rows {
     row: u64,
     time: Timestamp,
     redactor: Redactor,
+    /// The first event's `session_id` and `backend`, redacted. Every line repeats them.
+    usual: OnceLock<[Operational; 2]>,
 }
 
 impl Rows {
     pub(super) fn new(file: Arc<File>, from: Cursor, growing: bool) -> Self {
         let lines = Lines::new(file, from.at, growing);
-        Self { lines, row: from.row, time: from.time, redactor: Redactor::default() }
+        Self {
+            lines,
+            row: from.row,
+            time: from.time,
+            redactor: Redactor::default(),
+            usual: OnceLock::new(),
+        }
     }
 
     /// While the file grows, an unterminated last line is left until it is whole.
@@ -132,13 +140,18 @@ impl Rows {
         let before = Cursor { at: line.at, row: self.row, time: self.time };
         self.row += 1;
         self.time = time_of(line.bytes).unwrap_or(self.time);
-        Ok(Some(Unread { line, before, time: self.time, redactor: &self.redactor }))
+        Ok(Some(Unread {
+            line,
+            before,
+            time: self.time,
+            redactor: &self.redactor,
+            usual: &self.usual,
+        }))
     }
 }
 
 fn time_of(line: &[u8]) -> Option<Timestamp> {
-    static KEY: std::sync::LazyLock<memmem::Finder> =
-        std::sync::LazyLock::new(|| memmem::Finder::new(br#""ts":"#));
+    static KEY: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(br#""ts":"#));
     let rest = line[KEY.find(line)? + 5..].trim_ascii_start().strip_prefix(b"\"")?;
     str::from_utf8(&rest[..memchr::memchr(b'"', rest)?]).ok()?.parse().ok()
 }
@@ -150,6 +163,7 @@ pub struct Unread<'a> {
     /// Its own time, or that of the last row that has one.
     pub time: Timestamp,
     redactor: &'a Redactor,
+    usual: &'a OnceLock<[Operational; 2]>,
 }
 
 impl Unread<'_> {
@@ -183,9 +197,12 @@ impl Unread<'_> {
             Ok(mut event) => {
                 event.scrub(self.redactor);
                 // The writer vouches for these two; a reader cannot.
-                std::iter::once(&mut event.session_id)
-                    .chain(&mut event.backend)
-                    .for_each(|text| self.clean(text));
+                let usual = self.usual.get().map_or(&[][..], |usual| usual);
+                let texts = std::iter::once(&mut event.session_id).chain(&mut event.backend);
+                texts.filter(|text| !usual.contains(text)).for_each(|text| self.clean(text));
+                self.usual.get_or_init(|| {
+                    [event.session_id.clone(), event.backend.clone().unwrap_or_default()]
+                });
                 Row::Event(Box::new(event))
             }
             Err(_) if self.line.unterminated => self.malformed("cut off".into()),

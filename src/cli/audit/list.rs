@@ -14,7 +14,7 @@ use crate::event::Operational;
 use crate::policy::{units, vetto_home};
 use crate::report::digest::Digest;
 use crate::report::{self, columns};
-use crate::state::{duration, word};
+use crate::state::{duration, plural, word};
 use crate::store::history::{self, Listed, Status};
 use crate::store::{Located, Query};
 
@@ -66,7 +66,18 @@ struct Found {
 }
 
 pub fn run(args: Args, json: bool) -> Exit {
-    let home = vetto_home()?;
+    let mut damaged = 0;
+    let exit = list(args, json, &vetto_home()?, || damaged += 1);
+    if damaged > 0 {
+        let lines = plural(damaged, "damaged line");
+        say(&format!(
+            "passed over {lines} of history.jsonl, so sessions may be missing or out of date"
+        ));
+    }
+    exit
+}
+
+fn list(args: Args, json: bool, home: &Path, damaged: impl FnMut()) -> Exit {
     let day =
         (args.digest && args.limit.is_none()).then(|| Timestamp::now() - Duration::from_hours(24));
     let since = args.since.or(day);
@@ -90,19 +101,19 @@ pub fn run(args: Args, json: bool) -> Exit {
             listed.entry.v == 0 || since.duration_since(listed.entry.ts).as_hours() < 1
         })
     };
-    let mut found = history::sessions(&home)?
+    let mut found = history::sessions_noting(home, damaged)?
         .take_while(may_precede_recent)
         .filter(is_recent)
         .filter(is_agent)
         .filter_map(|listed| {
             let r#match = match &search {
-                Some(search) => Some(search(&listed.locate(&home))?),
+                Some(search) => Some(search(&listed.locate(home))?),
                 None => None,
             };
             Some(Found { listed, r#match })
         });
     if args.digest {
-        return digest(found.take(limit), &home, since, json);
+        return digest(found.take(limit), home, since, json);
     }
     let shown: Vec<_> = found.by_ref().take(limit).collect();
     if json {

@@ -147,3 +147,23 @@ fn a_file_that_is_no_log_is_named_as_such() {
     }
     assert!(world.vetto(&["events"]).stderr.contains("no session is recorded"));
 }
+
+#[test]
+fn a_damaged_history_or_baseline_is_named_as_such() {
+    let world = World::new();
+    world.inside(&["--report", "base.json"], "true").ok();
+    assert_eq!(world.vetto(&["audit"]).stderr, "");
+    let history = world.read("~/.vetto/history.jsonl");
+    world.write("~/.vetto/history.jsonl", format!("{{\"v\":1,\n{history}"));
+    let ran = world.vetto(&["audit"]);
+    assert!(ran.stdout.contains("exit 0") && ran.stderr.contains("1 damaged line"), "{ran:?}");
+
+    let report = world.read("base.json");
+    for (text, cause) in
+        [(&report[..200], "JSON report: EOF"), ("{}", "`schema`"), ("", "is empty")]
+    {
+        world.write("other.json", text);
+        let ran = world.vetto(&["report", "--compare", "other.json", "base.json"]);
+        assert!(ran.code == 125 && ran.stderr.contains(cause), "{ran:?}");
+    }
+}
