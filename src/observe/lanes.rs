@@ -14,8 +14,9 @@ use crate::sys::lock;
 
 const MOST: usize = 4;
 /// Calls crowd if this many come within `CROWDED`, and `TURNS` of them follow another thread's.
-const WINDOW: u32 = 64;
-const CROWDED: Duration = Duration::from_millis(4);
+/// The start-up of a few compilers is too short and too sparse for that.
+const WINDOW: u32 = 512;
+const CROWDED: Duration = Duration::from_millis(20);
 const TURNS: u32 = WINDOW / 4;
 
 pub struct Lanes {
@@ -116,6 +117,6 @@ mod tests {
         assert_eq!(crowd(|call| 100 + call % 3, CROWDED * 2), Some(1));
         assert_eq!(crowd(|_| 100, CROWDED / 2), Some(1));
         // The programs of a script, one after another.
-        assert_eq!(crowd(|call| 100 + call / 8, CROWDED / 2), Some(1));
+        assert_eq!(crowd(|call| 100 + call / 32, CROWDED / 2), Some(1));
     }
 }
