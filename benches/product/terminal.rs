@@ -79,7 +79,7 @@ pub fn throughput() {
     for (name, colored) in [("plain", false), ("coloured", true)] {
         home.write(name, text(colored));
         let speed = |pty: &mut Pty| BYTES as f64 / 1e6 / answer(pty, "\n", DONE);
-        let [tui, run, tmux, bare] = measure(&home, 3, "true", &format!("cat {name}"), speed);
+        let [tui, run, tmux, bare] = measure(&home, 7, "true", &format!("cat {name}"), speed);
         let targets = if colored {
             [Target::AtLeast(2.5), Target::None]
         } else {
@@ -106,7 +106,7 @@ pub fn latency() {
     row("key to echo in the pane, on a full screen", "s", tui, ("tmux", tmux), Target::AtMost(1.0));
     row("the same in `vetto run`", "s", run, ("bare terminal", bare), Target::None);
 
-    let [tui, _, tmux, _] = measure(&home, 3, "trap : INT", "yes \"$(seq -s m 99)\"", |pty| {
+    let [tui, _, tmux, _] = measure(&home, 5, "trap : INT", "yes \"$(seq -s m 99)\"", |pty| {
         let start = Instant::now();
         answer(pty, "\n", "m");
         while start.elapsed() < Duration::from_millis(300) && pty.wait_for("m") {}
@@ -122,13 +122,14 @@ pub fn latency() {
         sleep(Duration::from_secs(3));
         (switches(pty.child.id()) - before) / 3.0
     });
-    for (way, count) in ["the pane, with its clock", "`vetto run`"].into_iter().zip(wake_ups) {
+    for (way, count) in ["the pane, which checks its log", "`vetto run`"].into_iter().zip(wake_ups)
+    {
         row(
             &format!("wake-ups while idle in {way}"),
             "a second",
             count,
             ("a clock", 1.0),
-            Target::None,
+            Target::AtMost(1.0),
         );
     }
 }
@@ -162,4 +163,5 @@ pub fn growth() {
         ("after 100 MB", early),
         Target::AtMost(1.1),
     );
+    row("the same", "MB", late, ("limit", 40.0), Target::AtMost(1.0));
 }

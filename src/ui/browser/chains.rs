@@ -50,8 +50,13 @@ impl Chains {
 }
 
 fn check(queued: &Receiver<Located>, verdicts: &Verdicts, waker: &Waker) {
-    let mut checked = HashMap::new();
-    for session in queued {
+    let (mut checked, mut waiting) = (HashMap::new(), Vec::new());
+    // The latest goes first, since the others may have been scrolled past.
+    let latest = std::iter::from_fn(|| {
+        waiting.extend(queued.try_iter());
+        waiting.pop().or_else(|| queued.recv().ok())
+    });
+    for session in latest {
         let (start, running) = (Instant::now(), session.running());
         let stamps = [Some(session.log.clone()), session.cast()].map(|path| {
             path?.metadata().ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()))

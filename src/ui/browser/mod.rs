@@ -84,11 +84,9 @@ impl Browser {
     }
 
     fn reload(&mut self) -> Result<(), store::Error> {
-        self.read_at = Instant::now();
         self.unread = Some(Box::new(history::sessions(&self.vetto_home)?));
         let chosen = self.selected().map(|session| session.listed.entry.session_id.clone());
         self.sessions.clear();
-        self.chains.renew();
         self.read_more();
         // A session that has started since moves the others down.
         let is_chosen =
@@ -114,11 +112,12 @@ impl Browser {
         self.unread.is_some() && selected + BATCH / 2 > self.sessions.len()
     }
 
-    /// Only the newest sessions are read again and again.
-    fn refresh_due(&self) -> Option<Instant> {
-        let near_top =
-            self.cursor.selected(self.sessions.len()).is_none_or(|index| index < BATCH / 2);
-        (near_top && self.search.is_empty()).then_some(self.read_at + REFRESH)
+    /// Looks at the chains again. Of the list, only the newest sessions are read again and again.
+    fn refresh(&mut self) -> Result<(), store::Error> {
+        self.chains.renew();
+        self.read_at = Instant::now();
+        let selected = self.cursor.selected(self.sessions.len()).unwrap_or(0);
+        if selected < BATCH / 2 && self.search.is_empty() { self.reload() } else { Ok(()) }
     }
 
     fn selected(&self) -> Option<&Session> {
@@ -197,7 +196,7 @@ impl Browser {
                 self.narrow(text)?;
             }
             Event::Tick if self.wants_more() => self.read_more(),
-            Event::Tick if self.refresh_due().is_some() => self.reload()?,
+            Event::Tick => self.refresh()?,
             Event::Signal(_) => requests.push(Request::Quit),
             _ => {}
         }
@@ -272,7 +271,8 @@ impl App for Browser {
     fn deadline(&self) -> Option<Instant> {
         match &self.opened {
             Some(replay) => replay.deadline(),
-            None => self.wants_more().then_some(self.read_at).or(self.refresh_due()),
+            None if self.wants_more() => Some(self.read_at),
+            None => Some(self.read_at + REFRESH),
         }
     }
 
