@@ -38,16 +38,23 @@ impl Origins {
         Self { places: places.clone(), began, earlier: Mutex::default() }
     }
 
-    /// Whether `content` at `path` was accepted, or was in a repository around it before any session.
+    /// Whether the user has had or approved `content` at `path`, or committed it.
     pub(super) fn is_users(&self, path: &Path, content: &Content) -> bool {
-        let store = self.places.store();
-        let is_old = |repository: Repository| {
+        let accepted = || read(&self.places.store().join(ACCEPTED));
+        !git::is_internal(key(path))
+            && (accepted().contains(&fingerprint(path, content))
+                || self.is_committed(path, content))
+    }
+
+    /// Whether a repository around `path` gained `content` while no session ran.
+    pub fn is_committed(&self, path: &Path, content: &Content) -> bool {
+        let has_it = |repository: Repository| {
             let id = repository.blob_id(content.bytes());
-            self.had(&repository.common_dir, &id) && !read(&store.join(GAINED)).contains(&id)
+            self.had(&repository.common_dir, &id)
+                && !read(&self.places.store().join(GAINED)).contains(&id)
         };
         !git::is_internal(key(path))
-            && (read(&store.join(ACCEPTED)).contains(&fingerprint(path, content))
-                || path.ancestors().skip(1).filter_map(Repository::at).any(is_old))
+            && path.ancestors().skip(1).filter_map(Repository::at).any(has_it)
     }
 
     /// Looks at which objects `git_dir` has, before a repacking makes them all seem new.

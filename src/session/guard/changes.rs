@@ -280,7 +280,7 @@ impl Guard {
 
     fn git_can_restore(&self, path: &Path, content: &Content) -> bool {
         Repository::around(path).is_some_and(|it| Index::of(&it).tracks(path))
-            || self.0.journal.is_users(path, content)
+            || self.0.journal.origins.is_committed(path, content)
     }
 
     /// The held change to `path` that the sandbox takes to be in place.

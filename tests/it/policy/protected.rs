@@ -233,3 +233,14 @@ fn stashing_and_copying_pass_over_protected_files() {
         assert_eq!(quietly(&world, &["--tier", tier], script), "use flake\n");
     }
 }
+
+#[test]
+fn git_deletes_no_protected_file_that_it_could_not_bring_back() {
+    let world = repository();
+    world.write(".envrc", "mine\n");
+    world.inside(&[], "echo approved > .mcp.json").ok();
+    world.vetto(&["review", "apply", "--all"]).ok();
+    let script = "git clean -fdxq; cat .envrc .mcp.json";
+    assert_eq!(world.inside(&[], script).stdout, "mine\napproved\n");
+    assert_eq!(world.outside(script).stdout, "");
+}
