@@ -294,3 +294,22 @@ fn prune_keeps_heads_running_sessions_and_what_is_not_ours() {
     );
     assert_eq!(world.vetto(&["audit", "--verify-chain", "killed.jsonl"]).code, 1);
 }
+
+#[test]
+fn the_digest_names_a_log_that_was_cut_or_edited_in_a_line_that_it_does_not_count() {
+    let world = World::new();
+    let changes: [fn(String) -> String; 3] = [
+        |log| log,
+        |log| log.replace("/made", "/mode"),
+        |log| log.split_inclusive('\n').take(6).collect(),
+    ];
+    let ids = changes.map(|change| {
+        world.inside(&[], "echo > made").ok();
+        let log = world.latest().join("events.jsonl");
+        fs::write(&log, change(fs::read_to_string(&log).unwrap())).unwrap();
+        fs::remove_file(world.latest().join("head.json")).unwrap();
+        latest_id(&world)
+    });
+    let digest = json(&world, &["audit", "--digest", "--json"]);
+    assert_eq!(digest["broken"], serde_json::json!([ids[2], ids[1]]));
+}
