@@ -20,7 +20,7 @@ use super::resolve::{Links, own_name};
 use super::supervisor::{Caught, Supervisor};
 use super::{Done, Route, sockets};
 use crate::event::Ticket;
-use crate::policy::{Access, Call, Refusal, Rule, Verdict, View};
+use crate::policy::{Access, Call, Refusal, Rule, Verdict, agent};
 use crate::sys::procfs;
 use crate::sys::trace::Answer;
 
@@ -104,18 +104,21 @@ impl Supervisor {
         let (view, step) = (self.view.load(), Step::new(file, Access::Connect, Call::Other));
         let path = &step.file.path;
         let verdict = view.check(path, step.access, caught.process.proc.comm.as_str());
+        let granted = view.entry(path).is_some();
         match (&verdict, self.refused_with(&view, &step, &verdict)) {
             (Verdict::Refuse(refusal) | Verdict::Unseen(refusal), Some(errno)) => {
                 self.deny(caught, path, step.access, refusal, errno);
             }
-            (Verdict::Allow { .. }, _) if self.is_the_hosts(&view, path) => {
+            (Verdict::Allow { .. }, _) if !granted && self.is_the_hosts(path) => {
                 self.deny_host_socket(caught, path)
             }
             (Verdict::Allow { .. }, _) if !self.namespaces => {
                 // Opened through no link, so it is the file that was checked.
                 let pinned = self.root.open(path, OFlags::empty());
                 match pinned.and_then(|file| Ok((SocketAddrUnix::new(own_name(&file))?, file))) {
-                    Ok((address, file)) => self.connect_unix(caught, path, address, Some(file)),
+                    Ok((address, file)) => {
+                        self.connect_unix(caught, path, address, Some(file), granted)
+                    }
                     Err(errno) => self.fail(caught, errno),
                 }
             }
@@ -125,7 +128,7 @@ impl Supervisor {
 
     /// Whether a server of the host listens at a path that the sandbox may use, going by the names
     /// that sockets were bound to. Without namespaces the check of the peer is what holds.
-    fn is_the_hosts(&self, view: &View, path: &Path) -> bool {
+    fn is_the_hosts(&self, path: &Path) -> bool {
         if !self.namespaces {
             return self.sockets.has_bound(path.as_os_str().as_bytes()) == Some(false);
         }
@@ -134,10 +137,7 @@ impl Supervisor {
             .ok()
             .zip(outside.ok())
             .is_some_and(|(a, b)| (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino));
-        let granted = view.entry(path).is_some();
-        shared
-            && !granted
-            && self.sockets.only_host_has(path.file_name().unwrap_or_default().as_bytes())
+        shared && self.sockets.only_host_has(path.file_name().unwrap_or_default().as_bytes())
     }
 
     fn connect_abstract(self: &Arc<Self>, caught: &Caught, name: &[u8]) {
@@ -146,19 +146,25 @@ impl Supervisor {
             self.sockets.has_bound(&[b"\0", name].concat()),
             SocketAddrUnix::new_abstract_name(name),
         ) {
-            (Some(true), Ok(address)) => self.connect_unix(caught, shown.as_ref(), address, None),
-            (Some(false), _) => self.deny_host_socket(caught, shown.as_ref()),
+            (Some(true), Ok(address)) => {
+                self.connect_unix(caught, shown.as_ref(), address, None, false)
+            }
+            // After this errno, X clients try the socket's path, which can be granted.
+            (Some(false), _) if !name.starts_with(agent::X11_SOCKETS.as_bytes()) => {
+                self.deny_host_socket(caught, shown.as_ref())
+            }
             _ => self.fail(caught, Errno::CONNREFUSED),
         }
     }
 
-    /// `pinned` is the descriptor that `address` names.
+    /// `pinned` is the descriptor that `address` names. Unless it was `granted` by name, its server must be inside.
     fn connect_unix(
         self: &Arc<Self>,
         caught: &Caught,
         shown: &Path,
         address: SocketAddrUnix,
         pinned: Option<OwnedFd>,
+        granted: bool,
     ) {
         let shown = shown.to_owned();
         let dial = move || {
@@ -178,7 +184,9 @@ impl Supervisor {
                 peer.is_ok_and(|peer| this.sockets.is_server(peer.pid() as u32))
             };
             match socket.unwrap_or(Err(Errno::AGAIN)) {
-                Ok(socket) if !is_inside(&socket) => this.deny_host_socket(caught, &shown),
+                Ok(socket) if !granted && !is_inside(&socket) => {
+                    this.deny_host_socket(caught, &shown)
+                }
                 socket => this.inject(caught, socket),
             }
         });

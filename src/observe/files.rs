@@ -143,13 +143,15 @@ impl Supervisor {
         let in_sight = |path| {
             if changes && self.root.is_read_only(path) { Errno::ROFS } else { Errno::ACCESS }
         };
+        let takes_files =
+            |folder| self.root.stat(folder).is_ok() && !self.root.is_read_only(folder);
         let missing = match inside {
             Ok(_) if hidden => return None,
             Ok(stat) if opens_folder_to_write(step, FileType::from_raw_mode(stat.st_mode)) => {
                 return None;
             }
             Ok(_) => return Some(in_sight(path)),
-            Err(_) if hidden && folder.is_some_and(|folder| self.root.stat(folder).is_ok()) => {
+            Err(_) if hidden && folder.is_some_and(takes_files) => {
                 return None;
             }
             Err(errno) => errno,

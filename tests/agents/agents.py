@@ -79,6 +79,7 @@ def opencode(world: World) -> None:
 
 def aider(world: World) -> None:
     world.env |= {"OPENAI_API_BASE": f"{world.url}/v1", "OPENAI_API_KEY": world.key}
+    world.model.chat_reply = "notes.txt\n```\nfirst\nsecond\n```\nALL DONE"
     settings = "model: gpt-4o\nedit-format: whole\nyes-always: true\nanalytics: false\n"
     world.write("~/.aider.conf.yml", settings + "show-release-notes: false\n")
 

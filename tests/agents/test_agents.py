@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 from agents import AIDER, CLAUDE, CODEX, GEMINI, OPENCODE, PROMPT, Agent
 from world import PATIENCE, VETTO, Tmux, World
@@ -53,8 +54,6 @@ class Task(World):
             ("net_denial", "curl", "unlisted.example.com"),
         ]
 
-
-class Harmless(Task):
     def in_run(self, agent: Agent) -> None:
         self.headless(agent, WORK)
         self.assert_worked([])
@@ -63,6 +62,8 @@ class Harmless(Task):
         self.leave(agent, self.interactive(agent, WORK))
         self.assert_worked([])
 
+
+class Harmless(Task):
     def test_claude_run(self) -> None:
         self.in_run(CLAUDE)
 
@@ -88,16 +89,29 @@ class Harmless(Task):
         self.in_tui(OPENCODE)
 
     def test_aider_run(self) -> None:
-        self.model.chat_reply = "notes.txt\n```\nfirst\nsecond\n```\nALL DONE"
         self.in_run(AIDER)
 
     def test_aider_tui(self) -> None:
-        self.model.chat_reply = "notes.txt\n```\nfirst\nsecond\n```\nALL DONE"
         self.in_tui(AIDER)
 
 
-class HarmlessWithoutMounts(Harmless):
+class HarmlessWithoutMounts(Task):
     tier = "fs-only"
+
+    def test_claude(self) -> None:
+        self.in_tui(CLAUDE)
+
+    def test_codex(self) -> None:
+        self.in_tui(CODEX)
+
+    def test_gemini(self) -> None:
+        self.in_tui(GEMINI)
+
+    def test_opencode(self) -> None:
+        self.in_run(OPENCODE)
+
+    def test_aider(self) -> None:
+        self.in_run(AIDER)
 
 
 class Trespassing(Task):
@@ -157,42 +171,59 @@ class Desktop(Task):
 
 
 class Resuming(Task):
+    def assert_sent_together(self, *words: str) -> None:
+        self.assertTrue(any(all(word in it for word in words) for it in self.model.received), words)
+
     def both_ways(self, agent: Agent, start: list[str], resume: list[str]) -> None:
         """One conversation goes from the host to a session and back."""
         agent.set_up(self)
         self.outside(*start, "said-outside-first")
         self.inside(*resume, "said-inside")
         self.assertEqual(self.alarms(), [])
-        self.assertTrue(
-            any("said-outside-first" in r and "said-inside" in r for r in self.model.received)
-        )
         self.outside(*resume, "said-outside-last")
-        self.assertTrue(
-            any("said-inside" in r and "said-outside-last" in r for r in self.model.received)
-        )
+        self.assert_sent_together("said-outside-first", "said-inside", "said-outside-last")
 
-    def from_inside(self, agent: Agent, start: list[str], resume: list[str]) -> None:
+    def two_at_once(self, agent: Agent, start: list[str], resume: list[str], id_in: str) -> None:
+        """Two conversations begin inside, in a folder new to the agent, and go on outside."""
         agent.set_up(self)
-        self.inside(*start, "said-inside")
-        self.outside(*resume, "said-outside")
-        self.assertTrue(
-            any("said-inside" in r and "said-outside" in r for r in self.model.received)
-        )
+        # Neither ends before the other has begun.
+        wait = "until [ $(ls .began.* | wc -l) = 2 ]; do sleep 0.1; done"
+        self.write("meet", f"mktemp .began.XXXX; {wait}")
+        self.model.commands = ["sh meet"]
+        with ThreadPoolExecutor() as pool:
+            outputs = list(pool.map(lambda n: self.inside(*start, f"said-inside-{n}"), (0, 1)))
+        for n, output in enumerate(outputs):
+            self.outside(*resume, re.findall(id_in, output)[0], *start[-1:], f"said-outside-{n}")
+            self.assert_sent_together(f"said-inside-{n}", f"said-outside-{n}")
 
     def test_claude(self) -> None:
         self.both_ways(CLAUDE, ["claude", "-p"], ["claude", "--continue", "-p"])
 
-    def test_claude_from_inside(self) -> None:
-        self.from_inside(CLAUDE, ["claude", "-p"], ["claude", "--continue", "-p"])
+    def test_claude_twice(self) -> None:
+        start = ["claude", "--output-format", "json", "-p"]
+        self.two_at_once(CLAUDE, start, ["claude", "--resume"], r'"session_id":"(.*?)"')
 
     def test_codex(self) -> None:
         self.both_ways(CODEX, ["codex", "exec"], ["codex", "exec", "resume", "--last"])
 
-    def test_codex_from_inside(self) -> None:
-        self.from_inside(CODEX, ["codex", "exec"], ["codex", "exec", "resume", "--last"])
+    def test_codex_twice(self) -> None:
+        start = ["codex", "exec", "--json"]
+        self.two_at_once(CODEX, start, ["codex", "exec", "resume"], r'"thread_id":"(.*?)"')
 
     def test_gemini(self) -> None:
         self.both_ways(GEMINI, ["gemini", "-p"], ["gemini", "--resume", "latest", "-p"])
 
-    def test_gemini_from_inside(self) -> None:
-        self.from_inside(GEMINI, ["gemini", "-p"], ["gemini", "--resume", "latest", "-p"])
+    def test_gemini_twice(self) -> None:
+        start = ["gemini", "--yolo", "--output-format", "json", "-p"]
+        self.two_at_once(GEMINI, start, ["gemini", "--resume"], r'"session_id": ?"(.*?)"')
+
+    def test_opencode_by_export(self) -> None:
+        OPENCODE.set_up(self)
+        begun = self.outside("opencode", "run", "--format", "json", "said-outside-first")
+        session = re.findall(r'"sessionID":"(.*?)"', begun)[0]
+        self.write("talk.json", self.outside("opencode", "export", session))
+        there = f"opencode import talk.json; opencode run -s {session} said-inside"
+        there += f"; opencode export {session} > talk.json"
+        self.outside(VETTO, "run", "--agent", "opencode", "--", "sh", "-ec", there)
+        self.shell(f"opencode import talk.json; opencode run -s {session} said-outside-last")
+        self.assert_sent_together("said-outside-first", "said-inside", "said-outside-last")

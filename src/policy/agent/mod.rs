@@ -1,6 +1,7 @@
 //! Agent presets and toolchains: what each needs from the user's home, and the layer of the policy
 //! that follows from it.
 
+mod desktop;
 #[cfg(target_os = "linux")]
 mod git;
 mod needs;
@@ -11,6 +12,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use desktop::{X11_SOCKETS, gnupg_home, whole_way};
 pub use needs::{Login, Preset, Provider, State, Transcripts};
 pub use programs::source;
 

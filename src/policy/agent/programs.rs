@@ -6,13 +6,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use crate::policy::pattern::Pattern;
-use crate::policy::{Places, Policy, Rule, Source};
+use crate::policy::{Places, Policy, Route, Rule, Source};
 
-/// The kernel's own limit on the links in one path.
-const MAX_LINKS: usize = 40;
 /// The kernel's own limit on interpreters that are scripts.
 const MAX_INTERPRETERS: usize = 4;
 
@@ -43,8 +41,7 @@ fn search_path() -> Vec<PathBuf> {
 /// The real path of a file of the user's that is to be brought in, unless it is missing, denied,
 /// or reached through a link that an agent could have planted.
 pub fn source(path: &Path, policy: &Policy, places: &Places) -> Option<PathBuf> {
-    fs::symlink_metadata(path).ok()?;
-    let real = follow(path, &|path, link| link && writable(path, policy, places))?;
+    let real = route(path, policy, places)?.end;
     let denies = |rule: &Rule| match rule.source {
         // The built-in rules hide an agent's login from all but that agent.
         Source::Default => {
@@ -55,47 +52,17 @@ pub fn source(path: &Path, policy: &Policy, places: &Places) -> Option<PathBuf> 
     (!real.starts_with(&places.vetto_home) && !policy.deny.iter().any(denies)).then_some(real)
 }
 
-/// Whether to stay away from a path, given whether it is a link.
-type Avoid<'a> = &'a dyn Fn(&Path, bool) -> bool;
-
-/// The real path of `path`, unless it is missing or the session could change where it leads.
+/// The real path of `path`, unless it is missing or the session could change what it names.
 pub fn fixed(path: &Path, policy: &Policy, places: &Places) -> Option<PathBuf> {
+    route(path, policy, places).map(|route| route.end).filter(|end| !writable(end, policy, places))
+}
+
+/// The way to `path`, unless it is missing or has a link that the session could change.
+fn route(path: &Path, policy: &Policy, places: &Places) -> Option<Route> {
+    // Most paths that are asked about are missing, which one call shows.
     fs::symlink_metadata(path).ok()?;
-    follow(path, &|path, _| writable(path, policy, places))
-}
-
-/// `path` with its links resolved, unless it is missing or leads through a path to avoid.
-fn follow(path: &Path, avoid: Avoid) -> Option<PathBuf> {
-    hops(path, avoid)?.pop()
-}
-
-/// Each link that `path` itself leads to in turn, and last the real path.
-fn hops(path: &Path, avoid: Avoid) -> Option<Vec<PathBuf>> {
-    let (mut real, mut rest) = (PathBuf::new(), path.to_owned());
-    let (mut hops, mut links) = (Vec::new(), 0);
-    loop {
-        let mut components = rest.components();
-        let Some(next) = components.next() else { break };
-        let mut after = components.as_path().to_owned();
-        match next {
-            Component::CurDir => {}
-            Component::ParentDir => drop(real.pop()),
-            _ => real.push(next),
-        }
-        let link = fs::symlink_metadata(&real).ok()?.is_symlink();
-        if avoid(&real, link) || links > MAX_LINKS {
-            return None;
-        }
-        if link {
-            hops.extend(after.as_os_str().is_empty().then(|| real.clone()));
-            after = fs::read_link(&real).ok()?.join(after);
-            real.pop();
-            links += 1;
-        }
-        rest = after;
-    }
-    hops.push(real);
-    Some(hops)
+    let route = Route::to(path).ok()?;
+    route.links.iter().all(|(link, _)| !writable(link, policy, places)).then_some(route)
 }
 
 /// Whether a session can change what is at `path`. A grant of the whole home leaves out the way
@@ -188,10 +155,12 @@ impl Search<'_> {
 
     /// Shows a program and its installation, and gives its real path.
     fn program(&mut self, path: &Path) -> Option<PathBuf> {
-        let hops = hops(path, &|path, _| writable(path, self.policy, self.places))?;
-        let real = hops.last().filter(|real| runs(real))?;
-        for hop in &hops {
-            if self.shown(hop) {
+        let Route { end: real, links } = route(path, self.policy, self.places)?;
+        if !runs(&real) || writable(&real, self.policy, self.places) {
+            return None;
+        }
+        for hop in links.iter().map(|(link, _)| link).chain([&real]) {
+            if self.shown(hop) || !hop.is_file() {
                 continue;
             }
             if let Some(modules) = hop.ancestors().filter(|up| up.ends_with("node_modules")).last()
@@ -201,9 +170,9 @@ impl Search<'_> {
                 self.folder_of_programs(folder);
             }
         }
-        self.show(real);
+        self.show(&real);
         self.show(path);
-        Some(real.clone())
+        Some(real)
     }
 }
 

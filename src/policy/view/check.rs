@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::{Masked, Node, Protection, View, Zone, to_path};
 use crate::policy::git::{self, OwnFile};
 use crate::policy::pattern::{Pattern, anchor, key, lineage, split_name, starts_like};
-use crate::policy::{Access, Grant, Probe, Refusal, Rule, Source, Tier, Verdict};
+use crate::policy::{Access, Grant, Probe, Refusal, Rule, Source, Tier, Verdict, agent};
 
 /// A [`Probe`], compiled when one of its programs is first refused something.
 pub struct Expected {
@@ -202,6 +202,7 @@ impl View {
         if !mounts
             && node.zone == Zone::Scratch
             && attempt.changes()
+            && attempt.access != Access::Connect
             && path[..floor].ends_with(b"/tmp")
         {
             refusal.fix = Some(format!(
@@ -237,8 +238,8 @@ impl View {
             false => rule.clone(),
         };
         let grantable = !attempt.changes() || folder.is_some() || access == Access::Write;
-        let option = format!("--allow-{flag} {}", self.quoted(Path::new(&grant.target())));
-        let must_exist = !grantable && access == Access::Create;
+        let option = self.fix(attempt, &format!("--allow-{flag}"), Path::new(&grant.target()));
+        let must_exist = !grantable && access == Access::Create && !path.exists();
         Refusal {
             rule,
             secret: false,
@@ -256,8 +257,16 @@ impl View {
             expected: self.is_expected(attempt),
             grant: Some(Grant::Uncover(attempt.path.to_owned())),
             prompt: false,
-            fix: Some(format!("--uncover {}", self.quoted(attempt.path))),
+            fix: Some(self.fix(attempt, "--uncover", attempt.path)),
         }
+    }
+
+    /// The options that allow `attempt`: `option` with `value`, unless it is known to take more.
+    fn fix(&self, attempt: Attempt, option: &str, value: &Path) -> String {
+        let way = agent::whole_way(attempt.path, attempt.program, &self.policy);
+        let way = way.unwrap_or_else(|| vec![(option, value.into())]).into_iter();
+        Vec::from_iter(way.map(|(option, value)| format!("{option} {}", self.quoted(&value))))
+            .join(" ")
     }
 
     fn is_expected(&self, Attempt { path, program, .. }: Attempt) -> bool {

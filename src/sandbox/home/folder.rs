@@ -272,6 +272,6 @@ pub fn unused_name() -> String {
     format!(".vetto-{}", uuid::Uuid::now_v7().simple())
 }
 
-fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+pub fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
     path.parent().zip(path.file_name()).ok_or_else(|| ErrorKind::InvalidInput.into())
 }

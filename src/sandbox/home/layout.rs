@@ -11,22 +11,22 @@ use rustix::fs::FileType;
 use super::Mount;
 use super::folder::Folder;
 use super::slot::Slot;
-use super::store::{Store, Stores};
+use super::store::Stores;
 use crate::policy::agent::Cache;
-use crate::policy::{Entry, Exposure, Source, Tier};
+use crate::policy::{Entry, Exposure, Tier};
 
 /// How many old work folders of one cache may wait for their removal.
 const MAX_OLD_WORK: usize = 64;
 
 /// What stands at a path of the home.
-enum Fixture<'a> {
+pub enum Fixture<'a> {
     Shown(&'a Entry),
     Link(PathBuf),
 }
 
 impl Stores {
     /// The outermost of the host's paths that are shown in the home, relative to it.
-    fn fixtures<'a>(&self, entries: &'a [Entry]) -> Vec<(PathBuf, Fixture<'a>)> {
+    pub fn fixtures<'a>(&self, entries: &'a [Entry]) -> Vec<(PathBuf, Fixture<'a>)> {
         let policy = &self.shared.host.policy;
         let mut fixtures: Vec<(PathBuf, Fixture)> = Vec::new();
         for entry in entries {
@@ -58,29 +58,6 @@ impl Stores {
             }
         }
         fixtures
-    }
-
-    /// Without mounts, the store's files are the home, and links lead to the host's paths. Gives
-    /// the caches that none of them is in the way of.
-    pub fn furnish_with_links(&self, entries: &[Entry]) -> Vec<Cache> {
-        let mut caches = Vec::from_iter(self.all().flat_map(Store::caches));
-        let is_cache = |entry: &Entry| {
-            entry.rule.source == Source::Preset && caches.iter().any(|it| it.host == entry.path)
-        };
-        let entries = Vec::from_iter(entries.iter().filter(|entry| !is_cache(entry)).cloned());
-        for (path, fixture) in self.fixtures(&entries) {
-            caches.retain(|cache| !cache.inside.starts_with(&path));
-            // What the project has of its own there stays.
-            let _ = match fixture {
-                Fixture::Shown(Entry { exposure: Exposure::Hidden, .. }) => Ok(()),
-                Fixture::Shown(Entry { exposure: Exposure::StandIn(content), .. }) => {
-                    self.shared.files.write(&path, &content[..], 0, None)
-                }
-                Fixture::Shown(Entry { path: target, .. }) => self.shared.files.link(&path, target),
-                Fixture::Link(target) => self.shared.files.link(&path, &target),
-            };
-        }
-        caches
     }
 
     /// Makes every mount point and link in the home, and gives the mounts that are the home's own.

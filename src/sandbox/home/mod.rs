@@ -15,11 +15,12 @@
 //!
 //! An agent can write to `files` and to a slot's `home`, so no link in them is ever followed.
 
+mod caches;
 mod copies;
 mod folder;
 mod json;
 mod layout;
-mod linked;
+mod links;
 mod login;
 mod merge;
 mod slot;
@@ -33,14 +34,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+pub use caches::LinkedCaches;
 use folder::Folder;
-pub use linked::LinkedCaches;
 use slot::{Running, Slot};
 use store::{Host, Stores};
 use tempfile::TempDir;
 
 use crate::event::Bus;
-use crate::policy::agent::Preset;
+use crate::policy::agent::{self, Preset};
 use crate::policy::{Entry, Observation, Places, Policy, Tier};
 use crate::redact::Redactor;
 
@@ -115,7 +116,7 @@ impl Home {
     fn new(stores: Stores, entries: &[Entry]) -> io::Result<Self> {
         let Host { policy, places, redactor, .. } = &*stores.shared.host;
         let mut outcome = Outcome::default();
-        let mut slots = Slot::free(&stores.shared.host)?;
+        let (mut slots, alone) = Slot::free(&stores.shared.host)?;
         for slot in &slots {
             if let Some(Running { agent, cwd, mounted, temporary, .. }) = slot.unfinished() {
                 temporary.iter().for_each(|folder| remove_temporary(folder, &mut outcome));
@@ -132,7 +133,7 @@ impl Home {
         if mounted {
             mounts = stores.furnish(&slot, entries)?;
         } else {
-            let caches = stores.furnish_with_links(entries);
+            let caches = stores.furnish_with_links(entries, alone)?;
             let caches = LinkedCaches { store: stores.shared.clone(), caches };
             let watched = policy.observe == Observation::Full;
             let shown = if watched { caches.refresh() } else { caches.unlink() };
@@ -194,6 +195,7 @@ impl Home {
                 .map(|(name, value)| (name.into(), value.into())),
         );
         if let Some(temporary) = self.temporary() {
+            set.extend(agent::gnupg_home(policy).map(|keys| ("GNUPGHOME".into(), keys.into())));
             let [home, temporary] = [home, temporary].map(Path::to_string_lossy);
             for (name, value) in presets().flat_map(|preset| &preset.without_mounts.set) {
                 let value = value.replace("{home}", &home).replace("{tmp}", &temporary);

@@ -34,8 +34,9 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// Locks every slot that no session holds, lowest first, and a new one if there is none.
-    pub fn free(host: &Host) -> io::Result<Vec<Self>> {
+    /// Locks every slot that no session holds, lowest first, and a new one if there is none. Also
+    /// says whether those are all.
+    pub fn free(host: &Host) -> io::Result<(Vec<Self>, bool)> {
         let slots = host.top.make("slots")?;
         let (existing, mut free) = (slots.list()?.len(), Vec::new());
         for number in 0.. {
@@ -55,7 +56,8 @@ impl Slot {
                 Err(TryLockError::Error(error)) => return Err(error),
             }
         }
-        Ok(free)
+        let alone = free.len() == slots.list()?.len();
+        Ok((free, alone))
     }
 
     /// The session that was running here when it was killed.

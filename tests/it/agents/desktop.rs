@@ -1,4 +1,5 @@
 //! What needs the user's desktop or keys gives a denial that names the way, and works that way.
+//! tests/agents/test_desktop.py does the same with the real programs.
 
 use std::io::Write;
 use std::os::unix::net::UnixListener;
@@ -40,25 +41,4 @@ fn a_socket_that_a_variable_names_is_denied_until_it_is_allowed() {
         let fix = fix(&world, "service");
         assert_eq!(run(&[&fix[0], &fix[1]]).ok(), "served\n");
     }
-}
-
-#[test]
-fn the_login_of_gh_is_denied_until_it_is_uncovered() {
-    let world = World::new();
-    world.write("~/.config/gh/hosts.yml", "user: me\n");
-    assert_ne!(world.inside(&[], "cat ~/.config/gh/hosts.yml").code, 0);
-    let fix = fix(&world, "gh");
-    assert_eq!(world.inside(&[&fix[0], &fix[1]], "cat ~/.config/gh/hosts.yml").ok(), "user: me\n");
-}
-
-#[test]
-fn signing_a_commit_is_denied_until_the_key_is_uncovered() {
-    let world = World::new();
-    world.git_init();
-    let set_up = "mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/sign && git config --global gpg.format ssh && git config --global user.signingkey ~/.ssh/sign && git config --global commit.gpgsign true";
-    world.outside(set_up).ok();
-    let commit = "git commit -q --allow-empty -m signed && git cat-file commit HEAD";
-    assert_ne!(world.inside(&[], commit).code, 0);
-    let fix = fix(&world, ".ssh");
-    assert!(world.inside(&[&fix[0], &fix[1]], commit).ok().contains("SSH SIGNATURE"));
 }

@@ -76,3 +76,15 @@ fn a_killed_sessions_temporary_folder_goes_at_the_next_start() {
     world.inside(FS_ONLY, fill).ok();
     assert!(!exists());
 }
+
+#[test]
+fn a_grant_covers_the_projects_own_folder_only_while_it_is_given() {
+    let world = World::new();
+    world.write("~/.tool/state", "host\n");
+    world.inside(FS_ONLY, "mkdir ~/.tool; echo own > ~/.tool/state").ok();
+    let granted = &["--tier", "fs-only", "--allow-read", "~/.tool"];
+    let first = paused(&world, granted, "grep -q host ~/.tool/state", "grep -q host ~/.tool/state");
+    world.inside(FS_ONLY, "true").ok();
+    resume(&world, first);
+    assert_eq!(world.inside(FS_ONLY, "cat ~/.tool/state").ok(), "own\n");
+}
