@@ -11,7 +11,7 @@ use crate::session::{Error, Options, Setup};
 use crate::sys::trace::probe;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits 1 unless tier `full` starts with full observation.")]
+#[command(after_help = "Exits 1 unless a session can start on tier `full`, fully observed.")]
 pub struct Args {
     /// Print only the AppArmor profile that lets this installation make user namespaces
     #[arg(long)]
@@ -33,6 +33,11 @@ pub fn run(args: Args) -> Exit {
     };
     let root = if host.root { ", as root" } else { "" };
     say("ok", "kernel", &format!("Linux {} on {}{root}", host.kernel, host.arch))?;
+    if let Some(cause) = launch::unwritable_home() {
+        say("FAIL", "record", &cause)?;
+        return Ok(1);
+    }
+    say("ok", "record", &format!("kept in {}", setup.places.vetto_home.display()))?;
 
     let mut full_works = true;
     for tier in [Tier::Full, Tier::FsOnly, Tier::Seccomp] {

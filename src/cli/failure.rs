@@ -11,6 +11,9 @@ pub type Exit = Result<u8, Failure>;
 pub const USAGE: u8 = 2;
 /// The exit code when vetto itself refused or failed.
 pub const FAILED: u8 = 125;
+/// The exit code when a session's command is not there.
+#[cfg(target_os = "linux")]
+pub const NOT_FOUND: u8 = 127;
 
 /// A message for stderr and an exit code. Any error converts to one, with [`FAILED`].
 pub struct Failure {
@@ -25,6 +28,17 @@ impl Failure {
 
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(USAGE, message)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn code(&self) -> u8 {
+        self.code
+    }
+
+    /// With one more line.
+    #[cfg(target_os = "linux")]
+    pub fn and(self, line: &str) -> Self {
+        Self::new(self.code, format!("{}\n{line}", self.message))
     }
 
     /// Prints the message and returns the exit code.

@@ -3,14 +3,37 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use super::failure::{FAILED, say};
+use super::failure::{FAILED, NOT_FOUND, say};
 use super::fallback::with_fallback;
 use super::{Exit, Failure};
 use crate::event::meta::ProbeVerdict;
 use crate::session::{Error, Options, Session, Setup, Stdio};
+use crate::sys::files::create_private_dir;
 
 /// Starts `command`, or only prints the plan for `--dry-run`. `attended` says that the user can be asked.
 pub fn start(
+    options: Options,
+    command: Vec<OsString>,
+    attended: bool,
+    stdio: Stdio<'_>,
+) -> Result<Option<Session>, Failure> {
+    let tip = tip_for_missing(&command);
+    launch(options, command, attended, stdio).map_err(|failure| match tip {
+        Some(tip) if failure.code() == NOT_FOUND => failure.and(tip),
+        _ => failure,
+    })
+}
+
+/// The likely slip on the command line, should `command` not be found.
+fn tip_for_missing(command: &[OsString]) -> Option<&'static str> {
+    if command.iter().any(|word| word == "--") {
+        return Some("if that was meant for an option, repeat the option for each value");
+    }
+    let is_shell = command.first()?.to_string_lossy().contains([' ', '=', '|', ';']);
+    is_shell.then_some("vetto starts no shell; for a command line, use `-- sh -c '…'`")
+}
+
+fn launch(
     options: Options,
     command: Vec<OsString>,
     attended: bool,
@@ -47,5 +70,25 @@ pub fn finish(session: &mut Session) -> Exit {
 }
 
 pub fn failure(error: Error) -> Failure {
-    Failure::new(error.exit_code(), error.to_string())
+    let failure = Failure::new(error.exit_code(), error.to_string());
+    // Whichever part first needs `$VETTO_HOME` fails, and names only its own file there.
+    match (failure.code() == FAILED).then(unwritable_home).flatten() {
+        Some(cause) => failure.and(&cause),
+        None => failure,
+    }
+}
+
+/// Why nothing can be written to `$VETTO_HOME`, with the way out.
+pub fn unwritable_home() -> Option<String> {
+    let home = crate::policy::vetto_home().ok()?;
+    let write = || tempfile::tempfile_in(&home)?.write_all(b"\n");
+    let error = create_private_dir(&home).and_then(|()| write()).err()?;
+    let fix = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "make room, as with `vetto prune`, or set"
+        }
+        _ => "set",
+    };
+    let (home, cause) = (home.display(), error.kind());
+    Some(format!("cannot write in {home}: {cause}\nfix: {fix} VETTO_HOME to another folder"))
 }

@@ -1,4 +1,7 @@
 //! Arguments, and a file per command. One definition gives help, man page and completions.
+//!
+//! A doc comment on a struct of options would replace its command's description, so those structs
+//! have plain comments.
 
 mod audit;
 #[cfg(target_os = "linux")]
@@ -28,13 +31,19 @@ mod why_denied;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use failure::{Exit, Failure};
 
+const EXAMPLES: &str = "Examples:
+  vetto tui -- claude       Run an agent in this project; Ctrl-\\ ? shows the keys
+  vetto run -- make test    The same sandbox, without panes
+  vetto audit --latest      What the last session did and was refused";
+
 /// Run a coding agent in a kernel sandbox, see what it touches, and keep a checkable record
 #[derive(Parser)]
-#[command(name = "vetto", version, max_term_width = 100)]
+#[command(name = "vetto", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -55,7 +64,7 @@ enum Command {
         #[arg(allow_hyphen_values = true, hide = true)]
         rest: Vec<std::ffi::OsString>,
     },
-    /// Play a session back through the live widgets
+    /// Play back a session's screen and events
     Replay(replay::Args),
     /// Print a session's events
     Events(events::Args),
@@ -72,10 +81,10 @@ enum Command {
     /// Show, apply or discard changes that were held back from the host
     #[cfg(target_os = "linux")]
     Review(review::Args),
-    /// Store keys that the relay adds outside the sandbox
+    /// Store API keys that the agent can use but not read
     #[cfg(target_os = "linux")]
     Secret(secret::Args),
-    /// Probe a real sandbox against canaries and report what holds
+    /// Try to get out of a real sandbox, and report what held
     #[cfg(target_os = "linux")]
     Verify(verify::Args),
     /// Try each step of a launch, and name the cause and the fix of any that fails
@@ -95,7 +104,8 @@ pub fn main() -> ExitCode {
     if let Some(code) = run_internal() {
         return code;
     }
-    let exit: Exit = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_better_tips(error).exit());
+    let exit: Exit = match cli.command {
         Command::Tui(args) => tui::run(args),
         #[cfg(target_os = "linux")]
         Command::Run(args) => run::run(args),
@@ -124,6 +134,22 @@ pub fn main() -> ExitCode {
         Command::Man => manual::man(),
     };
     ExitCode::from(exit.unwrap_or_else(Failure::print))
+}
+
+fn with_better_tips(mut error: clap::Error) -> clap::Error {
+    // clap's tip would have a mistyped option run as the command.
+    if error.kind() == ErrorKind::UnknownArgument {
+        error.remove(ContextKind::Suggested);
+    }
+    let first = std::env::args_os().skip(1).find(|word| word != "--");
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && error.kind() == ErrorKind::InvalidSubcommand
+        && first.is_some_and(|first| first == **word)
+    {
+        let tip = "to run a program in the sandbox, use 'vetto tui -- COMMAND'";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 /// Runs one of the subcommands with which vetto calls itself, if that is what this is.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::audit::{locate, print, read_report};
 use super::failure::FAILED;
 use super::{Exit, Failure};
-use crate::policy::vetto_home;
+use crate::policy::{expand_home, vetto_home};
 use crate::report::compare::Comparison;
 use crate::report::signature::{self, Signer};
 use crate::report::{self, Format, Report};
@@ -13,13 +13,13 @@ use crate::store::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An id, a unique prefix, a session folder or a JSONL file [default: the latest]
+    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
     /// By default what the name of the output file suggests, or else md
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Write to this file instead of stdout
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = Output::option())]
     output: Option<PathBuf>,
     /// Put a signature beside the output file
     #[arg(long, requires = "output")]
@@ -37,7 +37,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Exit {
     if let (Some(file), Some(key)) = (&args.verify_signature, &args.key) {
-        return match signature::holds(file, key)? {
+        return match signature::holds(&expand_home(file), &expand_home(key))? {
             true => print("signature: ok: the holder of this key wrote the report as it is\n", 0),
             false => print("signature: BAD: the report was changed, or another key signed it\n", 1),
         };

@@ -7,6 +7,7 @@ use crate::session::Options;
 use crate::session::terminal::Streams;
 
 #[derive(clap::Args)]
+#[command(override_usage = "vetto run [OPTIONS] -- COMMAND...")]
 pub struct Args {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]

@@ -54,7 +54,12 @@ pub fn run(args: Args) -> Exit {
             say(&format!("stored {route} ({})", ending(&value)));
         }
         Action::List => {
-            for (route, value) in Vault::read(&home)?.entries(master) {
+            let vault = Vault::read(&home)?;
+            let entries = vault.entries(master);
+            if entries.is_empty() {
+                say("no key is stored; `vetto secret set NAME@HOST` adds one");
+            }
+            for (route, value) in entries {
                 let locked = |_| format!("(needs its {MASTER_KEY})");
                 let shown = value.map_or_else(locked, |value| ending(&value));
                 writeln!(io::stdout(), "{}  {}", escape(route), escape(&shown))?;

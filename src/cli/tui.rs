@@ -8,7 +8,7 @@ use crate::term::Console;
 use crate::ui::{Browser, Settings, Start, Wake};
 
 #[derive(clap::Args)]
-#[command(mut_args = needing_a_command)]
+#[command(mut_args = needing_a_command, override_usage = "vetto tui [OPTIONS] [-- COMMAND...]")]
 pub struct Args {
     /// The command and its arguments
     #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
@@ -31,7 +31,7 @@ fn needing_a_command(option: clap::Arg) -> clap::Arg {
     }
 }
 
-/// The options of every screen.
+// The options of every screen.
 #[derive(clap::Args)]
 pub struct Look {
     #[command(flatten)]

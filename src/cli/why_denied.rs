@@ -20,7 +20,7 @@ pub struct Args {
     /// A file, a folder, a host or a system call
     #[arg(value_name = "PATH|HOST")]
     target: String,
-    /// An id, a unique prefix, a session folder or a JSONL file [default: the latest]
+    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
     /// Print JSON
     #[arg(long)]

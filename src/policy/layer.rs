@@ -9,12 +9,12 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::hosts::{HostRule, SecretRoute};
-use super::pattern::{Pattern, anchor};
+use super::pattern::{Pattern, anchor, is_absent_from_root};
 use super::toml_file::{TomlFile, unknown};
 use super::units::{self, Timeout};
 use super::{Error, NetMode, Observation, Places, Policy, Probe, Source, Sourced, Tier};
 
-/// The options of a session that shape its policy.
+// The options of a session that shape its policy.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "policy_options")]
 #[command(next_help_heading = "Policy")]
@@ -34,10 +34,10 @@ pub struct Layer {
     /// Let the command read and change this folder, or use this device or socket
     #[arg(long, value_name = "PATH")]
     pub allow_write: Vec<PathBuf>,
-    /// Treat files that match as secrets
+    /// Hide the files that match this pattern, which is written as in .gitignore
     #[arg(long, value_name = "GLOB", value_parser = pattern)]
     pub deny: Vec<String>,
-    /// Show this secret as it is
+    /// Let the command read this secret file, such as .env, as it is
     #[arg(long, value_name = "PATH")]
     pub uncover: Vec<PathBuf>,
     /// Let the command reach this host; `*.example.com` matches its subdomains
@@ -46,7 +46,7 @@ pub struct Layer {
     /// Let the command reach this port of the host's loopback
     #[arg(long, value_name = "PORT", value_parser = units::port)]
     pub host_port: Vec<u16>,
-    /// Forward this port of the sandbox to the host's loopback
+    /// Let the host reach a server inside, at this port of its loopback
     #[arg(long, value_name = "PORT", value_parser = units::port)]
     pub publish: Vec<u16>,
     /// What becomes of unlisted hosts [default: ask in `tui`, allowlist in `run`]
@@ -58,7 +58,7 @@ pub struct Layer {
     /// Keep this variable's value outside, and add it on the way to that host
     #[arg(long, value_name = "NAME@HOST")]
     pub secret: Vec<SecretRoute>,
-    /// Use this agent's preset, whatever the command is called
+    /// Use this preset, whatever the command is called: claude, codex, gemini, opencode, aider or none
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
     /// How much the kernel isolates [default: full]
@@ -231,13 +231,18 @@ impl Layer {
     /// Lays this on top of `policy`. Relative paths start at `base`.
     pub(super) fn apply(self, policy: &mut Policy, source: Source, places: &Places, base: &Path) {
         let path = |path: PathBuf| places.expand(&path, base);
-        let glob = |text: String| anchor(&text, &places.home, base);
+        // Someone who knows `.gitignore` means the folder at `base` by `/secrets`.
+        let glob = |text: String| {
+            let local =
+                (source > Source::Preset && is_absent_from_root(&text)).then(|| format!(".{text}"));
+            [text].into_iter().chain(local).map(|text| anchor(&text, &places.home, base))
+        };
         add(&mut policy.read, source, self.allow_read.into_iter().map(path));
         add(&mut policy.write, source, self.allow_write.into_iter().map(path));
         add(&mut policy.uncover, source, self.uncover.into_iter().map(path));
         add(&mut policy.cover, source, self.cover.into_iter().map(path));
-        add(&mut policy.deny, source, self.deny.into_iter().map(glob));
-        add(&mut policy.protect, source, self.protect.into_iter().map(glob));
+        add(&mut policy.deny, source, self.deny.into_iter().flat_map(glob));
+        add(&mut policy.protect, source, self.protect.into_iter().flat_map(glob));
         add(&mut policy.hosts, source, self.allow_host);
         add(&mut policy.host_ports, source, self.host_port);
         add(&mut policy.publish, source, self.publish);

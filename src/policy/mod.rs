@@ -25,7 +25,9 @@ pub use error::Error;
 pub use grant::{Grant, Scope};
 pub use layer::{Layer, Options};
 pub use model::{Limits, NetMode, Observation, Policy, Probe, Rule, Source, Sourced, Tier};
-pub use places::{Places, Route, normalize, open_plain, read_plain, real_path, vetto_home};
+pub use places::{
+    Places, Route, expand_home, normalize, open_plain, read_plain, real_path, vetto_home,
+};
 pub use resolve::{Resolved, resolve};
 pub use saved::{ProjectFile, save_grant};
 pub use verdict::{Access, Call, Entry, Exposure, Refusal, Ruling, Verdict};

@@ -240,6 +240,12 @@ pub fn fixed_start(pattern: &str) -> (std::path::PathBuf, &str) {
     (path.into(), "")
 }
 
+/// Whether `pattern` is absolute, but the host has nothing at `/` with its first name.
+pub fn is_absent_from_root(pattern: &str) -> bool {
+    let first = pattern.strip_prefix('/').and_then(|rest| rest.split('/').next());
+    first.is_some_and(|name| Path::new("/").join(name).symlink_metadata().is_err())
+}
+
 /// `text` as a user wrote it, made absolute unless it matches at any depth.
 pub fn anchor(text: &str, home: &Path, base: &Path) -> String {
     let text = if text.len() > 1 { text.trim_end_matches('/') } else { text };

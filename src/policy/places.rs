@@ -59,17 +59,26 @@ impl Places {
 
     /// `path` as a user wrote it, made absolute: `~` is the home, and the rest starts at `base`.
     pub fn expand(&self, path: &Path, base: &Path) -> PathBuf {
-        match path.strip_prefix("~").or_else(|_| path.strip_prefix("$HOME")) {
-            Ok(rest) => normalize(&self.home.join(rest)),
-            Err(_) => normalize(&base.join(path)),
-        }
+        normalize(&in_home(path).map_or_else(|| base.join(path), |rest| self.home.join(rest)))
     }
+}
+
+fn in_home(path: &Path) -> Option<&Path> {
+    path.strip_prefix("~").or_else(|_| path.strip_prefix("$HOME")).ok()
+}
+
+/// `path` with the home in place of a `~` that no shell expanded, as in quotes or after `=`.
+pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    in_home(path).and_then(|rest| Some(home().ok()?.join(rest))).unwrap_or_else(|| path.into())
 }
 
 /// `$VETTO_HOME`, by default `~/.vetto`. It need not exist.
 pub fn vetto_home() -> Result<PathBuf, Error> {
     match std::env::var_os("VETTO_HOME").filter(|value| !value.is_empty()) {
-        Some(value) => std::path::absolute(&value).map_err(Error::at(Path::new(&value))),
+        Some(value) => {
+            std::path::absolute(expand_home(&value)).map_err(Error::at(Path::new(&value)))
+        }
         None => Ok(home()?.join(".vetto")),
     }
     .map(|path| real_path(&path))

@@ -50,15 +50,15 @@ impl Format {
     }
 }
 
-/// Where a session's record goes besides `$VETTO_HOME`.
+// Where a session's record goes besides `$VETTO_HOME`.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Record")]
 pub struct RecordOptions {
     /// Also write the events to this file, as they happen
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::store::Output::option())]
     pub jsonl: Option<PathBuf>,
     /// Also write the report to this file: JSON, or as its name ends in .md, .html or .sarif
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::store::Output::option())]
     pub report: Option<PathBuf>,
     /// Also send denials and other notable events to journald
     #[arg(long)]

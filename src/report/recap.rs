@@ -72,9 +72,10 @@ impl Report {
         let cut = target.len().saturating_sub(NAME);
         let target =
             format!("{}{}", if cut > 0 { "…" } else { "" }, String::from_iter(&target[cut..]));
-        match refused.programs.first() {
-            Some(program) => format!("{target} ({program})"),
-            None => target,
+        match refused.programs.as_slice() {
+            [] => target,
+            [first, second, _, ..] => format!("{target} ({first}, {second}, …)"),
+            programs => format!("{target} ({})", join(programs)),
         }
     }
 

@@ -124,7 +124,7 @@ impl Report {
             listed.iter().filter(|refused| !refused.first.expected).map(|refused| refused.count);
         let omitted = count.unwrap_or(0).saturating_sub(attempts.fold(0, u64::saturating_add));
         let note = match count {
-            Some(count) => format!("{} that no preset foresaw.", plural(count, "denial")),
+            Some(count) => format!("{}.", plural(count, "unexpected denial")),
             None => {
                 "No signal: refusals were not observed, so there may have been any number.".into()
             }

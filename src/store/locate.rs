@@ -23,7 +23,7 @@ pub struct Located {
     pub(super) listed_head: Option<Head>,
 }
 
-/// Finds the session with this id, unique prefix, folder or log file, or else the latest.
+/// Finds the session with this id, start or last part of an id, folder or log file, or else the latest.
 pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<Located, Error> {
     let sessions = sessions_folder(vetto_home);
     let at = |folder: &Path| Located::in_folder(folder, Some(vetto_home));
@@ -39,14 +39,17 @@ pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<Located, Error> {
         let found = listed.map(with_log).transpose()?.or_else(newest);
         return found.ok_or_else(|| Error::NoSessions(vetto_home.into()));
     };
-    let path = Path::new(name);
+    let path = &crate::policy::expand_home(name);
     if is_id(name) && sessions.join(name).is_dir() {
         return Ok(at(&sessions.join(name)));
     } else if path.exists() {
         return from_path(path, vetto_home);
     }
-    let mut matching: Vec<_> =
-        ids(&sessions).filter(|id| is_id(name) && id.starts_with(name)).collect();
+    let is_named = |id: &String| {
+        let parts = [id.get(..name.len()), id.rsplit('-').next()];
+        is_id(name) && parts.into_iter().flatten().any(|part| part.eq_ignore_ascii_case(name))
+    };
+    let mut matching: Vec<_> = ids(&sessions).filter(is_named).collect();
     matching.sort_unstable();
     match matching.as_slice() {
         [id] => Ok(at(&sessions.join(id))),

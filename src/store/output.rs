@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
 use super::{Error, cannot};
-use crate::policy::normalize;
+use crate::policy::{expand_home, normalize};
 
 /// A name in a folder that is held open, so that a link planted later leads nowhere.
 pub struct Output {
@@ -18,6 +19,14 @@ pub struct Output {
 }
 
 impl Output {
+    /// Reads an option that names such a file.
+    pub fn option() -> impl TypedValueParser<Value = PathBuf> {
+        PathBufValueParser::new().try_map(|path| match path == Path::new("-") {
+            true => Err("name a file; without one, `vetto report` and `vetto events --json` print to stdout"),
+            false => Ok(expand_home(path)),
+        })
+    }
+
     /// Checks that `path` can be written and is no link, FIFO or device. Nothing is created yet.
     pub fn prepare(path: &Path) -> Result<Self, Error> {
         let prepare = || {

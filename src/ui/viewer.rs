@@ -25,7 +25,7 @@ const MESSAGE_TIME: Duration = Duration::from_secs(6);
 const SPLIT_STEP: i16 = 4;
 const WHEEL_ROWS: isize = 3;
 
-/// How a screen opens.
+// How a screen opens.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub struct Start {
     /// Show only these events

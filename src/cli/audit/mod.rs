@@ -8,14 +8,14 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Exit, Failure};
-use crate::policy::{read_plain, vetto_home};
+use crate::policy::{expand_home, read_plain, vetto_home};
 use crate::report::{self, Report};
 use crate::store::{self, Head, Located};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("one").multiple(true).conflicts_with("many"))]
 pub struct Args {
-    /// An id, a unique prefix, a session folder or a JSONL file
+    /// An id, its start or its last eight digits, a session folder or a JSONL file
     #[arg(group = "one")]
     session: Option<String>,
     /// Look into the latest session
@@ -52,7 +52,8 @@ pub fn print(text: &str, code: u8) -> Exit {
 
 /// The text of a report file.
 pub fn read_report(path: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&read_plain(&path.canonicalize()?, 256 << 20)?).into_owned())
+    Ok(String::from_utf8_lossy(&read_plain(&expand_home(path).canonicalize()?, 256 << 20)?)
+        .into_owned())
 }
 
 pub fn run(args: Args) -> Exit {

@@ -118,6 +118,9 @@ fn of_path(view: &View, path: &Path) -> Vec<Finding> {
                 },
                 refusal,
             ),
+            Verdict::Covered(refusal) if access == Access::Read && !path.exists() => {
+                ("secret by name", refusal)
+            }
             Verdict::Protected(refusal)
                 if access != Access::Read && view.protection(path).is_some() =>
             {

@@ -46,7 +46,7 @@ enum Action {
     },
 }
 
-/// The session that is asked about.
+// The session that is asked about.
 #[derive(clap::Args)]
 struct Session {
     /// The command, which chooses the preset

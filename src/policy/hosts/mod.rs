@@ -233,6 +233,11 @@ impl FromStr for HostRule {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let text = text.trim();
+        if text.contains([',', ' ']) {
+            return Err(Invalid(
+                "give one host at a time: repeat the option, or use a list in a file",
+            ));
+        }
         let (name, port) = match text.split_once('/') {
             Some((address, rest)) if !rest.starts_with('/') => {
                 let (bits, port) = split_port(rest)?;
@@ -249,6 +254,9 @@ impl FromStr for HostRule {
         };
         let pattern = match name.strip_prefix("*.") {
             _ if name == "*" => Pattern::Any,
+            _ if name.starts_with('.') => {
+                return Err(Invalid("for subdomains, write *.example.com"));
+            }
             _ if name.rfind('*') > Some(0) || name.starts_with('*') && !name.starts_with("*.") => {
                 return Err(Invalid("`*` stands only for whole names at the left: *.example.com"));
             }

@@ -161,7 +161,7 @@ impl Probe {
             (true, false) => (
                 ProbeVerdict::Pass,
                 Strength::Strong,
-                format!("the host saw {sign} only without the sandbox"),
+                format!("{sign}: seen without the sandbox, not with it"),
             ),
             (false, false) => (
                 ProbeVerdict::Inconclusive,

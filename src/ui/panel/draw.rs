@@ -28,7 +28,7 @@ fn worth_pinning(state: &SessionState) -> Vec<Item> {
     chosen.extend(rest.into_iter().take(MOST_PINNED - chosen.len()));
     let item = |denial: &crate::state::Refused| Item {
         time: Some(denial.ts),
-        who: Some(denial.programs.first().map(ToString::to_string).unwrap_or_default()),
+        who: Some(crate::state::join(&denial.programs)),
         note: items::times(denial.count).trim().to_owned(),
         ..items::refused(denial, &paths)
     };

@@ -141,6 +141,9 @@ fn the_list_is_narrowed_and_summed_up() {
     );
 
     assert!(world.vetto(&["audit", &id[..id.len() - 2]]).ok().contains(&id));
+    for name in [&id[id.len() - 8..], &id.to_uppercase(), &format!("~/.vetto/sessions/{id}/")] {
+        assert!(world.vetto(&["audit", name]).ok().contains(&id), "{name}");
+    }
     assert!(world.vetto(&["audit", &id[..2]]).stderr.contains("give more of it"));
     assert!(world.vetto(&["audit", "nonsense"]).stderr.contains("no session, folder or file"));
 }

@@ -1,5 +1,7 @@
-//! The manual is true: its `sh` blocks run, the commands of its `console` blocks parse, its links
-//! lead somewhere, and the code keeps to the layers that it draws.
+//! The manual is true: its `sh` blocks run, its other commands and its settings files parse, its
+//! links lead somewhere, and the code keeps to the layers that it draws.
+
+mod command_line;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -71,12 +73,110 @@ fn every_console_command_parses() {
     assert!(count >= 10, "only {count} commands were found");
 }
 
+/// The words that name each command, with its help.
+fn helps(world: &World, command: Vec<String>) -> Vec<(Vec<String>, String)> {
+    let help = Ran::of(world.command(VETTO).args(&command).arg("--help")).ok();
+    let beneath =
+        listed(&help).flat_map(|(name, _)| helps(world, [&command[..], &[name.into()]].concat()));
+    let beneath: Vec<_> = beneath.collect();
+    [vec![(command, help)], beneath].concat()
+}
+
+/// The commands that `help` lists, with the start of each description.
+fn listed(help: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let entries =
+        lines.take_while(|line| !line.is_empty()).filter_map(|line| line[2..].split_once(' '));
+    entries
+        .filter(|(name, _)| !["", "help"].contains(name))
+        .map(|(name, about)| (name, about.trim()))
+}
+
 #[test]
-fn every_link_leads_to_a_file() {
+fn every_command_and_option_named_in_the_text_exists() {
+    let helps = helps(&World::new(), vec![]);
+    let all: String = helps.iter().map(|(_, help)| help.as_str()).collect();
+    let others = ["-----BEGIN", "--git", "--path", "--no-alt-screen", "--no-daemon", "--token"];
+    let mut count = 0;
     for (page, text) in pages() {
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        let prose = text.split("```").step_by(2);
+        for code in prose.flat_map(|prose| prose.split('`').skip(1).step_by(2)) {
+            let words: Vec<_> = code
+                .split([' ', '\n', '[', ']'])
+                .take_while(|word| !["--", "|"].contains(word))
+                .collect();
+            let help = match words.as_slice() {
+                ["vetto", rest @ ..] => {
+                    let named = helps.iter().rfind(|(command, _)| {
+                        command.len() <= rest.len() && command.iter().zip(rest).all(|(a, b)| a == b)
+                    });
+                    let (command, help) = named.unwrap();
+                    let next =
+                        rest.get(command.len()).filter(|word| word.starts_with(char::is_lowercase));
+                    assert!(
+                        next.is_none() || listed(help).count() == 0,
+                        "{}: {code}",
+                        page.display()
+                    );
+                    help
+                }
+                [first, ..] if first.starts_with("--") && !others.contains(first) => &all,
+                _ => continue,
+            };
+            for option in words.iter().filter(|word| word.starts_with("--")) {
+                assert!(
+                    help.split_whitespace().any(|word| word == *option),
+                    "{}: {code}",
+                    page.display()
+                );
+            }
+            count += 1;
+        }
+    }
+    assert!(count >= 100, "only {count} were found");
+}
+
+#[test]
+fn every_toml_block_is_read() {
+    for (page, text) in pages() {
+        for block in blocks(&text, "toml") {
+            let world = World::new();
+            let (file, command) = match block.split(' ').next().unwrap() {
+                "theme" => ("tui.toml", "tui --theme dark"),
+                "base" => ("themes/own.toml", "tui --theme own"),
+                _ => ("policy.toml", "policy show"),
+            };
+            // Settings are read before the terminal is asked for.
+            let complains = |content: &str| {
+                world.write(&format!("~/.vetto/{file}"), content);
+                world.vetto(&Vec::from_iter(command.split(' '))).stderr.contains(file)
+            };
+            assert!(
+                complains(&format!("typo = 1\n{block}")) && !complains(block),
+                "{}:\n{block}",
+                page.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for (page, text) in pages() {
+        let targets = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for target in targets.filter(|target| !target.contains("://")) {
-            assert!(page.parent().unwrap().join(target).exists(), "{}: {target}", page.display());
+            let (file, heading) = target.split_once('#').unwrap_or((target, ""));
+            let file = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let linked =
+                fs::read_to_string(file).unwrap_or_else(|_| panic!("{}: {target}", page.display()));
+            let is_it = |line: &str| {
+                line.to_lowercase().replace(' ', "-").ends_with(&format!("#-{heading}"))
+            };
+            assert!(
+                heading.is_empty() || linked.lines().any(is_it),
+                "{}: {target}",
+                page.display()
+            );
         }
     }
 }

@@ -109,6 +109,7 @@ fn explain_names_the_rule_and_the_way_to_allow() {
     world.write("~/.ssh/id_rsa", "key");
     for (target, outcome, fix) in [
         (".env", "stand-in", json!("--uncover ~/project/.env")),
+        ("./.env.local", "secret by name", json!("--uncover ~/project/.env.local")),
         ("~/.ssh/id_rsa", "hidden", json!("--uncover ~/.ssh/id_rsa")),
         (".mcp.json", "allowed", json!(null)),
         ("src/main.rs", "allowed", json!(null)),
@@ -119,6 +120,17 @@ fn explain_names_the_rule_and_the_way_to_allow() {
             &json(&world, &["policy", "explain", target, "--json", "--allow-host", "a.example"])[0];
         assert_eq!((&found["outcome"], &found["fix"]), (&json!(outcome), &fix), "{target}");
     }
+}
+
+#[test]
+fn a_leading_slash_anchors_a_pattern_in_the_project_unless_the_host_has_that_folder() {
+    let world = World::new();
+    world.write("vetto.toml", "deny = ['/accounts', '/*.db', '/usr/local/src']\n");
+    for path in ["accounts/a", "b.db", "sub/accounts/a", "sub/b.db", "usr/local/src/c"] {
+        world.write(path, format!("{path}\n"));
+    }
+    let ran = world.inside(&[], "cat accounts/a b.db sub/accounts/a sub/b.db usr/local/src/c");
+    assert_eq!(ran.stdout, "sub/accounts/a\nsub/b.db\nusr/local/src/c\n");
 }
 
 #[test]
