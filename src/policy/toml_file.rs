@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, Deserializer};
 
 use super::Error;
 
@@ -40,6 +41,19 @@ impl TomlFile {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         toml::from_str(&self.text).map_err(|error| self.explain(&error))
+    }
+
+    /// As [`Self::parse`], for a file whose keys at the top are names, in any letter case.
+    pub fn parse_any_case<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
+        for (mut key, value) in std::mem::take(table.get_mut()) {
+            let span = key.span();
+            *key.get_mut() = key.get_ref().to_lowercase().into();
+            if table.get_mut().insert(key, value).is_some() {
+                return Err(self.error(span, "duplicate key"));
+            }
+        }
+        T::deserialize(Deserializer::from(table)).map_err(|error| self.explain(&error))
     }
 
     /// An error at the line where `span` starts.

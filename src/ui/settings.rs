@@ -33,7 +33,7 @@ impl Settings {
     pub fn load(vetto_home: &Path, theme: Option<&str>, no_colour: bool) -> Result<Self, Error> {
         let (path, themes) = (vetto_home.join("tui.toml"), vetto_home.join("themes"));
         let file = TomlFile::read(&path)?.unwrap_or(TomlFile { path, text: String::new() });
-        let settings: SettingsFile = file.parse()?;
+        let settings: SettingsFile = file.parse_any_case()?;
         let mut keymap = Keymap::standard()?;
         keymap.apply(settings.prefix.as_ref(), &settings.keys, &file)?;
 
@@ -96,7 +96,7 @@ mod tests {
 
     #[test]
     fn keys_and_the_prefix_can_be_changed() {
-        let text = "prefix = 'ctrl-q'\n[keys]\nzoom = ['m', 'f2']\npause = 'z'";
+        let text = "Prefix = 'ctrl-q'\n[KEYS]\nzoom = ['m', 'f2']\npause = 'z'";
         let keymap = load(text, None, false).unwrap().keymap;
         assert_eq!(keymap.prefix, "ctrl-q".parse().unwrap());
         assert_eq!(keymap.action(Context::Prefix, "z".parse().unwrap()), Some(Action::Pause));
@@ -108,6 +108,7 @@ mod tests {
         for (text, expected) in [
             ("\ntheme = 'drak'", "tui.toml:2: unknown theme `drak`; did you mean `dark`?"),
             ("prefx = 'f5'", "tui.toml:1: unknown key `prefx`; did you mean `prefix`?"),
+            ("Theme = 'dark'\ntheme = 'light'", "duplicate key"),
             ("prefix = 'y'", "tui.toml:1: `y` is ordinary typing"),
             ("[keys]\nzom = 'm'", "tui.toml:2: unknown command `zom`; did you mean `zoom`?"),
             ("[keys]\nzoom = 'y'", "tui.toml:2: `y` is also the key of `allow-once`"),

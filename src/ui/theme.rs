@@ -103,7 +103,7 @@ impl Theme {
     }
 
     fn apply_file(&mut self, file: &TomlFile) -> Result<(), Error> {
-        let ThemeFile { base, styles } = file.parse()?;
+        let ThemeFile { base, styles } = file.parse_any_case()?;
         if let Some(base) = base
             && !self.apply_built_in(base.get_ref())?
         {

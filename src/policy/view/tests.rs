@@ -98,7 +98,7 @@ fn a_probe_is_expected_only_of_its_program() {
         (".netrc", "git-remote-http", true),
         (".netrc", "cat", false),
         (".config/nvim/init.lua", "nvim", true),
-        (".docker/config.json", "docker", false),
+        (".aws/credentials", "aws", false),
         (".catalog", "cat", false),
     ] {
         let verdict = view.check(&host.path(path), Access::Read, program);
