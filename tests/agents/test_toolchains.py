@@ -8,7 +8,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from world import INSTALLED, World
+from world import INSTALLED, VETTO, World
 
 
 class Developer(World):
@@ -83,8 +83,11 @@ class Offline(Developer):
         needs = f'[dependencies]\nhi.git = "file://{self.home}/hi"\n'
         self.write("Cargo.toml", manifest.format("app") + needs)
         self.write("src/main.rs", "fn main() { hi::hi() }")
-        self.shell("(cd ~/hi; git init -q; git add .; git commit -qm hi); cargo fetch; rm -rf ~/hi")
+        self.shell("(cd ~/hi; git init -q; git add .; git commit -qm hi); cargo fetch")
         self.compare("", [], "cargo run --offline", r"^hello$")
+        self.shell("cd ~/hi; sed -i s/hello/later/ src/lib.rs; git commit -qam later")
+        update = ["--allow-read", "~/hi", "--", "sh", "-c", "cargo update && cargo run"]
+        self.assertEqual(self.outside(VETTO, "run", *update), "later\n")
 
     def test_go_runs_the_tests_of_uuid(self) -> None:
         name = "github.com/google/uuid"

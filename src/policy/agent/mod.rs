@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 pub use desktop::{X11_SOCKETS, gnupg_home, whole_way};
-pub use needs::{Login, Preset, Provider, State, Transcripts};
-pub use programs::source;
+pub use needs::{Keys, Login, Preset, Provider, State, Transcripts};
+pub use programs::{may_copy, source};
 
 use super::{Error, Places, Policy, Source, Sourced, Tier};
 
@@ -160,12 +160,21 @@ impl Preset {
             let is_whole = !denied.any(|part| part.starts_with(&named) || part.starts_with(&host));
             is_whole.then_some(Cache { inside, host })
         };
+        let children = |top: PathBuf| {
+            let entries = std::fs::read_dir(self.on_host(&top, places)).into_iter().flatten();
+            Vec::from_iter(entries.flatten().map(|entry| top.join(entry.file_name())))
+        };
         let parts = |path: &String| {
             let whole = Self::inside(path, places);
-            match self.without_mounts.cache_parts.get(path).filter(|_| policy.tier != Tier::Full) {
-                Some(parts) => parts.iter().map(|part| whole.join(part)).collect(),
-                None => vec![whole],
-            }
+            let listed = self.without_mounts.cache_parts.get(path);
+            let Some(parts) = listed.filter(|_| policy.tier != Tier::Full) else {
+                return vec![whole];
+            };
+            let part = |part: &String| match part.strip_suffix('*') {
+                Some(above) => children(whole.join(above)),
+                None => vec![whole.join(part)],
+            };
+            parts.iter().flat_map(part).collect()
         };
         self.caches.iter().flat_map(parts).filter_map(cache).collect()
     }

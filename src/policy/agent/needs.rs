@@ -3,13 +3,16 @@
 //! A path starts with `~/`, and inside a session it is always there. On the host, a variable named
 //! under `moved` may have put it elsewhere.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use crate::policy::Probe;
 use crate::policy::hosts::{BaseUrl, HostRule, Target};
+
+/// Keys of a JSON or TOML file.
+pub type Keys = BTreeSet<String>;
 
 /// What an agent, or the set of toolchains, needs.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,7 +47,7 @@ pub struct Preset {
     /// Folders among the settings that the agent fills by itself.
     pub generated: Vec<String>,
     /// Tables of TOML settings in which the agent notes what it has shown. They need no review.
-    pub bookkeeping: Vec<String>,
+    pub bookkeeping: Keys,
     pub without_mounts: WithoutMounts,
     pub state: Vec<State>,
     pub login: Vec<Login>,
@@ -66,7 +69,8 @@ pub struct Preset {
 pub struct WithoutMounts {
     /// Variables that are set inside. `{home}` and `{tmp}` stand for those folders.
     pub set: BTreeMap<String, String>,
-    /// For a cache, the only parts of it that show through.
+    /// For a cache, the only parts of it that show through, each as a real folder. A final `*`
+    /// stands for every folder there.
     pub(super) cache_parts: BTreeMap<String, Vec<String>>,
     /// Files that a tool reads in `$HOME` and again in each folder above the project. The host's
     /// read as empty, since the tool stops at one that is refused.
@@ -79,13 +83,13 @@ pub struct WithoutMounts {
 pub struct State {
     pub path: String,
     /// Top-level objects whose keys are folders. Other projects' entries stay outside.
-    pub by_project: Vec<String>,
+    pub by_project: Keys,
     /// Top-level keys that stay outside.
-    pub withhold: Vec<String>,
+    pub withhold: Keys,
     /// Keys, at the top or in a project's entry, whose changes are held for review.
-    pub review: Vec<String>,
+    pub review: Keys,
     /// Keys that describe the login, and are held for review together with a new one.
-    pub with_login: Vec<String>,
+    pub with_login: Keys,
 }
 
 /// A file of credentials that is copied in.
@@ -94,12 +98,12 @@ pub struct State {
 pub struct Login {
     pub path: String,
     /// The JSON keys that a refresh changes. Only their values return to the host.
-    pub refreshed: Vec<String>,
+    pub refreshed: Keys,
     /// Where a refresh connects to: base URLs, or `$VARIABLE`s that may hold one. A URL among the
     /// tokens, as an MCP server's have, counts for those.
     token_servers: Vec<String>,
     /// The JSON keys that name the account. A token for another account does not return.
-    pub account: Vec<String>,
+    pub account: Keys,
     /// Where a state file names the account instead: its path, and a JSON pointer.
     pub account_in: Option<(String, String)>,
 }

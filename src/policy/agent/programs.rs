@@ -42,14 +42,17 @@ fn search_path() -> Vec<PathBuf> {
 /// or reached through a link that an agent could have planted.
 pub fn source(path: &Path, policy: &Policy, places: &Places) -> Option<PathBuf> {
     let real = route(path, policy, places)?.end;
+    may_copy(&real, real != path, policy, places).then_some(real)
+}
+
+/// Whether no rule denies the file at `real`, to which a link may have led.
+pub fn may_copy(real: &Path, linked: bool, policy: &Policy, places: &Places) -> bool {
     let denies = |rule: &Rule| match rule.source {
         // The built-in rules hide an agent's login from all but that agent.
-        Source::Default => {
-            rule.value.starts_with('/') && real != path && real.starts_with(&rule.value)
-        }
+        Source::Default => linked && rule.value.starts_with('/') && real.starts_with(&rule.value),
         _ => Pattern::new(&rule.value).is_ok_and(|rule| rule.covers(real.as_os_str().as_bytes())),
     };
-    (!real.starts_with(&places.vetto_home) && !policy.deny.iter().any(denies)).then_some(real)
+    !real.starts_with(&places.vetto_home) && !policy.deny.iter().any(denies)
 }
 
 /// The real path of `path`, unless it is missing or the session could change what it names.

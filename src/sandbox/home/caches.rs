@@ -23,6 +23,9 @@ use crate::policy::agent::Cache;
 /// Lists the folders of links, each with the stamp of the host's that it was filled from.
 const JOURNAL: &str = "linked";
 
+/// The stamp of a folder that the next start must look through.
+const UNSEEN: u64 = u64::MAX;
+
 type Journal = BTreeMap<PathBuf, u64>;
 
 pub struct LinkedCaches {
@@ -89,14 +92,16 @@ impl LinkedCaches {
             let found = real.symlink_metadata()?;
             if found.is_dir() {
                 let new = unused_name();
-                link_entries(&self.store.host.view(&real)?, &above.make(&new)?)?;
+                link_entries(&self.store.host.view(&real)?, &above.make(&new)?, &path)?;
                 above.exchange(name, new.as_ref())?;
                 above.remove(new)?;
                 let mut journal = self.store.top.append(Path::new(JOURNAL))?;
-                journal.write_all(&record(&path, stamp(&found)))?;
+                journal.write_all(&record(
+                    &path,
+                    if is_copied(&path) { UNSEEN } else { stamp(&found) },
+                ))?;
             } else {
-                let file = self.store.host.open(&real)?;
-                above.write(name, file, found.mode(), found.modified().ok())?;
+                above.copy(name.as_ref(), self.store.host.open(&real)?)?;
             }
         }
         Ok(())
@@ -124,7 +129,7 @@ impl LinkedCaches {
                 self.fill(&path.join(name), journal)?;
             }
         }
-        self.store.host.view(&real).map_or(Ok(()), |host| link_entries(&host, &folder))
+        self.store.host.view(&real).map_or(Ok(()), |host| link_entries(&host, &folder, path))
     }
 
     fn is_folder(&self, path: &Path) -> bool {
@@ -156,13 +161,44 @@ fn stamp(folder: &std::fs::Metadata) -> u64 {
     (folder.ctime() as u64) << 30 | folder.ctime_nsec() as u64
 }
 
-/// Gives `own` a link to each entry of `host` that it lacks. The host's own links are copied, since
-/// tools read where they lead.
-fn link_entries(host: &Folder, own: &Folder) -> io::Result<()> {
+/// Whether a folder is copied whole. A local clone would leave out links among git's objects.
+fn is_copied(path: &Path) -> bool {
+    path.iter().any(|name| name == "objects")
+}
+
+/// Gives `own`, which is at `path` in the home, a link to each entry of `host` that it lacks. The
+/// host's own links are copied, since tools read where they lead.
+fn link_entries(host: &Folder, own: &Folder, path: &Path) -> io::Result<()> {
+    let copies = is_copied(path);
     let present = HashSet::<_>::from_iter(own.list()?.into_iter().map(|(name, _)| name));
-    for (name, kind) in host.list()?.into_iter().filter(|(name, _)| !present.contains(name)) {
-        let copied = (kind == FileType::Symlink).then(|| host.read_link(&name)).flatten();
-        own.add_link(&name, &copied.unwrap_or_else(|| host.path.join(&name)))?;
+    for (name, kind) in host.list()? {
+        let name = Path::new(&name);
+        match (kind, name.extension().and_then(OsStr::to_str)) {
+            (FileType::RegularFile, Some("db")) => copy_database(host, own, name)?,
+            (_, Some("db-wal" | "db-shm")) => {}
+            _ if present.contains(name.as_os_str()) => {}
+            (FileType::RegularFile, _) if copies => own.copy(name, host.file(name)?)?,
+            (FileType::Directory, _) if copies => {
+                link_entries(&host.view(name)?, &own.make(name)?, path)?
+            }
+            _ => {
+                let copied = (kind == FileType::Symlink).then(|| host.read_link(name.as_ref()));
+                own.add_link(
+                    name.as_ref(),
+                    &copied.flatten().unwrap_or_else(|| host.path.join(name)),
+                )?;
+            }
+        }
     }
     Ok(())
+}
+
+/// SQLite follows a link and writes beside its target, so a database is copied at once. The host's
+/// replaces an older one that is not in use.
+fn copy_database(host: &Folder, own: &Folder, name: &Path) -> io::Result<()> {
+    let [hosts, ours] = [host, own].map(|side| side.metadata(name)?.modified().ok());
+    match hosts > ours && own.metadata(name.with_extension("db-wal")).is_none() {
+        true => own.copy(name, host.file(name)?),
+        false => Ok(()),
+    }
 }

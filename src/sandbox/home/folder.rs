@@ -168,6 +168,13 @@ impl Folder {
         written.inspect_err(|_| drop(parent.remove(&new)))
     }
 
+    /// Replaces the file at `path` with a copy that has the mode and the time of `original`.
+    pub fn copy(&self, path: &Path, original: File) -> io::Result<()> {
+        let found = original.metadata()?;
+        self.write(path, original, found.mode(), found.modified().ok())?;
+        self.file(path)?.set_permissions(Permissions::from_mode(found.mode() & 0o777))
+    }
+
     /// Makes `path` a link to `target`, in place of any file, link or empty folder.
     pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
         let (parent, name) = split(path)?;

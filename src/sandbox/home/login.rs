@@ -18,7 +18,7 @@ use super::json::Json;
 use super::store::Store;
 use super::tokens;
 use crate::event::{Body, Bus, Draft, Sink};
-use crate::policy::agent::Login;
+use crate::policy::agent::{Keys, Login};
 use crate::policy::git::changed_at;
 use crate::policy::hosts::Target;
 use crate::redact::is_secret_name;
@@ -180,7 +180,7 @@ impl Store {
     }
 
     /// Tells the redactor the credentials in a JSON file that the agent can read.
-    pub fn learn_secrets(&self, path: &Path, keys: &[String]) {
+    pub fn learn_secrets(&self, path: &Path, keys: &Keys) {
         for secret in self.files.json(path).iter().flat_map(|json| secrets(json, keys)) {
             self.host.redactor.add_known(&secret);
         }
@@ -188,10 +188,10 @@ impl Store {
 }
 
 /// The values under `keys`, but for the time of the last refresh, and under secrets' names.
-fn secrets(json: &Json, keys: &[String]) -> Vec<String> {
+fn secrets(json: &Json, keys: &Keys) -> Vec<String> {
     let mut found = Vec::new();
     json.leaves(&mut |key, value| {
-        let is_listed = keys.iter().any(|it| it == key) && !key.starts_with("last");
+        let is_listed = keys.contains(key) && !key.starts_with("last");
         if is_listed || is_secret_name(key) {
             found.extend(value.string().filter(|secret| secret.len() >= SHORTEST_SECRET));
         }

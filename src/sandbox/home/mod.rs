@@ -6,8 +6,8 @@
 //! shared/files/     the project's home: caches, copies of tools' settings, other dot-entries
 //! shared/base/      each copy as it last came from the host
 //! AGENT/            the same, for one agent's login, settings and transcripts
-//! AGENT/replaced/   the host's logins as they were before a session's took their place
 //! linked-*/         the same, for tiers without mounts, where files/ itself is $HOME
+//! */replaced/       the host's logins as they were before a session's took their place
 //! slots/N/home/     one session's $HOME, in which the folders of files/ are mounted
 //! slots/N/caches/   what sessions added to the host's caches
 //! kept/             what a session left elsewhere in its home
@@ -17,18 +17,19 @@
 
 mod caches;
 mod copies;
+mod environment;
 mod folder;
 mod json;
 mod layout;
 mod links;
 mod login;
 mod merge;
+mod offers;
 mod slot;
 mod store;
 mod tokens;
 mod transcripts;
 
-use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,7 +42,7 @@ use store::{Host, Stores};
 use tempfile::TempDir;
 
 use crate::event::Bus;
-use crate::policy::agent::{self, Preset};
+use crate::policy::agent::Preset;
 use crate::policy::{Entry, Observation, Places, Policy, Tier};
 use crate::redact::Redactor;
 
@@ -53,14 +54,14 @@ pub struct Error {
 }
 
 /// A writable mount in the home. `to` is the path inside.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Mount {
     Bind { from: PathBuf, to: PathBuf },
     Overlay { lower: PathBuf, upper: PathBuf, work: PathBuf, to: PathBuf },
 }
 
 /// A change that the agent made to its own settings, as the host's file would be with it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Change {
     pub path: PathBuf,
     /// `None` removes the file.
@@ -181,50 +182,13 @@ impl Home {
         &self.mounts
     }
 
-    /// Makes the variables that pass agree with this home.
-    pub fn environment(&self, env: &mut Vec<(OsString, OsString)>) {
-        let presets = || self.stores.all().map(|store| &*store.preset);
-        let policy = &self.stores.shared.host.policy;
-        let home = if self.temporary.is_none() { &policy.home } else { self.folder() };
-        let mut set = vec![("HOME".into(), home.into())];
-        let path = env.iter().find(|(name, _)| name == "PATH");
-        set.extend(path.map(|(_, path)| (OsString::from("VETTO_PATH"), path.clone())));
-        set.extend(
-            presets()
-                .flat_map(|preset| &preset.set)
-                .map(|(name, value)| (name.into(), value.into())),
-        );
-        if let Some(temporary) = self.temporary() {
-            set.extend(agent::gnupg_home(policy).map(|keys| ("GNUPGHOME".into(), keys.into())));
-            let [home, temporary] = [home, temporary].map(Path::to_string_lossy);
-            for (name, value) in presets().flat_map(|preset| &preset.without_mounts.set) {
-                let value = value.replace("{home}", &home).replace("{tmp}", &temporary);
-                set.push((name.into(), value.into()));
-            }
-        }
-        // The session has its own runtime folder, so the display's socket needs its whole path.
-        let display = env.iter().find(|(name, _)| name == "WAYLAND_DISPLAY");
-        if let Some(((name, socket), folder)) = display.zip(std::env::var_os("XDG_RUNTIME_DIR")) {
-            set.push((name.clone(), Path::new(&folder).join(socket).into()));
-        }
-        // A folder that the user lets the session write to, or one in the project, stays where it is.
-        let writable = |value: &OsStr| {
-            let mut tops = policy.write.iter().map(|rule| &rule.value).chain([&policy.project]);
-            tops.any(|top| Path::new(value).starts_with(top) && !policy.home.starts_with(top))
-        };
-        env.retain(|(name, value)| {
-            let moves = presets().flat_map(Preset::moving_variables).any(|moving| name == moving);
-            !set.iter().any(|(replaced, _)| replaced == name) && (!moves || writable(value))
-        });
-        env.extend(set);
-    }
-
     /// Puts the session's state away, once all of its processes have ended.
     pub fn finish(mut self) -> Outcome {
         let lock = self.stores.shared.host.lock().map(Some);
         let _lock = self.outcome.note("the private home", "lock", lock);
         self.temporary.iter().for_each(|folder| remove_temporary(folder.path(), &mut self.outcome));
         put_away(&self.stores, &self.slot, &mut self.outcome);
+        self.stores.all().for_each(|store| store.offer(&mut self.outcome));
         self.outcome
     }
 }

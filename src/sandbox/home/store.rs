@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::Outcome;
 use super::folder::Folder;
 use super::transcripts::Way;
-use crate::policy::agent::{self, Cache, Preset, TOOLCHAINS};
+use crate::policy::agent::{self, Cache, Keys, Preset, TOOLCHAINS};
 use crate::policy::stand_in::StandIn;
 use crate::policy::{Places, Policy};
 use crate::redact::Redactor;
@@ -167,22 +167,28 @@ impl Store {
         }
         let copies = preset.settings.iter().chain(preset.state.iter().map(|state| &state.path));
         for name in copies.filter(|name| name.ends_with(".json")) {
-            self.learn_secrets(&self.inside(name), &[]);
+            self.learn_secrets(&self.inside(name), &Keys::new());
         }
     }
 
     pub fn take_out(&self, outcome: &mut Outcome) {
         let preset = &self.preset;
-        let mut logged_in = false;
         for login in &preset.login {
             outcome.note(&login.path, "save the refreshed login to", self.exchange_login(login));
-            let change = outcome.note(&login.path, "offer the login in", self.changed_login(login));
-            logged_in |= change.is_some();
-            outcome.held.extend(change);
         }
         for kind in &preset.transcripts {
             let path = format!("~/{}", self.inside(&kind.path).display());
             outcome.note(&path, "save a transcript to", self.carry_transcripts(kind, Way::Out));
+        }
+    }
+
+    /// Adds the changes for review. Each is given once, so the caller must keep them.
+    pub fn offer(&self, outcome: &mut Outcome) {
+        let (preset, mut logged_in) = (&self.preset, false);
+        for login in &preset.login {
+            let change = outcome.note(&login.path, "offer the login in", self.changed_login(login));
+            logged_in |= change.is_some();
+            outcome.held.extend(change);
         }
         for name in &preset.settings {
             let changes = outcome.note(

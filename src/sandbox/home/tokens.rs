@@ -7,11 +7,11 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
 use super::json::Json;
-use crate::policy::agent::Login;
+use crate::policy::agent::{Keys, Login};
 use crate::policy::hosts::{BaseUrl, Target};
 
 /// The values of `keys` in `set`, as text that is equal only if they are.
-pub fn values(keys: &[String], set: &Json) -> String {
+pub fn values(keys: &Keys, set: &Json) -> String {
     Value::from_iter(keys.iter().map(|key| set.get(key).and_then(Json::value))).to_string()
 }
 
@@ -54,7 +54,7 @@ pub fn refreshed(
                 (Value::Number(_), Value::Number(number)) => number.as_f64() > Some(0.0),
                 _ => false,
             };
-            (passes && is_alike && login.refreshed.iter().any(|it| it == key)).then(|| new.clone())
+            (passes && is_alike && login.refreshed.contains(key)).then(|| new.clone())
         });
         Some(new.unwrap_or_else(|| old.clone()))
     })

@@ -85,6 +85,8 @@ fn only_a_tokens_value_returns_from_a_refresh() {
 #[test]
 fn a_token_that_no_refresh_explains_waits_for_review_and_so_do_its_successors() {
     let (world, server) = (World::new(), Server::new());
+    // The other tests here have mounts.
+    world.outside("mkdir -m 700 ~/.vetto; echo 'tier = \"fs-only\"' > ~/.vetto/policy.toml").ok();
     world.write(LOGIN, login("mine").to_string());
     world.inside(CLAUDE, &save(LOGIN, &login("planted"))).ok();
     assert_eq!(held(&world), [".credentials.json"]);

@@ -160,3 +160,33 @@ fn a_folder_in_place_of_a_transcript_removes_nothing_on_the_host() {
         .ok();
     assert_eq!(world.read(&transcript), "1\n");
 }
+
+#[test]
+fn a_transcript_that_the_user_removed_does_not_come_back() {
+    let world = World::new();
+    let transcript = format!("{}/a.jsonl", own_folder(&world));
+    world.inside(CLAUDE, &format!("echo a > {transcript}; sleep 0.1")).ok();
+    std::fs::remove_file(world.path(&transcript)).unwrap();
+    world.inside(CLAUDE, "true").ok();
+    assert!(!world.path(&transcript).exists());
+}
+
+#[test]
+fn a_dry_run_does_not_swallow_the_changes_of_a_killed_session() {
+    let world = World::new();
+    let mut session = paused(&world, CLAUDE, "echo remember > ~/.claude/CLAUDE.md", "true");
+    session.kill().unwrap();
+    session.wait().unwrap();
+    world.inside(&["--dry-run"], "true").ok();
+    world.inside(CLAUDE, "true").ok();
+    assert_eq!(held(&world), ["CLAUDE.md"]);
+}
+
+#[test]
+fn a_link_among_the_skills_brings_in_no_secret_store() {
+    let world = World::new();
+    world.write("~/.config/gh/hosts.yml", "");
+    world.write("~/.config/tool/SKILL.md", "");
+    super::link(&world, "~/.claude/skills/all", "../../.config");
+    assert_eq!(world.inside(CLAUDE, "ls ~/.claude/skills/all").ok(), "tool\n");
+}

@@ -22,6 +22,9 @@ fn every_kind_of_change_to_a_cache_stays_with_the_project() {
     let seen = world.inside(FS_ONLY, read).ok().replace('\n', " ");
     assert_eq!(seen, "append deep link mode append more move link deep/er/keep new ");
 
+    let modes = "stat -c %a ~/.m2/repository/a/link";
+    assert_eq!(world.inside(FS_ONLY, modes).ok(), world.outside(modes).ok());
+
     let hosts = world.path("~/.m2/repository/a/link");
     assert_ne!(world.inside(FS_ONLY, &format!("echo x >> {}", hosts.display())).code, 0);
     assert_eq!(world.read("~/.m2/repository/a/link"), "link\n");
@@ -87,4 +90,21 @@ fn a_grant_covers_the_projects_own_folder_only_while_it_is_given() {
     world.inside(FS_ONLY, "true").ok();
     resume(&world, first);
     assert_eq!(world.inside(FS_ONLY, "cat ~/.tool/state").ok(), "own\n");
+}
+
+#[test]
+fn a_database_in_a_cache_takes_writes_and_follows_the_host() {
+    let world = World::new();
+    let code = "import sqlite3, sys
+index = sqlite3.connect(sys.argv[1])
+index.executescript(f'pragma journal_mode = wal; create table {sys.argv[2]} (x)')
+print(*(name for name, in index.execute('select name from sqlite_master')))
+index.close()";
+    world.write("add.py", code);
+    world.write("~/.local/share/pnpm/store/v11/files/x", "");
+    let add = |name: &str| format!("python3 add.py ~/.local/share/pnpm/store/v11/index.db {name}");
+    world.outside(&add("first")).ok();
+    assert_eq!(world.inside(FS_ONLY, &add("own")).ok(), "first own\n");
+    assert_eq!(world.outside(&add("later")).ok(), "first later\n");
+    assert_eq!(world.inside(FS_ONLY, &add("own")).ok(), "first later own\n");
 }
