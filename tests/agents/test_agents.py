@@ -222,8 +222,8 @@ class Resuming(Task):
         begun = self.outside("opencode", "run", "--format", "json", "said-outside-first")
         session = re.findall(r'"sessionID":"(.*?)"', begun)[0]
         self.write("talk.json", self.outside("opencode", "export", session))
-        there = f"opencode import talk.json; opencode run -s {session} said-inside"
-        there += f"; opencode export {session} > talk.json"
-        self.outside(VETTO, "run", "--agent", "opencode", "--", "sh", "-ec", there)
+        self.inside("opencode", "import", "talk.json")
+        self.inside("opencode", "run", "-s", session, "said-inside")
+        self.write("talk.json", self.inside("opencode", "export", session))
         self.shell(f"opencode import talk.json; opencode run -s {session} said-outside-last")
         self.assert_sent_together("said-outside-first", "said-inside", "said-outside-last")

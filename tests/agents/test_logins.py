@@ -25,7 +25,7 @@ def web_token(expires: float) -> str:
     return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
 
 
-class Refreshing(World):
+class Proxied(World):
     def setUp(self) -> None:
         super().setUp()
         names = ",".join(f"DNS:{name}" for name in NAMES)
@@ -40,6 +40,22 @@ class Refreshing(World):
         self.env["https_proxy"] = self.url
         for name in ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"):
             self.env[name] = str(self.root / "ca.crt")
+
+
+class Fetching(Proxied):
+    def test_the_fetch_of_node_which_ignores_proxy_variables_reaches_an_allowed_name(self) -> None:
+        self.model.tokens = {"word": "reached"}
+        script = "fetch('https://chatgpt.com/token', {method: 'POST'}).then(it => it.text())"
+        command = ["--", "node", "-e", f"{script}.then(console.log, () => console.log('refused'))"]
+        self.assertIn(
+            "reached", self.outside(VETTO, "run", "--allow-host", "chatgpt.com", *command)
+        )
+        self.assertIn("refused", self.outside(VETTO, "run", *command))
+
+
+class Refreshing(Proxied):
+    def setUp(self) -> None:
+        super().setUp()
         self.old, self.new = web_token(1), web_token(time.time() + 86_400)
         self.refresh = secrets.token_hex(20)
         self.model.tokens = {"access_token": self.new, "id_token": self.new, "expires_in": 86_400}

@@ -17,6 +17,10 @@ class Quiet(SimpleHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """Keep the tests' output free of request lines."""
 
+    def end_headers(self) -> None:
+        self.send_header("Cache-Control", "max-age=600")
+        super().end_headers()
+
 
 class Installing(Developer):
     def setUp(self) -> None:
@@ -29,7 +33,7 @@ class Installing(Developer):
         self.port = server.server_port
         self.registry = f"http://127.0.0.1:{self.port}"
 
-    def install(self, online: str, offline: str | None) -> None:
+    def install(self, online: str, offline: str) -> None:
         """Both scripts must print the package's greeting. Only the first may reach the registry."""
         before = self.home_listing()
         output = self.outside(
@@ -37,9 +41,8 @@ class Installing(Developer):
         )
         self.assertIn("greetings", output)
         self.assertEqual(self.alarms(), [])
-        if offline:
-            self.assertIn("greetings", self.inside("bash", "-ec", offline))
-            self.assertEqual(self.alarms(), [])
+        self.assertIn("greetings", self.inside("bash", "-ec", offline))
+        self.assertEqual(self.alarms(), [])
         self.assertEqual(self.home_listing(), before)
 
     def serve_wheel(self) -> None:
@@ -73,9 +76,14 @@ class Installing(Developer):
 
     def test_pip(self) -> None:
         self.serve_wheel()
-        self.write("~/.config/pip/pip.conf", f"[global]\nindex-url = {self.registry}\n")
+        # pip caches what comes by plain HTTP only from a trusted host, and never an index.
+        settings = f"[global]\nindex-url = {self.registry}\ntrusted-host = 127.0.0.1\n"
+        self.write("~/.config/pip/pip.conf", settings)
+        script = (
+            "rm -rf lib; python3 -m venv .venv; .venv/bin/pip install -t lib {}; python3 lib/hi.py"
+        )
         self.install(
-            "python3 -m venv .venv; .venv/bin/pip install hi; .venv/bin/python -m hi", None
+            script.format("hi"), script.format(f"{self.registry}/hi/hi-1-py3-none-any.whl")
         )
 
     def test_cargo(self) -> None:

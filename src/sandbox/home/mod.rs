@@ -30,7 +30,9 @@ mod store;
 mod tokens;
 mod transcripts;
 
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -140,8 +142,7 @@ impl Home {
             let shown = if watched { caches.refresh() } else { caches.unlink() };
             outcome.note("the host's caches", "link", shown);
             linked = Some(Arc::new(caches));
-            temporary =
-                Some(TempDir::with_prefix_in("vetto-", std::env::temp_dir().canonicalize()?)?);
+            temporary = Some(make_temporary()?);
         }
         slot.mark(Some(&Running {
             v: 1,
@@ -191,6 +192,12 @@ impl Home {
         self.stores.all().for_each(|store| store.offer(&mut self.outcome));
         self.outcome
     }
+}
+
+fn make_temporary() -> io::Result<TempDir> {
+    let mut folder = tempfile::Builder::new();
+    folder.prefix("vetto-").permissions(Permissions::from_mode(0o700));
+    folder.tempdir_in(std::env::temp_dir().canonicalize()?)
 }
 
 /// Removes a session's `$TMPDIR`, also where it has taken away its own rights.

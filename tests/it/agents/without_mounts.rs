@@ -73,7 +73,7 @@ fn a_killed_sessions_temporary_folder_goes_at_the_next_start() {
     session.kill().unwrap();
     session.wait().unwrap();
     let exists = || std::path::Path::new(world.read("name").trim()).exists();
-    assert!(exists());
+    assert_eq!(world.outside("stat -c %a $(cat name)").ok(), "700\n");
     world.inside(&[], "true").ok();
     assert!(!exists());
     world.inside(FS_ONLY, fill).ok();
