@@ -29,12 +29,13 @@ pub enum Route {
 }
 
 /// A call on a path whose verdict is `Covered` or `Protected`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Guarded {
     pub path: PathBuf,
     pub call: Call,
     pub verdict: Verdict,
     pub proc: Proc,
+    /// The process as the host numbers it.
     pub host_pid: u32,
 }
 

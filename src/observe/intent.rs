@@ -111,7 +111,8 @@ impl<'a> Reader<'a> {
                     0 | libc::RENAME_NOREPLACE => Call::RenameOnto { from: from.path.clone() },
                     _ => Call::Other,
                 };
-                source = Some(Step::new(from, Access::Rename, Call::RenameAway));
+                let away = Call::RenameAway { to: to.path.clone() };
+                source = Some(Step::new(from, Access::Rename, away));
                 Step { creates: true, ..Step::new(to, Access::Rename, call) }
             }
         };

@@ -94,7 +94,9 @@ pub enum Call {
     RenameOnto {
         from: PathBuf,
     },
-    RenameAway,
+    RenameAway {
+        to: PathBuf,
+    },
     Delete,
     MakeDir,
     Symlink {

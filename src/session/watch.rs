@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::OFlags;
 
 use super::Parts;
-use super::guard::{Attempt, Guard};
+use super::guard::Guard;
 use super::network::Network;
 use crate::event::{Proc, Ticket};
 use crate::observe::{Done, Guarded, Hooks, Observer, Route, Sandboxed, Setup};
@@ -61,8 +61,7 @@ impl Hooks for Joined {
     }
 
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
-        let Guarded { path, call, verdict, proc, host_pid } = attempt;
-        lock(&self.guard).decide(Attempt { path, call, verdict, proc, host_pid }, done)
+        lock(&self.guard).decide(attempt, done)
     }
 
     fn copy_on_write(&self, path: &Path, access: Access) -> bool {

@@ -41,7 +41,8 @@ pub struct Change {
     base: Digest,
     pub reason: String,
     pub time: jiff::Timestamp,
-    /// It was moved out of the project, so it may be the user's own and the only copy.
+    /// It was moved out of the project or came from a stash, so it may be the user's own and the
+    /// only copy. No later change replaces it.
     pub swept: bool,
     /// It undoes an edit that is in place, and that may be the user's own.
     #[serde(default)]
@@ -176,13 +177,13 @@ impl Held {
         self.folder.join(format!("{id}.json"))
     }
 
-    fn ids(&self) -> Vec<String> {
+    pub fn ids(&self) -> Vec<String> {
         let names =
             fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.file_name());
         names.filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned())).collect()
     }
 
-    fn read(&self, id: &str) -> Result<Change, Error> {
+    pub fn read(&self, id: &str) -> Result<Change, Error> {
         let path = self.file(id);
         fs::read(&path)
             .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))

@@ -136,12 +136,25 @@ impl Index {
             let [device, inode, size] = [it.dev(), it.ino(), it.size()].map(|wide| wide as u32);
             [c, c_ns, m, m_ns, device, inode, it.mode(), it.uid(), it.gid(), size]
         });
-        self.mark(path, true, stat)
+        // One that a sparse checkout leaves out needs no mark.
+        self.extended_flags(path).is_none_or(|at| self.bytes[at] & SKIP_WORKTREE == 0)
+            && self.mark(path, true, stat)
     }
 
-    /// Undoes [`Self::assume_unchanged`] and [`Self::skip`], so that git looks into the file again.
-    pub fn stop_assuming(&mut self, path: &Path) {
-        self.mark(path, false, [0; 10]);
+    /// Undoes [`Self::assume_unchanged`], and [`Self::skip`] if it was `skipped`, so that git looks
+    /// into the file again.
+    pub fn stop_assuming(&mut self, path: &Path, skipped: bool) {
+        if self.mark(path, false, [0; 10])
+            && skipped
+            && let Some(at) = self.extended_flags(path)
+        {
+            self.bytes[at] &= !SKIP_WORKTREE;
+        }
+    }
+
+    fn extended_flags(&self, path: &Path) -> Option<usize> {
+        let flags = self.flags(self.find(path)?);
+        (self.bytes[flags] & EXTENDED != 0).then_some(flags + 2)
     }
 
     fn mark(&mut self, path: &Path, assumed: bool, mut stat: [u32; 10]) -> bool {
@@ -155,9 +168,6 @@ impl Index {
         self.bytes[at..at + STAT].copy_from_slice(stat.map(u32::to_be_bytes).as_flattened());
         let flags = self.flags(at);
         self.bytes[flags] ^= ASSUME_UNCHANGED;
-        if !assumed && self.bytes[flags] & EXTENDED != 0 {
-            self.bytes[flags + 2] &= !SKIP_WORKTREE;
-        }
         self.edited = true;
         true
     }
@@ -248,7 +258,10 @@ mod tests {
                 index.skip(file);
             };
             assert_eq!(edit(&hide), "s s s s s s s s s H\n0\n");
-            assert_eq!(edit(&Index::stop_assuming), "H H H H H H H H H H\n9\n");
+            assert_eq!(
+                edit(&|index, file| index.stop_assuming(file, true)),
+                "H H H H H H H H H H\n9\n"
+            );
         }
     }
 

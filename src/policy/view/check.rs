@@ -152,7 +152,8 @@ impl View {
             && key(path).ends_with(b"/settings.local.json")
     }
 
-    fn held_back(rule: Rule) -> Refusal {
+    /// The refusal of something that needs review.
+    pub fn held_back(rule: Rule) -> Refusal {
         let fix = Some("vetto review".into());
         Refusal { rule, secret: false, expected: false, grant: None, prompt: true, fix }
     }

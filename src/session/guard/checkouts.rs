@@ -9,58 +9,61 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::git::Command;
-use super::{Attempt, Guard, give, sealed};
+use super::{Guard, give, sealed};
 use crate::approval::held::{Change, Content, Held};
-use crate::policy::Ruling;
+use crate::observe::Guarded;
 use crate::policy::git::{Index, Repository};
+use crate::policy::{Rule, Ruling, View};
 
 #[derive(Default)]
 pub struct Checkouts {
-    /// Read from the held changes when it is first needed.
-    held: Option<HashMap<PathBuf, Change>>,
+    held: HashMap<PathBuf, Change>,
+    /// The ids of the held changes at the last look.
+    seen: HashSet<String>,
     /// By git's folder, the working tree and the files that git was told to assume unchanged.
     assumed: HashMap<PathBuf, (Repository, HashSet<PathBuf>)>,
 }
 
 impl Checkouts {
+    /// Those of other sessions too, which work with the same index.
     pub fn all(&mut self, held: &Held) -> &mut HashMap<PathBuf, Change> {
-        self.held.get_or_insert_with(|| {
-            let changes = held.list().unwrap_or_default().into_iter();
-            let checkouts = changes.filter(|change| change.checked_out.is_some());
-            checkouts.map(|change| (change.path().to_owned(), change)).collect()
-        })
+        let ids = HashSet::from_iter(held.ids());
+        let mut new = Vec::from_iter(ids.difference(&self.seen).flat_map(|id| held.read(id)));
+        new.retain(|change| change.checked_out.is_some());
+        new.sort_by_key(|change| change.time);
+        self.held.extend(new.into_iter().map(|change| (change.path().to_owned(), change)));
+        self.seen = ids;
+        &mut self.held
     }
 
-    /// The checkout that is held for `path`, while git's index has it.
+    /// The checkout that is held for `path`, while git's index has it or the host's file is not
+    /// what the index has, as in a conflict.
     pub fn at(&mut self, held: &Held, path: &Path) -> Option<Change> {
-        let change = self.all(held).get(path)?;
-        waits(held, change, &Index::of(&Repository::around(path)?)).then(|| change.clone())
-    }
-
-    /// Answers a read with the checkout that is held for its path, if there is one.
-    pub fn read(&mut self, held: &Held, attempt: &Attempt) -> Option<Ruling> {
-        // Programs that copy a tree open like this, and fail if they get another file than they listed.
-        match self.at(held, &attempt.path).filter(|_| !attempt.has(libc::O_NOFOLLOW))?.content {
-            Content::File { bytes, .. } => Some(give(&bytes)),
-            _ => None,
-        }
+        let change = self.all(held).get(path).filter(|change| is_current(held, change))?;
+        let repository = Repository::around(path)?;
+        let (index, on_host) = (Index::of(&repository), Content::at(path).ok()?);
+        let differs =
+            || index.tracks(path) && index.blob(path) != Some(repository.blob_id(on_host.bytes()));
+        (index.blob(path) == change.checked_out || differs()).then(|| change.clone())
     }
 
     /// Takes the assumptions out of `draft`, which is about to become the index beside it.
-    pub fn save_index(&self, draft: &Path) -> io::Result<()> {
+    pub fn save_index(&self, attempt: &Guarded, draft: &Path) -> io::Result<()> {
         let Some((repository, files)) = draft.parent().and_then(|it| self.assumed.get(it)) else {
             return Ok(());
         };
         let mut index = Index::at(repository, draft);
-        files.iter().for_each(|file| index.stop_assuming(file));
+        let skipped = Command::is(attempt, "commit");
+        files.iter().for_each(|file| index.stop_assuming(file, skipped));
         let Some(bytes) = index.edited() else { return Ok(()) };
         Content::File { bytes, executable: false }.put(draft)
     }
 
     /// Lets go of the checkouts whose folder has been deleted, as with a clone that was thrown away.
     pub fn drop_orphans(&mut self, held: &Held) {
-        let orphans = self.held.iter().flatten().filter(|(path, change)| {
-            !path.parent().is_some_and(Path::exists)
+        let orphans = self.held.iter().filter(|(path, change)| {
+            !change.swept
+                && !path.parent().is_some_and(Path::exists)
                 && !Repository::around(path).is_some_and(|it| waits(held, change, &Index::of(&it)))
         });
         // One that stays is only one more to review.
@@ -70,17 +73,46 @@ impl Checkouts {
 
 /// Whether `change` is still all that stands between the project and `index`.
 fn waits(held: &Held, change: &Change, index: &Index) -> bool {
-    index.blob(change.path()) == change.checked_out
-        && held.contains(change)
-        && Content::at(change.path()).is_ok_and(|now| !change.is_stale(&now))
+    index.blob(change.path()) == change.checked_out && is_current(held, change)
+}
+
+/// Whether `change` is still held, and the host has not edited the file since.
+fn is_current(held: &Held, change: &Change) -> bool {
+    held.contains(change) && Content::at(change.path()).is_ok_and(|now| !change.is_stale(&now))
 }
 
 impl Guard {
+    /// Answers a read with the checkout that is held for its path, if there is one.
+    pub(super) fn read_checkout(
+        &self,
+        checkouts: &mut Checkouts,
+        attempt: &Guarded,
+    ) -> Option<Ruling> {
+        let path = &attempt.path;
+        // Programs that copy a tree open like this, and fail if they get another file than they listed.
+        let change = checkouts.at(&self.0.held, path).filter(|_| !attempt.has(libc::O_NOFOLLOW))?;
+        let Content::File { bytes, .. } = &change.content else { return None };
+        if !attempt.is_git() {
+            return Some(give(bytes));
+        }
+        // Git reads as many bytes as the host's file has, so it cannot stage the checkout. To stage
+        // the host's file instead would silently drop one side of a merge.
+        let staged = Index::of(&Repository::around(path)?).blob(path) == change.checked_out;
+        let stages =
+            ["commit", "stash", "update-index"].iter().any(|name| Command::is(attempt, name));
+        if Command::is(attempt, "add") || (stages && !staged) {
+            let rule =
+                Rule { value: "git cannot stage a change that is held".into(), ..Rule::default() };
+            return Some(self.refuse(attempt, &View::held_back(rule)));
+        }
+        staged.then(|| give(bytes))
+    }
+
     /// Rules on git's read of its index.
     pub(super) fn read_index(
         &self,
         checkouts: &mut Checkouts,
-        attempt: &Attempt,
+        attempt: &Guarded,
     ) -> Option<Ruling> {
         let path = &attempt.path;
         let (held, git_dir) = (&self.0.held, path.parent()?);
@@ -95,7 +127,7 @@ impl Guard {
             }
         }
         // `git commit .` takes the files as they are on disk, whatever it assumes.
-        if Command::of(attempt).is_some_and(|command| command.name == "commit") {
+        if Command::is(attempt, "commit") {
             files.iter().for_each(|file| index.skip(file));
         }
         let copy = sealed(&index.edited()?).ok()?;

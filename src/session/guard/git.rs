@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::secrets::Secrets;
-use super::{Attempt, Guard, give};
+use super::{Guard, give};
+use crate::observe::Guarded;
 use crate::policy::git::{self, Logins, Repository, config};
 use crate::policy::pattern::literal;
 use crate::policy::{Access, Call, Rule, Ruling, Secret, Verdict, read_plain, real_path};
@@ -17,13 +18,13 @@ pub struct Command {
     /// Its folder in `/proc`.
     process: PathBuf,
     /// Such as `fetch`.
-    pub name: String,
+    name: String,
     /// The words after that, without the options.
     operands: Vec<PathBuf>,
 }
 
 impl Command {
-    pub fn of(attempt: &Attempt) -> Option<Self> {
+    pub fn of(attempt: &Guarded) -> Option<Self> {
         let process = Path::new("/proc").join(attempt.host_pid.to_string());
         let line = attempt.is_git().then(|| fs::read(process.join("cmdline")).ok())??;
         let mut words = line.split(|&byte| byte == 0).skip(1).filter(|word| !word.is_empty());
@@ -37,6 +38,11 @@ impl Command {
         let operands = words.filter(|word| !word.starts_with(b"-"));
         let operands = operands.map(|word| OsStr::from_bytes(word).into()).collect();
         Some(Self { process, name, operands })
+    }
+
+    /// Whether `attempt` is made by `git NAME`.
+    pub fn is(attempt: &Guarded, name: &str) -> bool {
+        Self::of(attempt).is_some_and(|command| command.name == name)
     }
 
     fn folder(&self) -> Option<PathBuf> {
@@ -77,7 +83,7 @@ impl Command {
 impl Guard {
     /// Rules on a read of a repository's configuration. Git needs the credentials in it to reach a
     /// remote; every other reader gets stand-ins.
-    pub(super) fn read_config(&self, secrets: &mut Secrets, attempt: &Attempt) -> Option<Ruling> {
+    pub(super) fn read_config(&self, secrets: &mut Secrets, attempt: &Guarded) -> Option<Ruling> {
         let (path, command) = (&attempt.path, Command::of(attempt));
         if let Some(command) = &command {
             if command.name == "repack" {
@@ -101,7 +107,7 @@ impl Guard {
     }
 
     /// Reports the folders in `objects/info/alternates` that git is about to miss.
-    pub(super) fn read_alternates(&self, attempt: &Attempt) -> Option<Ruling> {
+    pub(super) fn read_alternates(&self, attempt: &Guarded) -> Option<Ruling> {
         let objects = attempt.path.parent()?.parent()?;
         let list = read_plain(&attempt.path, git::MAX_BYTES).ok()?;
         let lines = list.split(|&byte| byte == b'\n').map(OsStr::from_bytes);
@@ -111,7 +117,7 @@ impl Guard {
 
     /// Git looks for a repository with `stat`, which is not watched, and gives up with no open
     /// that could be refused. So the denial is recorded for it here.
-    fn report_unseen(&self, attempt: &Attempt, folders: Vec<PathBuf>) {
+    fn report_unseen(&self, attempt: &Guarded, folders: Vec<PathBuf>) {
         let view = self.0.parts.view.load();
         for path in folders.iter().filter(|path| path.is_dir()).map(|path| real_path(path)) {
             let mut inside = std::ffi::OsString::from(format!("/proc/{}/root", attempt.host_pid));
@@ -120,7 +126,7 @@ impl Guard {
                 && !Path::new(&inside).exists()
             {
                 let call = Call::Open { flags: libc::O_RDONLY, mode: 0 };
-                self.report_denial(&Attempt { path, call, ..attempt.clone() }, &refusal, false);
+                self.report_denial(&Guarded { path, call, ..attempt.clone() }, &refusal, false);
             }
         }
     }
@@ -128,7 +134,7 @@ impl Guard {
     /// Git's `info/exclude`, with the untracked secrets added for the commands that would pick
     /// them up, and the protected files for those that would remove them.
     /// `git status` gets it as it is, and so says what it says outside.
-    pub(super) fn read_exclusions(&self, secrets: &Secrets, attempt: &Attempt) -> Option<Ruling> {
+    pub(super) fn read_exclusions(&self, secrets: &Secrets, attempt: &Guarded) -> Option<Ruling> {
         let view = self.0.parts.view.load();
         let command =
             Command::of(attempt).filter(|it| matches!(&*it.name, "add" | "stash" | "clean"))?;

@@ -5,6 +5,7 @@ mod answers;
 mod changes;
 mod checkouts;
 mod closes;
+mod files;
 mod git;
 mod proposals;
 mod secrets;
@@ -13,7 +14,7 @@ mod writes;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{MemfdFlags, Mode, SealFlags};
@@ -23,22 +24,12 @@ pub use answers::pass_held_answers;
 use super::Parts;
 use crate::approval::held::{Change, Content, Held, Journal};
 use crate::event::meta::{ChangeHeld, Denial};
-use crate::event::{Body, Proc, Ticket};
+use crate::event::{Body, Ticket};
+use crate::observe::{Done, Guarded};
 use crate::policy::{Access, Call, Error, Refusal, Ruling, Verdict, real_path};
 use crate::sys::lock;
 
-/// A call whose verdict is `Covered` or `Protected`.
-#[derive(Clone, Debug)]
-pub struct Attempt {
-    pub path: PathBuf,
-    pub call: Call,
-    pub verdict: Verdict,
-    pub proc: Proc,
-    /// The process as the host numbers it.
-    pub host_pid: u32,
-}
-
-impl Attempt {
+impl Guarded {
     fn access(&self) -> Access {
         match self.call {
             Call::Open { flags, .. }
@@ -47,7 +38,7 @@ impl Attempt {
                 Access::Read
             }
             Call::Open { .. } | Call::Other => Access::Write,
-            Call::RenameOnto { .. } | Call::RenameAway => Access::Rename,
+            Call::RenameOnto { .. } | Call::RenameAway { .. } => Access::Rename,
             Call::Delete => Access::Delete,
             Call::MakeDir | Call::Symlink { .. } => Access::Create,
             Call::Chmod { .. } => Access::Chmod,
@@ -65,8 +56,6 @@ impl Attempt {
         self.proc.comm.as_str() == "git"
     }
 }
-
-pub type Reply = Box<dyn FnOnce(Ruling) + Send>;
 
 #[derive(Clone)]
 pub struct Guard(Arc<Shared>);
@@ -99,7 +88,7 @@ impl Guard {
 
     /// Rules on `attempt`, and records any denial. With a ticket, the call waits for the user
     /// until `reply` is called or the ticket is dropped.
-    pub fn decide(&self, attempt: Attempt, reply: Reply) -> Option<Ticket> {
+    pub fn decide(&self, attempt: Guarded, reply: Done<Ruling>) -> Option<Ticket> {
         let mut state = lock(&self.0.state);
         self.catch_up(&mut state);
         let ruling = match &attempt.verdict {
@@ -159,7 +148,7 @@ impl Guard {
         self.0.parts.bus.emit(Body::ChangeHeld(held).into());
     }
 
-    fn report_denial(&self, attempt: &Attempt, refusal: &Refusal, covered: bool) {
+    fn report_denial(&self, attempt: &Guarded, refusal: &Refusal, covered: bool) {
         let denial = Denial {
             path: Some(attempt.path.as_path().into()),
             access: Some(attempt.access()),
@@ -174,7 +163,7 @@ impl Guard {
         self.0.parts.bus.emit(body.by(attempt.proc.clone()));
     }
 
-    fn refuse(&self, attempt: &Attempt, refusal: &Refusal) -> Ruling {
+    fn refuse(&self, attempt: &Guarded, refusal: &Refusal) -> Ruling {
         self.report_denial(attempt, refusal, false);
         Ruling::Fail(libc::EACCES)
     }

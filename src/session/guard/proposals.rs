@@ -5,10 +5,11 @@ use std::io;
 use std::path::Path;
 
 use super::changes::{Changes, complete};
-use super::{Attempt, Guard, Reply, State, answers, failure};
+use super::{Guard, State, answers, failure};
 use crate::approval::held::{Change, Content, is_harmless};
 use crate::event::{Proc, Ticket};
-use crate::policy::{Grant, Refusal};
+use crate::observe::{Done, Guarded};
+use crate::policy::{Grant, Refusal, Ruling};
 
 /// A held change that the user is being asked about. However the question ends, a change that is
 /// still held then is recorded as such.
@@ -25,7 +26,7 @@ impl Drop for Question {
 impl Guard {
     pub(super) fn needs_no_approval(
         &self,
-        attempt: &Attempt,
+        attempt: &Guarded,
         old: &Content,
         new: &Content,
     ) -> bool {
@@ -51,7 +52,7 @@ impl Guard {
     pub(super) fn propose(
         &self,
         changes: &mut Changes,
-        attempt: &Attempt,
+        attempt: &Guarded,
         reason: &str,
         old: &Content,
         mut new: Content,
@@ -104,10 +105,10 @@ impl Guard {
     pub(super) fn ask_first(
         &self,
         state: &mut State,
-        attempt: &Attempt,
+        attempt: &Guarded,
         refusal: &Refusal,
         change: Change,
-        reply: Reply,
+        reply: Done<Ruling>,
     ) -> Option<Ticket> {
         let (guard, waiting, refusal) = (self.clone(), attempt.clone(), refusal.clone());
         state.changes.proposed.remove(change.path());

@@ -12,9 +12,10 @@ use std::time::SystemTime;
 use rustix::fs::OFlags;
 
 use super::closes::Watch;
-use super::{Attempt, Guard, State, failure, give};
+use super::{Guard, State, failure, give};
 use crate::event::Body;
 use crate::event::meta::{SecretMasked, Standing};
+use crate::observe::Guarded;
 use crate::policy::git;
 use crate::policy::{Access, Call, Entry, Exposure, Masked, Refusal, Ruling, Secret, open_plain};
 use crate::sys::files::open_beneath;
@@ -85,13 +86,13 @@ impl Guard {
     pub(super) fn on_secret(
         &self,
         state: &mut State,
-        attempt: &Attempt,
+        attempt: &Guarded,
         refusal: &Refusal,
     ) -> Ruling {
         let path = &attempt.path;
         if let Some(real) = self.0.parts.view.load().store_behind(path) {
             if real.exists() && !path.exists() {
-                self.report_denial(&Attempt { path: real, ..attempt.clone() }, refusal, false);
+                self.report_denial(&Guarded { path: real, ..attempt.clone() }, refusal, false);
             }
             return Ruling::Proceed;
         }
@@ -120,9 +121,9 @@ impl Guard {
         }
     }
 
-    fn on_no_secret(&self, state: &mut State, attempt: &Attempt) -> Ruling {
+    fn on_no_secret(&self, state: &mut State, attempt: &Guarded) -> Ruling {
         if attempt.access() == Access::Read
-            && let Some(checkout) = state.changes.checkouts.read(&self.0.held, attempt)
+            && let Some(checkout) = self.read_checkout(&mut state.changes.checkouts, attempt)
         {
             return checkout;
         }
@@ -161,7 +162,7 @@ impl Guard {
 
     /// The stand-in as the process's own mounts show it, so that `cp` and `tar` get the file that
     /// they saw in `stat`. Mounts it first if the real file shows.
-    fn mounted_stand_in(&self, attempt: &Attempt, secret: &Secret, content: &[u8]) -> Option<File> {
+    fn mounted_stand_in(&self, attempt: &Guarded, secret: &Secret, content: &[u8]) -> Option<File> {
         let (path, control) = (&attempt.path, &self.0.parts.control);
         if secret.tracked || !control.has_mounts() {
             return None;

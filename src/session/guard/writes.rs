@@ -9,9 +9,12 @@ use rustix::fs::OFlags;
 
 use super::changes::Changes;
 use super::closes::Watch;
-use super::{Attempt, Guard, State};
+use super::files::Case;
+use super::git::Command;
+use super::{Guard, State};
 use crate::approval::held::{Change, Content, set_executable};
 use crate::event::Body;
+use crate::observe::Guarded;
 use crate::policy::git::{self, Repository, Role};
 use crate::policy::pattern::key;
 use crate::policy::{Call, Protection, Ruling, open_plain};
@@ -21,29 +24,25 @@ const MAX_OPEN: usize = 10_000;
 
 /// A file that the sandbox has open for writing.
 pub struct Writing {
-    pub attempt: Attempt,
+    pub attempt: Guarded,
     reason: String,
     target: Target,
 }
 
 enum Target {
     Copy(tempfile::TempPath),
-    /// Git reads back what it writes, so it gets the file itself, which held this before.
-    Real(Content),
+    /// Git reads back what it writes, so it gets the file itself, which held `before`.
+    Real {
+        before: Content,
+        unstashed: bool,
+    },
 }
 
 impl Guard {
     /// Opens a file for the sandbox to write, whose content is judged when it is closed.
-    pub(super) fn open(
-        &self,
-        state: &mut State,
-        attempt: &Attempt,
-        protection: Protection,
-        reason: &str,
-        on_host: Content,
-        seen: &Content,
-    ) -> io::Result<Ruling> {
-        let (path, absent) = (&attempt.path, on_host == Content::Absent);
+    pub(super) fn open(&self, state: &mut State, case: &Case) -> io::Result<Ruling> {
+        let &Case { attempt, protection, reason, ref on_host, .. } = case;
+        let (path, seen, absent) = (&attempt.path, case.seen(), *on_host == Content::Absent);
         let Call::Open { flags, mode } = attempt.call else { return Ok(Ruling::Proceed) };
         match seen {
             Content::Absent if !attempt.has(libc::O_CREAT) => {
@@ -62,11 +61,16 @@ impl Guard {
         let fresh = absent && (checks_out || *seen == Content::Absent);
         let executable = if fresh { mode & 0o100 != 0 } else { seen.is_executable() };
         let (file, target) = if attempt.is_git() && (checks_out || points) {
-            let before = state.changes.removed.remove(path).unwrap_or(on_host);
+            let before = state.changes.removed.remove(path).unwrap_or_else(|| on_host.clone());
+            self.withdraw_checkout(&mut state.changes, case)?;
             self.0.journal.unjudged(path, before.clone())?;
             // A new inode, so that no other name shares what is written.
             Content::Absent.put(path)?;
-            (open_plain(path, flags | OFlags::CREATE | OFlags::EXCL)?, Target::Real(before))
+            let unstashed = Command::is(attempt, "stash");
+            (
+                open_plain(path, flags | OFlags::CREATE | OFlags::EXCL)?,
+                Target::Real { before, unstashed },
+            )
         } else {
             let mut copy = self.0.held.stage()?;
             if !attempt.has(libc::O_TRUNC) && !attempt.has(libc::O_EXCL) {
@@ -89,7 +93,9 @@ impl Guard {
         };
         let judged = match target {
             Target::Copy(copy) => self.judge_copy(changes, &attempt, &reason, &copy),
-            Target::Real(before) => self.judge_in_place(changes, &attempt, &reason, &before),
+            Target::Real { before, unstashed } => {
+                self.judge_in_place(changes, &attempt, &reason, &before, unstashed)
+            }
         };
         self.conclude(changes, &attempt, judged);
     }
@@ -97,7 +103,7 @@ impl Guard {
     fn conclude(
         &self,
         changes: &mut Changes,
-        attempt: &Attempt,
+        attempt: &Guarded,
         judged: io::Result<Option<Change>>,
     ) {
         match judged {
@@ -113,7 +119,7 @@ impl Guard {
     fn judge_copy(
         &self,
         changes: &mut Changes,
-        attempt: &Attempt,
+        attempt: &Guarded,
         reason: &str,
         copy: &Path,
     ) -> io::Result<Option<Change>> {
@@ -129,9 +135,10 @@ impl Guard {
     fn judge_in_place(
         &self,
         changes: &mut Changes,
-        attempt: &Attempt,
+        attempt: &Guarded,
         reason: &str,
         before: &Content,
+        unstashed: bool,
     ) -> io::Result<Option<Change>> {
         let path = &attempt.path;
         let new = Content::at(path);
@@ -141,7 +148,10 @@ impl Guard {
             return self.settle(path).map(|()| None);
         }
         self.put_back(path, before)?;
-        self.hold_checkout(changes, Change::new(path, before, new?, reason))
+        // A stash holds the user's uncommitted work, and git is about to drop it.
+        let mut change = Change::new(path, before, new?, reason);
+        change.swept = unstashed;
+        self.hold_checkout(changes, change)
     }
 
     /// Git fails unless it finds something where it has made a link. So one that needs approval
@@ -149,7 +159,7 @@ impl Guard {
     pub(super) fn check_out_link(
         &self,
         changes: &mut Changes,
-        attempt: &Attempt,
+        attempt: &Guarded,
         reason: &str,
         link: Content,
     ) -> io::Result<Ruling> {

@@ -1,7 +1,7 @@
 //! Protected files that git checks out: the user's own, and those that come from elsewhere.
 
 use super::{PAUSE, held, meanwhile, quietly, repository};
-use crate::support::World;
+use crate::support::{VETTO, World};
 
 const UPSTREAM: [&str; 2] = ["--allow-read", "~/upstream"];
 
@@ -93,4 +93,70 @@ fn an_unwatched_session_says_at_its_start_what_git_cannot_check_out() {
     assert!(!warns("off"));
     world.outside("git add .envrc").ok();
     assert!(warns("off") && warns("partial") && !warns("full"));
+}
+
+/// A project whose branch `other` changed the first line of `.mcp.json`.
+fn forked() -> World {
+    let world = repository();
+    let script = "seq 9 > .mcp.json; git add .; git commit -qm nine; git switch -qc other
+        sed -i 1s/1/other/ .mcp.json; git commit -qam other; git switch -q main";
+    world.outside(script).ok();
+    world
+}
+
+#[test]
+fn the_users_edit_outlives_a_stash_that_is_popped_on_another_branch() {
+    let world = forked();
+    world.outside("echo mine >> .mcp.json").ok();
+    let script = "git stash -q; git switch -q other; git stash pop -q; git switch -q main; git switch -q other";
+    world.inside(&[], script).ok();
+    world.vetto(&["review", "apply", "--all"]).ok();
+    assert_eq!(world.outside("sed -n '1p;$p' .mcp.json").ok(), "other\nmine\n");
+}
+
+#[test]
+fn a_conflict_in_a_protected_file_shows_and_is_not_committed_one_sided() {
+    let world = forked();
+    world.outside("sed -i 1s/1/main/ .mcp.json; git commit -qam main").ok();
+    world.inside(&[], "git merge other || git merge --abort").ok();
+    assert_eq!(held(&world), [] as [String; 0]);
+    let script =
+        "git merge other; grep other .mcp.json; echo both > .mcp.json; git commit -qam merged";
+    let ran = world.inside(&[], script);
+    assert!(ran.code != 0 && ran.stdout.ends_with(">>>>>>> other\n"), "{ran:?}");
+    assert_eq!(world.alarms()[0]["meta"]["fix"], "vetto review");
+    world.vetto(&["review", "apply", "--all"]).ok();
+    assert_eq!(quietly(&world, &[], "git commit -qam merged; git show @:.mcp.json"), "both\n");
+}
+
+#[test]
+fn a_session_commits_no_deletion_of_what_another_has_just_pulled() {
+    let world = behind();
+    let script = format!(
+        "git status -s; {PAUSE}; echo x >> README; git commit -qam work; git show --format= --name-status"
+    );
+    let pull = format!("'{VETTO}' run --allow-read ~/upstream -- git pull -q origin v1 || exit");
+    assert_eq!(meanwhile(&world, &[], &script, &pull).ok(), "M\tREADME\n");
+}
+
+#[test]
+fn a_sparse_checkout_leaves_out_a_held_file_for_good() {
+    let world = behind();
+    let script = "set -e; git pull -q origin v1; git sparse-checkout set docs; git status -s; git ls-files -t .vscode";
+    assert_eq!(world.inside(&UPSTREAM, script).ok(), "S .vscode/tasks.json\n");
+}
+
+#[test]
+fn git_moves_a_tracked_file_but_not_into_a_new_role_with_new_content() {
+    for tier in ["full", "fs-only"] {
+        let world = forked();
+        let options = ["--tier", tier];
+        let script =
+            "git mv .mcp.json old.json; git status -s; git mv old.json .mcp.json; git status -s";
+        assert_eq!(quietly(&world, &options, script), "R  .mcp.json -> old.json\n");
+        let script =
+            "git mv .mcp.json old.json; echo planted >> old.json; git mv old.json .mcp.json";
+        assert_ne!(world.inside(&options, script).code, 0);
+        assert!(held(&world) == [".mcp.json"] && !world.path(".mcp.json").exists());
+    }
 }

@@ -227,3 +227,12 @@ fn a_branch_may_have_the_name_of_a_secret() {
     let script = "for b in fix/load.env api.key; do git switch -q $b; git commit -q --allow-empty -m $b; git log -1 --format=%s; done";
     assert_eq!(quietly(&world, &[], script), "fix/load.env\napi.key\n");
 }
+
+#[test]
+fn husky_installs_again_over_its_own_files() {
+    let world = repository();
+    world.write(".husky/_/husky.sh", "stub\n");
+    quietly(&world, &[], "rm .husky/_/husky.sh; echo stub > .husky/_/husky.sh");
+    world.inside(&[], "rm .husky/_/husky.sh; echo planted > .husky/_/husky.sh").ok();
+    assert_eq!((world.read(".husky/_/husky.sh"), held(&world).len()), ("stub\n".into(), 1));
+}

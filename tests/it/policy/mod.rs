@@ -3,6 +3,7 @@
 
 mod checkouts;
 mod earlier;
+mod everyday;
 mod git;
 mod layers;
 mod protected;
