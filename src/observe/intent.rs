@@ -146,8 +146,13 @@ impl<'a> Reader<'a> {
             return None;
         } else if in_root {
             let (top, name) = (self.base(dir)?, OsStr::from_bytes(&text));
-            let file =
-                self.supervisor.root.walk(caught.tid, &top, top.clone(), name.as_ref(), follow);
+            let file = self.supervisor.root.walk(
+                caught.caller(),
+                &top,
+                top.clone(),
+                name.as_ref(),
+                follow,
+            );
             self.seen(file, Errno::NAMETOOLONG)?
         } else {
             self.resolve(dir, &text, follow)?
@@ -227,7 +232,7 @@ impl<'a> Reader<'a> {
         let base =
             if name.is_absolute() { PathBuf::with_capacity(text.len()) } else { self.base(dir)? };
         self.seen(
-            self.supervisor.root.resolve(self.caught.tid, base, name, follow),
+            self.supervisor.root.resolve(self.caught.caller(), base, name, follow),
             Errno::NAMETOOLONG,
         )
     }

@@ -25,6 +25,13 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 /// The root folder of the sandbox.
 pub struct Root(OwnedFd);
 
+/// The thread whose name is resolved: its number on the host, and its process's inside.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub tid: u32,
+    pub inner_pid: u32,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Resolved {
     /// Absolute, with no link or `..` before its end.
@@ -62,11 +69,11 @@ impl Root {
         mount.is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY))
     }
 
-    /// Resolves `name` from the folder `base`, for the thread `tid`. Fails with ENAMETOOLONG if the way
+    /// Resolves `name` from the folder `base`. Fails with ENAMETOOLONG if the way
     /// is too deep to follow, and otherwise if it leads to no path, as to a pipe, or nowhere.
     pub fn resolve(
         &self,
-        tid: u32,
+        caller: Caller,
         mut base: PathBuf,
         name: &Path,
         follow: bool,
@@ -96,7 +103,7 @@ impl Root {
                 let known = if name.is_absolute() { 1 } else { start };
                 let (known, rest) = base.as_os_str().as_bytes().split_at(known);
                 let (known, rest) = (OsStr::from_bytes(known), Path::new(OsStr::from_bytes(rest)));
-                return self.walk(tid, "/".as_ref(), known.into(), relative(rest), follow);
+                return self.walk(caller, "/".as_ref(), known.into(), relative(rest), follow);
             }
         };
         Ok(Resolved::plain(base, exists))
@@ -105,7 +112,7 @@ impl Root {
     /// Resolves `rest` from the folder `path`, one component at a time, with `top` as the root.
     pub fn walk(
         &self,
-        tid: u32,
+        caller: Caller,
         top: &Path,
         mut path: PathBuf,
         rest: &Path,
@@ -125,7 +132,7 @@ impl Root {
                 continue;
             }
             path.push(&part);
-            match self.read_link(tid, &path) {
+            match self.read_link(caller, &path) {
                 Ok(_) if todo.is_empty() && !follow => {}
                 Ok(target) => {
                     links += 1;
@@ -153,13 +160,13 @@ impl Root {
         Ok(Resolved { path, exists: true, already_open })
     }
 
-    fn read_link(&self, tid: u32, path: &Path) -> Result<PathBuf, Errno> {
-        let own = |name: fn(Status) -> String| {
-            Status::of(tid).map(name).map(Into::into).ok_or(Errno::NOENT)
-        };
+    fn read_link(&self, Caller { tid, inner_pid }: Caller, path: &Path) -> Result<PathBuf, Errno> {
         match path.as_os_str().as_bytes() {
-            b"/proc/self" => own(|me| me.inner_pid.to_string()),
-            b"/proc/thread-self" => own(|me| format!("{}/task/{}", me.inner_pid, me.inner_tid)),
+            b"/proc/self" => Ok(inner_pid.to_string().into()),
+            b"/proc/thread-self" => {
+                let thread = Status::of(tid).ok_or(Errno::NOENT)?.inner_tid;
+                Ok(format!("{inner_pid}/task/{thread}").into())
+            }
             _ => read_link(&self.0, relative(path)).or_else(|errno| {
                 let fd = path.file_name().and_then(|name| name.to_str()?.parse().ok());
                 match fd.filter(|_| errno == Errno::ACCESS && path.starts_with("/proc")) {
@@ -280,7 +287,9 @@ mod tests {
             &(names, any::<bool>(), any::<bool>()),
             |(name, follow, whole)| {
                 let name = if whole { top.join(name.join("/")) } else { name.join("/").into() };
-                let ours = root.resolve(me, top.clone(), &name, follow).ok();
+                let ours = root
+                    .resolve(Caller { tid: me, inner_pid: me }, top.clone(), &name, follow)
+                    .ok();
                 let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
                 match fs::open(top.join(&name), flags, Mode::empty()) {
                     Ok(file) => prop_assert_eq!(

@@ -11,7 +11,7 @@ use super::activity::Repeats;
 use super::desk::Desk;
 use super::lanes::{Lane, Lanes};
 use super::processes::{Process, Processes};
-use super::resolve::{Links, Root};
+use super::resolve::{Caller, Links, Root};
 use super::terminals::Terminals;
 use super::{Crew, Hooks, Setup, Sockets};
 use crate::event::meta::Denial;
@@ -50,6 +50,10 @@ pub struct Caught {
 }
 
 impl Caught {
+    pub fn caller(&self) -> Caller {
+        Caller { tid: self.tid, inner_pid: self.process.proc.pid }
+    }
+
     /// An argument of type `int`.
     pub fn int(&self, index: usize) -> i32 {
         self.syscall.args[index] as i32

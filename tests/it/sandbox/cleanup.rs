@@ -27,6 +27,7 @@ fn anyone_left(world: &World) -> bool {
 fn start(world: &World, options: &[&str]) -> Child {
     let child = world
         .session(options, &format!("{STUBBORN}; exec sleep 300"))
+        .env("TMPDIR", world.root())
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
@@ -121,6 +122,7 @@ fn kills_at_random_moments_leave_no_survivor_and_no_unreadable_record() {
         let observe = ["full", "off"][round % 2];
         let mut child = world
             .session(&["--tier", TIERS[round % 3], "--observe", observe], busy)
+            .env("TMPDIR", world.root())
             .stderr(Stdio::null())
             .spawn()
             .unwrap();

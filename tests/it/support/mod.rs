@@ -156,3 +156,12 @@ impl World {
         self.events().into_iter().filter(alarm).collect()
     }
 }
+
+/// Sessions leave folders that their owner cannot enter, such as an overlay's work folder.
+impl Drop for World {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(self.root()).is_err() {
+            let _ = Command::new("chmod").args(["-Rf", "u+rwx"]).arg(self.root()).status();
+        }
+    }
+}
