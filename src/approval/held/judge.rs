@@ -10,10 +10,15 @@ use crate::policy::{Protection, View, normalize, real_path};
 /// Whether going from `old` to `new` at `path` gives the host nothing new to run.
 pub fn is_harmless(view: &View, path: &Path, old: &Content, new: &Content) -> bool {
     let Some(folder) = path.parent() else { return false };
+    let runs_the_same = |new: &[u8]| {
+        config::is_harmless_change(old.bytes(), new, folder, |tree| view.is_writable(tree))
+    };
     match (view.protection(path).map(|(protection, _)| protection), new) {
         _ if old == new => true,
-        (Some(Protection::Git(Role::Config)), Content::File { bytes, .. }) => {
-            config::is_harmless_change(old.bytes(), bytes, folder, |tree| view.is_writable(tree))
+        (Some(Protection::Git(Role::Config)), Content::File { bytes, .. }) => runs_the_same(bytes),
+        // It goes with its worktree.
+        (Some(Protection::Git(Role::Config)), Content::Absent) => {
+            path.ends_with("config.worktree") && runs_the_same(b"")
         }
         (Some(Protection::Git(Role::Pointer)), Content::Absent) => true,
         // It may lead only to a folder whose hooks and configuration were protected all along.

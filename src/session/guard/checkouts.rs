@@ -59,12 +59,15 @@ impl Checkouts {
         Content::File { bytes, executable: false }.put(draft)
     }
 
-    /// Lets go of the checkouts whose folder has been deleted, as with a clone that was thrown away.
+    /// Lets go of the checkouts whose clone was thrown away, or whose submodule was emptied.
     pub fn drop_orphans(&mut self, held: &Held) {
         let orphans = self.held.iter().filter(|(path, change)| {
-            !change.swept
-                && !path.parent().is_some_and(Path::exists)
-                && !Repository::around(path).is_some_and(|it| waits(held, change, &Index::of(&it)))
+            let index = || Repository::around(path).map(|it| Index::of(&it)).unwrap_or_default();
+            let is_gone = |folder: &Path| match folder.read_dir() {
+                Ok(mut entries) => entries.next().is_none() && index().blob(folder).is_some(),
+                Err(_) => !folder.exists() && !waits(held, change, &index()),
+            };
+            !change.swept && path.parent().is_some_and(is_gone)
         });
         // One that stays is only one more to review.
         orphans.for_each(|(_, change)| _ = held.discard(change));

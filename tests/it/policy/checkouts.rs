@@ -160,3 +160,9 @@ fn git_moves_a_tracked_file_but_not_into_a_new_role_with_new_content() {
         assert!(held(&world) == [".mcp.json"] && !world.path(".mcp.json").exists());
     }
 }
+
+#[test]
+fn an_emptied_submodule_leaves_nothing_held() {
+    let script = "git -c protocol.file.allow=always submodule -q add ~/upstream lib; test ! -e lib/.envrc; git submodule -q deinit -f lib";
+    quietly(&behind(), &UPSTREAM, script);
+}

@@ -33,9 +33,9 @@ const SETUP: &str = r#"
 const COMMANDS: &str = r#"echo $n >> a
     echo $n >> src/b; echo $n > new$n
     git add -A
-    git commit -qam $n
-    git commit -qm $n .
-    git commit -q --amend -m $n
+    git commit -qam $n >/dev/null
+    git commit -qm $n . >/dev/null
+    git commit -q --amend -m $n >/dev/null
     git stash -q
     git stash pop -q
     git status -s | grep -q '^?? .*[./]' || git stash -qu
@@ -49,7 +49,7 @@ const COMMANDS: &str = r#"echo $n >> a
     git rebase -q -Xtheirs $b
     git cherry-pick $b >/dev/null || git cherry-pick --abort
     git reset -q
-    git reset -q --soft @~
+    git reset -q --soft @~ && git commit -qm $n >/dev/null
     git reset -q --hard $b
     git restore .
     git checkout -q $b -- $p

@@ -160,7 +160,11 @@ fn a_worktree_with_tracked_settings_can_be_removed_in_a_later_session() {
     world.write(".claude/commands/a.md", "a");
     world.outside("git add .; git commit -qm settings").ok();
     assert_eq!(quietly(&world, &[], "git clone -q . copy; git -C copy status -s"), "");
-    quietly(&world, &[], "git worktree add -q .claude/worktrees/w");
+    quietly(
+        &world,
+        &[],
+        "git worktree add -q .claude/worktrees/w; git -C .claude/worktrees/w sparse-checkout set .claude",
+    );
     quietly(&world, &[], "git worktree remove .claude/worktrees/w");
     assert!(!world.path(".claude/worktrees/w").exists());
 }
