@@ -23,7 +23,8 @@ pub struct Lanes {
     allowed: CpuSet,
     /// The processor of each lane that there could be.
     processors: Vec<usize>,
-    wanted: AtomicUsize,
+    /// How many threads crowded in the latest window, or 1.
+    crowd: AtomicUsize,
     state: Mutex<(Traffic, [bool; MOST])>,
 }
 
@@ -61,26 +62,30 @@ impl Lanes {
         let in_turn = (here..CpuSet::MAX_CPU).chain(0..here);
         let processors = in_turn.filter(|cpu| allowed.is_set(*cpu)).take(MOST).collect();
         let state = Mutex::new((Traffic::new(Instant::now()), [false; MOST]));
-        Self { allowed, processors, wanted: AtomicUsize::new(1), state }
+        Self { allowed, processors, crowd: AtomicUsize::new(1), state }
     }
 
-    pub fn are_several(&self) -> bool {
-        self.wanted.load(Ordering::Relaxed) > 1
+    fn wanted(&self) -> usize {
+        self.crowd.load(Ordering::Relaxed).min(self.processors.len()).max(1)
+    }
+
+    /// Whether several threads call, and each can have a lane of its own.
+    pub fn one_each(&self) -> bool {
+        (2..=self.processors.len()).contains(&self.crowd.load(Ordering::Relaxed))
     }
 
     /// Counts a call of thread `tid`, and gives a lane that the caller must now start.
     pub fn count(&self, tid: u32) -> Option<Lane> {
         let (traffic, open) = &mut *lock(&self.state);
-        let wanted = traffic.count(tid, Instant::now)?.min(self.processors.len()).max(1);
-        self.wanted.store(wanted, Ordering::Relaxed);
-        let number = (1..wanted).find(|number| !open[*number])?;
+        self.crowd.store(traffic.count(tid, Instant::now)?, Ordering::Relaxed);
+        let number = (1..self.wanted()).find(|number| !open[*number])?;
         open[number] = true;
         Some(Lane { number, pinned: false })
     }
 
     /// Moves the calling thread to where `lane` belongs, and says whether it is still wanted.
     pub fn keep(&self, lane: &mut Lane) -> bool {
-        let wanted = self.wanted.load(Ordering::Relaxed);
+        let wanted = self.wanted();
         if lane.number >= wanted {
             lock(&self.state).1[lane.number] = false;
             return false;
@@ -90,6 +95,10 @@ impl Lanes {
             own.set(self.processors[lane.number]);
             // A lane that cannot move is only slower.
             let _ = sched_setaffinity(None, if lane.pinned { &own } else { &self.allowed });
+        }
+        if lane.pinned {
+            // While it waits for the processor and not for a call, the other lanes' calls do not wake it.
+            std::thread::yield_now();
         }
         true
     }

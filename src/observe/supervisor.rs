@@ -129,7 +129,7 @@ impl Supervisor {
         let send = || self.listener.answer(caught.id, answer);
         // Handing this core to each of several processes in turn would run a parallel build on it alone.
         let pid = caught.process.host_pid;
-        if self.answered.swap(pid, Ordering::Relaxed) == pid || self.lanes.are_several() {
+        if self.answered.swap(pid, Ordering::Relaxed) == pid || self.lanes.one_each() {
             send()
         } else {
             self.listener.without_hand_over(send)

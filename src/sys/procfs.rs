@@ -1,4 +1,4 @@
-//! What `/proc` says of a thread. Each answer is absent once the thread has gone.
+//! What `/proc` says. An answer about a thread is absent once the thread has gone.
 
 use std::fs::{self, File};
 use std::io::Read;
