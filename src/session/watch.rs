@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rustix::fs::OFlags;
 
@@ -14,12 +14,10 @@ use super::network::Network;
 use crate::event::{Proc, Ticket};
 use crate::observe::{Done, Guarded, Hooks, Observer, Route, Sandboxed, Setup};
 use crate::policy::{Access, Ruling, agent};
-use crate::sys::lock;
 
 struct Joined {
     parts: Parts,
-    /// It decides one attempt at a time.
-    guard: Mutex<Guard>,
+    guard: Guard,
     network: Network,
 }
 
@@ -43,7 +41,7 @@ pub fn start(
         asker: parts.asker.clone(),
         hooks: Arc::new(Joined {
             parts: parts.clone(),
-            guard: Mutex::new(guard.clone()),
+            guard: guard.clone(),
             network: network.clone(),
         }),
         fail: parts.fail.clone(),
@@ -61,7 +59,7 @@ impl Hooks for Joined {
     }
 
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
-        lock(&self.guard).decide(attempt, done)
+        self.guard.decide(attempt, done)
     }
 
     fn copy_on_write(&self, path: &Path, access: Access) -> bool {

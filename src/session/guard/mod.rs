@@ -11,10 +11,11 @@ mod proposals;
 mod secrets;
 mod writes;
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{MemfdFlags, Mode, SealFlags};
@@ -65,6 +66,8 @@ struct Shared {
     held: Held,
     journal: Journal,
     state: Mutex<State>,
+    /// The paths of the changes that were recorded as held.
+    reported: Mutex<HashSet<PathBuf>>,
 }
 
 #[derive(Default)]
@@ -83,6 +86,7 @@ impl Guard {
             held: Held::of(&parts.places),
             parts: parts.clone(),
             state: Mutex::default(),
+            reported: Mutex::default(),
         })))
     }
 
@@ -130,7 +134,7 @@ impl Guard {
         // This withdraws the open questions.
         state.changes = changes::Changes::default();
         state.closes.stop();
-        match journal.finish(&parts.view.load()) {
+        let mut notes: Vec<_> = match journal.finish(&parts.view.load()) {
             Ok(swept) => {
                 swept.held.iter().for_each(|change| self.report_held(change));
                 let record = |note: &String| parts.bus.emit(Body::notice("sweep", note).into());
@@ -140,10 +144,24 @@ impl Guard {
                 parts.bus.emit(Body::error("sweep", &error).into());
                 vec![format!("the sweep for planted files failed: {error}")]
             }
-        }
+        };
+        notes.extend(self.withdrawn_note());
+        notes
+    }
+
+    /// The recap counts every change that was held, and some are over by now.
+    fn withdrawn_note(&self) -> Option<String> {
+        let mut gone =
+            Some(std::mem::take(&mut *lock(&self.0.reported))).filter(|it| !it.is_empty())?;
+        self.0.held.list().ok()?.iter().for_each(|waiting| _ = gone.remove(waiting.path()));
+        let count = Some(gone.len()).filter(|count| *count > 0)?;
+        Some(format!(
+            "withdrawn or settled since, so not in `vetto review`: {count} of the held changes"
+        ))
     }
 
     fn report_held(&self, change: &Change) {
+        lock(&self.0.reported).insert(change.path().to_owned());
         let held = ChangeHeld { path: change.path().into(), reason: change.reason.as_str().into() };
         self.0.parts.bus.emit(Body::ChangeHeld(held).into());
     }

@@ -88,6 +88,14 @@ fn a_new_file_is_held_however_it_is_made() {
 }
 
 #[test]
+fn the_recap_says_when_a_held_change_was_withdrawn() {
+    let world = repository();
+    let said = world.inside(&[], "echo x > .envrc; echo x > .mcp.json; rm .envrc").stderr;
+    assert!(said.contains("2 changes held back") && said.contains("1 of the held"), "{said}");
+    assert_eq!(held(&world), [".mcp.json"]);
+}
+
+#[test]
 fn files_that_only_look_like_settings_are_ordinary() {
     let world = repository();
     world.write("node_modules/old/.vscode/settings.json", "{}");
