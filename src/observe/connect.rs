@@ -16,12 +16,12 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::arguments::Address;
 use super::intent::{Reader, Step};
-use super::resolve::{Links, own_name};
+use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
 use super::{Done, Route, sockets};
 use crate::event::Ticket;
 use crate::policy::{Access, Call, Refusal, Rule, Verdict, agent};
-use crate::sys::procfs;
+use crate::sys::procfs::{self, own_name};
 use crate::sys::trace::Answer;
 
 /// How many ticks a new server is looked for: its `listen` has not run when it is answered.

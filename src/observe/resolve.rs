@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::sys::files::relative;
-use crate::sys::procfs::Status;
+use crate::sys::procfs::{Status, own_name};
 
 const MAX_LINKS: usize = 40;
 const NAME_MAX: usize = 255;
@@ -245,11 +245,6 @@ pub fn copy_descriptor(tid: u32, fd: i32) -> Result<OwnedFd, Errno> {
 
 fn through_copy(tid: u32, fd: i32) -> Result<PathBuf, Errno> {
     read_link(fs::CWD, own_name(&copy_descriptor(tid, fd)?))
-}
-
-/// A name for one of this process's descriptors.
-pub fn own_name(fd: &impl std::os::fd::AsRawFd) -> String {
-    format!("/proc/self/fd/{}", fd.as_raw_fd())
 }
 
 #[cfg(test)]

@@ -11,8 +11,8 @@ use std::sync::Mutex;
 use rustix::fs::{Mode, OFlags, fstat, open};
 use rustix::io::Errno;
 
-use super::resolve::own_name;
 use crate::sys::lock;
+use crate::sys::procfs::own_name;
 
 /// A handle on each of the sandbox's terminals. A name passes to a later terminal, perhaps the
 /// user's; a handle does not.

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns, unshare};
@@ -20,6 +20,7 @@ use super::error::{During, StepError};
 use super::plan::{Action, BindMode, Step};
 use crate::sys::files::{open_beneath, relative};
 use crate::sys::process::restrict_mount;
+use crate::sys::procfs::own_name;
 
 /// A folder of the root that nothing inside may enter. It holds the files behind covers, and
 /// grants while they are put together.
@@ -151,11 +152,7 @@ impl Root {
             let reads = flags & OFlags::ACCMODE == OFlags::RDONLY;
             let mount = clone(&file, if reads { READ_ONLY } else { PLAIN })?;
             let flags = flags & (OFlags::ACCMODE | OFlags::APPEND) | OFlags::CLOEXEC;
-            Ok(rustix::fs::open(
-                format!("/proc/self/fd/{}", mount.as_raw_fd()),
-                flags,
-                Mode::empty(),
-            )?)
+            Ok(rustix::fs::open(own_name(&mount), flags, Mode::empty())?)
         })
         .during(format_args!("open {}", path.display()))
     }
@@ -256,8 +253,7 @@ fn source(host: &File, step: &Step) -> io::Result<Option<File>> {
         )?,
         Action::Overlay { lower, upper, work } => {
             let layers = [locate(host, lower)?, locate(host, upper)?, locate(host, work)?];
-            let [lower, upper, work] =
-                layers.each_ref().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd()));
+            let [lower, upper, work] = layers.each_ref().map(own_name);
             let options = [
                 ("lowerdir", &*lower),
                 ("upperdir", &upper),

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::fd::AsRawFd;
 
 use rustix::fs::OFlags;
 
@@ -91,6 +92,11 @@ pub fn children(pid: u32) -> Vec<u32> {
         .filter_map(|tid| read(pid, &format!("task/{tid}/children")));
     let text = String::from_utf8(lists.flatten().collect()).unwrap_or_default();
     text.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// A name for one of this process's descriptors.
+pub fn own_name(fd: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_raw_fd())
 }
 
 /// The numbered entries of a folder: processes, or descriptors.

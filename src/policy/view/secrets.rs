@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
@@ -20,6 +19,7 @@ use crate::policy::{
     Entry, Error, Exposure, Rule, Source, agent, open_plain, read_plain, real_path,
 };
 use crate::sys::files::{create_private_dir, replace_private};
+use crate::sys::procfs::own_name;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -66,7 +66,7 @@ fn is_stale(path: &Path) -> bool {
     let connect = || {
         // By descriptor, since a socket's address is too short for a deep path.
         let open = open_plain(path, OFlags::PATH)?;
-        UnixDatagram::unbound()?.connect(format!("/proc/self/fd/{}", open.as_raw_fd()))
+        UnixDatagram::unbound()?.connect(own_name(&open))
     };
     connect().is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
 }

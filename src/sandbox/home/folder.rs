@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -16,6 +15,7 @@ use sha2::{Digest, Sha256};
 use super::json::Json;
 use crate::policy::git::changed_at;
 use crate::sys::files::{create_private_dir, open_beneath, read_beneath};
+use crate::sys::procfs::own_name;
 
 /// The largest file that is read whole.
 const MAX_BYTES: u64 = 16 << 20;
@@ -51,7 +51,7 @@ impl Folder {
         let folder = self.view(path.as_ref())?;
         let mode = folder.file.metadata()?.permissions().mode();
         if mode & 0o700 != 0o700 {
-            let link = format!("/proc/self/fd/{}", folder.file.as_raw_fd());
+            let link = own_name(&folder.file);
             std::fs::set_permissions(link, Permissions::from_mode(mode | 0o700))?;
         }
         Ok(folder)

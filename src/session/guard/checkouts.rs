@@ -101,9 +101,9 @@ impl Guard {
         // Git reads as many bytes as the host's file has, so it cannot stage the checkout. To stage
         // the host's file instead would silently drop one side of a merge.
         let staged = Index::of(&Repository::around(path)?).blob(path) == change.checked_out;
-        let stages =
-            ["commit", "stash", "update-index"].iter().any(|name| Command::is(attempt, name));
-        if Command::is(attempt, "add") || (stages && !staged) {
+        let command = Command::of(attempt).map(|command| command.name).unwrap_or_default();
+        let stages = matches!(&*command, "commit" | "stash" | "update-index");
+        if command == "add" || (stages && !staged) {
             let rule =
                 Rule { value: "git cannot stage a change that is held".into(), ..Rule::default() };
             return Some(self.refuse(attempt, &View::held_back(rule)));

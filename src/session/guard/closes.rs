@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::{Guard, State};
 use crate::sys::lock;
+use crate::sys::procfs::own_name;
 
 /// Names one watched file or folder.
 pub type Watch = i32;
@@ -44,7 +45,7 @@ impl Guard {
                 closes.inotify.insert(inotify)
             }
         };
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let path = own_name(file);
         Ok(inotify::add_watch(inotify, path, WatchFlags::CLOSE_WRITE | WatchFlags::MOVED_TO)?)
     }
 

@@ -2,7 +2,6 @@
 //! exclusions with the secrets added. Reading them also shows what git is about to do.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -12,21 +11,22 @@ use crate::observe::Guarded;
 use crate::policy::git::{self, Logins, Repository, config};
 use crate::policy::pattern::literal;
 use crate::policy::{Access, Call, Rule, Ruling, Secret, Verdict, read_plain, real_path};
+use crate::sys::procfs::{self, Status};
 
 /// A running `git`, as its own memory tells it.
 pub struct Command {
-    /// Its folder in `/proc`.
-    process: PathBuf,
+    /// As the host numbers it.
+    pid: u32,
     /// Such as `fetch`.
-    name: String,
+    pub name: String,
     /// The words after that, without the options.
     operands: Vec<PathBuf>,
 }
 
 impl Command {
     pub fn of(attempt: &Guarded) -> Option<Self> {
-        let process = Path::new("/proc").join(attempt.host_pid.to_string());
-        let line = attempt.is_git().then(|| fs::read(process.join("cmdline")).ok())??;
+        let pid = attempt.host_pid;
+        let line = attempt.is_git().then(|| procfs::read(pid, "cmdline"))??;
         let mut words = line.split(|&byte| byte == 0).skip(1).filter(|word| !word.is_empty());
         let name = loop {
             match words.next()? {
@@ -37,7 +37,7 @@ impl Command {
         };
         let operands = words.filter(|word| !word.starts_with(b"-"));
         let operands = operands.map(|word| OsStr::from_bytes(word).into()).collect();
-        Some(Self { process, name, operands })
+        Some(Self { pid, name, operands })
     }
 
     /// Whether `attempt` is made by `git NAME`.
@@ -46,20 +46,16 @@ impl Command {
     }
 
     fn folder(&self) -> Option<PathBuf> {
-        self.process.join("cwd").read_link().ok()
+        std::fs::read_link(format!("/proc/{}/cwd", self.pid)).ok()
     }
 
     /// Whether it prints settings, for anyone but git-lfs, which logs in with what it reads there.
     fn shows_settings(&self) -> bool {
-        let parent = || {
-            let status = fs::read_to_string(self.process.join("status")).ok()?;
-            let pid = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-            fs::read_to_string(format!("/proc/{}/comm", pid.trim())).ok()
-        };
+        let parent = || Some(Status::of(Status::of(self.pid)?.parent)?.name);
         let connects = |word: &PathBuf| ["prune", "set-head"].map(Path::new).contains(&&**word);
         matches!(&*self.name, "config" | "var" | "remote")
             && !self.operands.first().is_some_and(connects)
-            && parent().as_deref() != Some("git-lfs\n")
+            && parent().as_deref() != Some("git-lfs")
     }
 
     /// The folders that it may use as a remote, by the settings in `config`.

@@ -18,7 +18,7 @@ use crate::event::meta::{SecretMasked, Standing};
 use crate::observe::Guarded;
 use crate::policy::git;
 use crate::policy::{Access, Call, Entry, Exposure, Masked, Refusal, Ruling, Secret, open_plain};
-use crate::sys::files::open_beneath;
+use crate::sys::files::{open_beneath, relative};
 
 /// Past this many, what is remembered of files is dropped and found out again.
 const MAX_REMEMBERED: usize = 10_000;
@@ -168,7 +168,7 @@ impl Guard {
             return None;
         }
         let root = File::open(format!("/proc/{}/root", attempt.host_pid)).ok()?;
-        let open = || open_beneath(&root, path.strip_prefix("/").ok()?, OFlags::RDONLY).ok();
+        let open = || open_beneath(&root, relative(path), OFlags::RDONLY).ok();
         let mut file = open()?;
         if identity(&file.metadata().ok()?) == identity(&path.metadata().ok()?) {
             let exposure = Exposure::StandIn(content.into());
