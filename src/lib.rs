@@ -12,6 +12,16 @@ pub mod ui;
 pub mod session;
 
 #[cfg(target_os = "linux")]
+pub mod home;
+#[cfg(target_os = "linux")]
+pub mod protect;
+
+#[cfg(target_os = "linux")]
+pub mod secrets;
+
+pub mod agent;
+
+#[cfg(target_os = "linux")]
 pub mod approval;
 #[cfg(target_os = "linux")]
 pub mod net;
@@ -30,6 +40,10 @@ pub mod event;
 
 pub mod policy;
 
+#[cfg(target_os = "linux")]
+pub mod git;
+
+pub mod fs;
 pub mod redact;
 
 #[allow(unsafe_code)]

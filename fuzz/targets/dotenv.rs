@@ -1,7 +1,7 @@
 //! Stand-ins for `.env` and other secret files.
 #![no_main]
 
-use vetto::policy::stand_in::StandIn;
+use vetto::secrets::stand_in::StandIn;
 use vetto::redact::Redactor;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -2,5 +2,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    vetto::policy::git::config::parse(text);
+    vetto::git::config::parse(text);
 });

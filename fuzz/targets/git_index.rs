@@ -1,7 +1,7 @@
 //! git's index.
 #![no_main]
 
-use vetto::policy::git::{Index, Repository};
+use vetto::git::{Index, Repository};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     vetto_fuzz::with_file(".git/index", bytes, |path| {

@@ -1,6 +1,5 @@
 //! What waits for the user: live requests, and changes that are held for review.
 
-pub mod held;
 mod queue;
 
 pub use queue::{Approvals, EXPIRY, Grantor, Pending};

@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use super::Failure;
 use super::failure::{FAILED, say};
 use super::launch::failure;
+use crate::fs::{create_private_dir, replace_private};
 use crate::policy::toml_file::TomlFile;
 use crate::policy::{Observation, Tier};
 use crate::redact::escape;
 use crate::session::{Error, Lesser, Setup};
-use crate::sys::files::{create_private_dir, replace_private};
 
 /// Tries `attempt`, and again with less protection for as long as the host has less and the user agrees.
 pub fn with_fallback<T>(

@@ -7,8 +7,8 @@ use super::failure::{FAILED, NOT_FOUND, say};
 use super::fallback::with_fallback;
 use super::{Exit, Failure};
 use crate::event::meta::ProbeVerdict;
+use crate::fs::create_private_dir;
 use crate::session::{Error, Options, Session, Setup, Stdio};
-use crate::sys::files::create_private_dir;
 
 /// Starts `command`, or only prints the plan for `--dry-run`. `attended` says that the user can be asked.
 pub fn start(

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::failure::say;
 use super::{Exit, Failure};
-use crate::approval::held::{Change, Content, Held, sweep_abandoned};
-use crate::policy::{Places, real_path};
+use crate::fs::real_path;
+use crate::policy::Places;
+use crate::protect::{Change, Content, Held, sweep_abandoned};
 use crate::redact::{Redactor, escape};
 
 #[derive(clap::Args)]

@@ -16,10 +16,11 @@ use super::inside::{Client, loopbacks};
 use super::meter::Flow;
 use super::rules::{Decision, Refusal};
 use super::upstream::Proxy;
+use crate::agent;
 use crate::event::meta::Denial;
 use crate::event::{Body, Proc};
 use crate::policy::hosts::{Host, Invalid, Target};
-use crate::policy::{Rule, Source, agent};
+use crate::policy::{Rule, Source};
 use crate::sys::lock;
 
 /// Who wants a connection, and how it asked.

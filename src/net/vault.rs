@@ -10,8 +10,8 @@ use aes_gcm::aead::{Aead, KeyInit, Payload};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use crate::fs::{create_private_dir, replace_private};
 use crate::policy::hosts::SecretRoute;
-use crate::sys::files::{create_private_dir, replace_private};
 
 /// The only place that the master key comes from.
 pub const MASTER_KEY: &str = "VETTO_MASTER_KEY";

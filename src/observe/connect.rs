@@ -19,8 +19,9 @@ use super::intent::{Reader, Step};
 use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
 use super::{Done, Route, sockets};
+use crate::agent;
 use crate::event::Ticket;
-use crate::policy::{Access, Call, Refusal, Rule, Verdict, agent};
+use crate::policy::{Access, Call, Refusal, Rule, Verdict};
 use crate::sys::procfs::{self, own_name};
 use crate::sys::trace::Answer;
 

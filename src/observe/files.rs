@@ -17,7 +17,8 @@ use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
 use crate::event::meta::Denial;
 use crate::event::{Ask, Body};
-use crate::policy::{Access, Call, Grant, Refusal, Ruling, Scope, Verdict, View, real_path};
+use crate::fs::real_path;
+use crate::policy::{Access, Call, Grant, Refusal, Ruling, Scope, Verdict, View};
 use crate::sys::trace::{Answer, FileCall};
 
 /// A call part of the way through its checks.

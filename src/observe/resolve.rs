@@ -15,7 +15,7 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, ResolveFlags, Stat, StatVfsMountFl
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::sys::files::relative;
+use crate::fs::relative;
 use crate::sys::procfs::{Status, own_name};
 
 const MAX_LINKS: usize = 40;

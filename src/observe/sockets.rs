@@ -8,8 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::processes::{Process, Processes};
 use super::recent::Recent;
 use crate::event::Proc;
-use crate::sys::lock;
-use crate::sys::procfs;
+use crate::sys::{lock, procfs};
 
 const LISTENING: &str = "0A";
 

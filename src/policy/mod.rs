@@ -1,10 +1,8 @@
 //! What a session may do: layers of settings merged into one [`Policy`], and the [`View`] of the
 //! file system that follows from it.
 
-pub mod agent;
+mod capabilities;
 mod error;
-#[cfg(target_os = "linux")]
-pub mod git;
 mod grant;
 pub mod hosts;
 mod layer;
@@ -13,21 +11,18 @@ pub mod pattern;
 mod places;
 mod resolve;
 mod saved;
-#[cfg(target_os = "linux")]
-pub mod stand_in;
 pub mod toml_file;
 pub mod units;
 mod verdict;
 #[cfg(target_os = "linux")]
 mod view;
 
+pub use capabilities::Capabilities;
 pub use error::Error;
 pub use grant::{Grant, Scope};
 pub use layer::{Layer, Options};
 pub use model::{Limits, NetMode, Observation, Policy, Probe, Rule, Source, Sourced, Tier};
-pub use places::{
-    Places, Route, expand_home, normalize, open_plain, read_plain, real_path, vetto_home,
-};
+pub use places::{Places, expand_home, vetto_home};
 pub use resolve::{Resolved, resolve};
 pub use saved::{ProjectFile, save_grant};
 pub use verdict::{Access, Call, Entry, Exposure, Refusal, Ruling, Verdict};

@@ -9,6 +9,8 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::fs::{ancestors, normalize, split_name};
+
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// Whether `name` is `pattern`, or starts with what stands before its final `*`.
@@ -123,7 +125,7 @@ impl Pattern {
 
     /// Whether the pattern matches `path` or a folder above it.
     pub fn covers(&self, path: &[u8]) -> bool {
-        lineage(path).any(|(path, name)| self.may_match(name) && self.matches(path))
+        ancestors(path).any(|(path, name)| self.may_match(name) && self.matches(path))
     }
 }
 
@@ -190,30 +192,8 @@ impl<T> Patterns<T> {
     /// As [`Self::find`], for `path` or a folder above it that is longer than `floor` bytes.
     pub fn find_above(&self, path: &[u8], floor: usize) -> Option<&T> {
         let below = |(path, _): &(&[u8], _)| !self.all.is_empty() && path.len() > floor;
-        lineage(path).take_while(below).find_map(|(path, _)| self.find(path))
+        ancestors(path).take_while(below).find_map(|(path, _)| self.find(path))
     }
-}
-
-/// The bytes of an absolute path, with the root as the empty path.
-#[inline]
-pub fn key(path: &Path) -> &[u8] {
-    let bytes = path.as_os_str().as_bytes();
-    bytes.strip_suffix(b"/").unwrap_or(bytes)
-}
-
-/// The folder and the name of an absolute path. The root is the empty path.
-#[inline]
-pub fn split_name(path: &[u8]) -> Option<(&[u8], &[u8])> {
-    let slash = path.iter().rposition(|&byte| byte == b'/')?;
-    Some((&path[..slash], &path[slash + 1..]))
-}
-
-/// `path` and each folder above it but the root, with their names.
-pub fn lineage(mut path: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    std::iter::from_fn(move || {
-        let (folder, name) = split_name(path)?;
-        Some((std::mem::replace(&mut path, folder), name))
-    })
 }
 
 /// The pattern that matches just `path`.
@@ -257,12 +237,13 @@ pub fn anchor(text: &str, home: &Path, base: &Path) -> String {
         None => (base, text),
     };
     let joined = Path::new(&literal(start)).join(rest);
-    super::places::normalize(&joined).to_string_lossy().into_owned()
+    normalize(&joined).to_string_lossy().into_owned()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::key;
 
     #[test]
     fn patterns_mean_what_they_do_in_gitignore() {

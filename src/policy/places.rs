@@ -1,16 +1,15 @@
 //! The folders that a session is about.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use super::Error;
-use crate::sys::files;
+use crate::fs::{normalize, real_path};
 
 /// Each is absolute and holds no symbolic link.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,86 +87,4 @@ fn home() -> Result<PathBuf, Error> {
     let home = std::env::home_dir().filter(|home| home.is_absolute());
     let home = home.ok_or_else(|| Error::Invalid("set HOME to an absolute path".into()))?;
     Ok(real_path(&home))
-}
-
-/// `path` with the links resolved in as much of it as exists.
-pub fn real_path(path: &Path) -> PathBuf {
-    let resolved = path
-        .ancestors()
-        .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));
-    normalize(resolved.as_deref().unwrap_or(path))
-}
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
-
-/// A path with its links resolved, and each link on the way with its target.
-#[derive(Default)]
-pub struct Route {
-    pub end: PathBuf,
-    pub links: Vec<(PathBuf, PathBuf)>,
-}
-
-impl Route {
-    pub fn to(path: &Path) -> io::Result<Self> {
-        let mut route = Self::default();
-        route.follow(path)?;
-        Ok(route)
-    }
-
-    fn follow(&mut self, path: &Path) -> io::Result<()> {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(self.end.pop()),
-                Component::Normal(name) => {
-                    self.end.push(name);
-                    match fs::read_link(&self.end) {
-                        Ok(_) if self.links.len() == MAX_LINKS => {
-                            return Err(rustix::io::Errno::LOOP.into());
-                        }
-                        Ok(target) => {
-                            self.links.push((self.end.clone(), target.clone()));
-                            self.end.pop();
-                            self.follow(&target)?;
-                        }
-                        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
-                        Err(error) => return Err(error),
-                    }
-                }
-                root => self.end.push(root),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// `path` without `.`, `..` or a final slash. Does not look at the file system.
-pub fn normalize(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut normal, component| {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(normal.pop()),
-            other => normal.push(other),
-        }
-        normal
-    })
-}
-
-fn root() -> io::Result<&'static File> {
-    static ROOT: OnceLock<File> = OnceLock::new();
-    match ROOT.get() {
-        Some(root) => Ok(root),
-        None => File::open("/").map(|root| ROOT.get_or_init(|| root)),
-    }
-}
-
-/// Opens `path`, which is absolute, following no link that a sandbox could have planted.
-pub fn open_plain(path: &Path, flags: rustix::fs::OFlags) -> io::Result<File> {
-    files::open_beneath(root()?, files::relative(path), flags)
-}
-
-/// Reads the regular file at `path`, of at most `limit` bytes, as [`open_plain`] opens it.
-pub fn read_plain(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    files::read_beneath(root()?, files::relative(path), limit)
 }

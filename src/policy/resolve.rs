@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::agent::{self, Applied, Preset};
 use super::pattern::literal;
-use super::places::real_path;
 use super::saved::GRANTS;
 use super::toml_file::TomlFile;
 use super::{Error, Layer, NetMode, Options, Places, Policy, ProjectFile, Source, Sourced};
+use crate::agent::{self, Applied, Preset};
+use crate::fs::real_path;
 
 /// The outcome of [`resolve`].
 #[derive(Debug, Default)]

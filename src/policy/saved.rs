@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::toml_file::TomlFile;
 use super::{Error, Grant, Places, Scope};
-use crate::sys::files::{create_private_dir, replace_private};
+use crate::fs::{create_private_dir, replace_private};
 
 /// The saved grants, in `$VETTO_HOME` for all projects and in a project's store for that one.
 pub const GRANTS: &str = "grants.toml";

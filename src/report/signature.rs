@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 
+use crate::fs::{create_private_dir, replace_private};
 use crate::store::{self, cannot};
-use crate::sys::files::{create_private_dir, replace_private};
 
 /// A PEM label, and the DER that comes before an Ed25519 key's 32 bytes (RFC 8410).
 struct Armor(&'static str, &'static [u8]);

@@ -9,7 +9,6 @@ mod command;
 mod error;
 pub mod guarantees;
 mod helper;
-pub mod home;
 pub mod host;
 mod landlock;
 mod launch;

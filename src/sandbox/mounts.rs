@@ -18,7 +18,7 @@ use rustix::mount::{
 
 use super::error::{During, StepError};
 use super::plan::{Action, BindMode, Step};
-use crate::sys::files::{open_beneath, relative};
+use crate::fs::{open_beneath, relative};
 use crate::sys::process::restrict_mount;
 use crate::sys::procfs::own_name;
 

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Cgroup;
-use super::home::{Home, Mount};
 use super::host::Host;
 use super::quotas::{self, Held};
 use super::wire::any_path;
+use crate::home::{Home, Mount};
 use crate::policy::{Entry, Exposure, Observation, Policy, Tier};
 
 /// Where this program is found inside, for the commands that call back to it.

@@ -7,14 +7,14 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use super::grants::Grants;
-use super::guard::Guard;
 use super::life::Life;
 use super::record::Record;
 use super::{Finished, Options, Parts};
 use crate::approval::{Approvals, Grantor, Pending};
+use crate::home::Home;
 use crate::observe::Observer;
 use crate::policy::{Grant, Scope};
-use crate::sandbox::home::Home;
+use crate::protect::guard::Guard;
 use crate::sandbox::{Cgroup, Sandbox};
 use crate::state::SessionState;
 

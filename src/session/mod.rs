@@ -6,7 +6,6 @@
 mod error;
 mod finish;
 mod grants;
-pub mod guard;
 mod life;
 mod live;
 pub mod network;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::event::{Asker, Bus};
+use crate::home::LinkedCaches;
 use crate::policy::{Places, Policy, View};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
-use crate::sandbox::home::LinkedCaches;
 
 #[derive(Clone)]
 pub struct Parts {

@@ -12,7 +12,8 @@ use crate::event::meta::{
     BackendSelected, Capability, CleanupReport, PolicySnapshot, SessionEnded, SessionStarted,
 };
 use crate::event::{Body, Bus, Json};
-use crate::policy::{Policy, real_path};
+use crate::fs::real_path;
+use crate::policy::Policy;
 use crate::redact::Redactor;
 use crate::report::signature::{self, Signer};
 use crate::report::{Format, RecordOptions, Report};

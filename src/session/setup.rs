@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use super::{Error, Lesser, Options};
-use crate::approval::held;
+use crate::agent::Preset;
 use crate::event::meta::VerificationResult;
-use crate::policy::agent::Preset;
 use crate::policy::{self, Observation, Places, Policy, Resolved, Tier, View};
+use crate::protect;
 use crate::redact::Redactor;
 use crate::sandbox::host::Host;
 use crate::sandbox::{Sandbox, StepError, guarantees};
@@ -54,7 +54,7 @@ impl Setup {
             redactor.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         // First, since a killed session may have left a policy file of its own making.
-        let swept = held::sweep_abandoned(&places)?;
+        let swept = protect::sweep_abandoned(&places)?;
         let Resolved { requested, effective: mut policy, preset, program, notes } =
             policy::resolve(&options.policy, &places, &command, attended)?;
         if policy.limits.auto_timeout {

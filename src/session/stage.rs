@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 
 use super::network::{Network, Prepared};
-use super::{Error, Setup, guard};
-use crate::policy::{Observation, Source, Sourced, Tier, View, agent};
+use super::{Error, Setup};
+use crate::agent;
+use crate::home::Home;
+use crate::policy::{Observation, Source, Sourced, Tier, View};
+use crate::protect::guard;
 use crate::sandbox::Cgroup;
-use crate::sandbox::home::Home;
 use crate::sandbox::plan::{Launch, Plan};
 
 pub struct Staged {

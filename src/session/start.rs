@@ -8,7 +8,6 @@ use arc_swap::ArcSwap;
 use rustix::termios::{OptionalActions, Termios, Winsize};
 
 use super::grants::Grants;
-use super::guard::Guard;
 use super::life::Life;
 use super::live::Running;
 use super::network::Prepared;
@@ -19,6 +18,7 @@ use crate::approval::{Approvals, EXPIRY};
 use crate::event::Body;
 use crate::event::meta::BackendError;
 use crate::observe::Sandboxed;
+use crate::protect::guard::Guard;
 use crate::sandbox::During;
 use crate::sandbox::plan::Plan;
 

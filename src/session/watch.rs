@@ -9,11 +9,12 @@ use std::sync::Arc;
 use rustix::fs::OFlags;
 
 use super::Parts;
-use super::guard::Guard;
 use super::network::Network;
+use crate::agent;
 use crate::event::{Proc, Ticket};
 use crate::observe::{Done, Guarded, Hooks, Observer, Route, Sandboxed, Setup};
-use crate::policy::{Access, Ruling, agent};
+use crate::policy::{Access, Ruling};
+use crate::protect::guard::Guard;
 
 struct Joined {
     parts: Parts,

@@ -17,10 +17,10 @@ use super::lines::{self, Backwards};
 use super::{Error, Head, Located, cannot, locate, sessions_folder};
 use crate::event::field::Field;
 use crate::event::{Digest, FORMAT, Operational, inert_json};
+use crate::fs::open_private;
 use crate::policy::Observation;
 use crate::redact::Redactor;
 use crate::state::{DenialCounts, SessionState};
-use crate::sys::files::open_private;
 
 const FILE: &str = "history.jsonl";
 

@@ -9,7 +9,8 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
 use super::{Error, cannot};
-use crate::policy::{expand_home, normalize};
+use crate::fs::normalize;
+use crate::policy::expand_home;
 
 /// A name in a folder that is held open, so that a link planted later leads nowhere.
 pub struct Output {

@@ -13,9 +13,9 @@ use super::head::Saved;
 use super::{EVENTS, Error, HEAD, Mirror, cannot, sessions_folder};
 use crate::event::meta::{EventsLost, PolicySnapshot};
 use crate::event::{Body, Decision, Digest, Draft, Event, Operational};
+use crate::fs::{create_private_dir, open_private};
 use crate::redact::Redactor;
 use crate::state::SessionState;
-use crate::sys::files::{create_private_dir, open_private};
 use crate::sys::lock;
 
 /// What every event of a session carries.

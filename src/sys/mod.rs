@@ -1,6 +1,5 @@
 //! The only unsafe code: thin, safe wrappers around kernel interfaces that no library wraps.
 
-pub mod files;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]

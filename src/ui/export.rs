@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::view::text::{Paths, number};
 use super::viewer::Message;
+use crate::fs::{create_private, create_private_dir};
 use crate::redact::escape;
 use crate::state::Tone;
 use crate::store::Log;
-use crate::sys::files::{create_private, create_private_dir};
 
 #[derive(Debug, PartialEq)]
 pub enum Export {

@@ -8,7 +8,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Exit, Failure};
-use crate::policy::{expand_home, read_plain, vetto_home};
+use crate::fs::read_no_symlinks;
+use crate::policy::{expand_home, vetto_home};
 use crate::report::{self, Report};
 use crate::store::{self, Head, Located};
 
@@ -52,7 +53,7 @@ pub fn print(text: &str, code: u8) -> Exit {
 
 /// The text of a report file.
 pub fn read_report(path: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&read_plain(&expand_home(path).canonicalize()?, 256 << 20)?)
+    Ok(String::from_utf8_lossy(&read_no_symlinks(&expand_home(path).canonicalize()?, 256 << 20)?)
         .into_owned())
 }
 

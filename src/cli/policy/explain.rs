@@ -8,10 +8,10 @@ use serde_json::json;
 use super::Answer;
 use crate::cli::Failure;
 use crate::cli::failure::say;
+use crate::fs::real_path;
 use crate::policy::hosts::{self, Host, Target};
 use crate::policy::{
     Access, Exposure, NetMode, Places, Policy, Refusal, Rule, Source, Sourced, Verdict, View,
-    real_path,
 };
 use crate::redact::Redactor;
 

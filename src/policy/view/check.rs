@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::{Masked, Node, Protection, View, Zone, to_path};
-use crate::policy::git::{self, OwnFile};
-use crate::policy::pattern::{Pattern, anchor, key, lineage, split_name, starts_like};
-use crate::policy::{Access, Grant, Probe, Refusal, Rule, Source, Tier, Verdict, agent};
+use crate::agent;
+use crate::fs::{ancestors, key, split_name};
+use crate::git::{self, OwnFile};
+use crate::policy::pattern::{Pattern, anchor, starts_like};
+use crate::policy::{Access, Grant, Probe, Refusal, Rule, Source, Tier, Verdict};
 
 /// A [`Probe`], compiled when one of its programs is first refused something.
 pub struct Expected {
@@ -305,7 +307,7 @@ impl View {
 /// Whether `relative`, a path in the home, is `program`'s own: `.curlrc` or `.config/pip/pip.conf`.
 fn is_named_after(relative: &[u8], program: &str) -> bool {
     let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').as_bytes();
-    let names: Vec<_> = lineage(relative).map(|(_, name)| name).collect();
+    let names: Vec<_> = ancestors(relative).map(|(_, name)| name).collect();
     let shared =
         |name: &&&[u8]| matches!(**name, b".config" | b".cache" | b".local" | b"share" | b"state");
     let own = names

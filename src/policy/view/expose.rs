@@ -5,9 +5,10 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::{View, Zone, built_in};
-use crate::policy::git::Repository;
-use crate::policy::pattern::{fixed_start, key};
-use crate::policy::{Entry, Error, Exposure, Route, Rule, Source, Sourced};
+use crate::fs::{Route, key};
+use crate::git::Repository;
+use crate::policy::pattern::fixed_start;
+use crate::policy::{Entry, Error, Exposure, Rule, Source, Sourced};
 
 impl View {
     /// Exposes all that the policy names, and returns the folders to search.

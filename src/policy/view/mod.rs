@@ -19,8 +19,9 @@ use serde::Serialize;
 pub use protect::Protection;
 pub use secrets::Secret;
 
-use super::pattern::{Patterns, fixed_start, key, lineage};
+use super::pattern::{Patterns, fixed_start};
 use super::{Entry, Error, Exposure, Grant, Places, Policy, Rule, Source, Sourced, Tier};
+use crate::fs::{ancestors, key};
 use crate::redact::Redactor;
 
 /// What lies at and beneath a path, up to the next zone.
@@ -304,7 +305,7 @@ impl View {
     }
 
     fn add_ways(&mut self, path: &Path) {
-        for (folder, _) in lineage(key(path)).skip(1) {
+        for (folder, _) in ancestors(key(path)).skip(1) {
             if !self.ways.insert(folder.into()) {
                 break;
             }
@@ -315,7 +316,7 @@ impl View {
     #[inline]
     fn node(&self, path: &[u8]) -> (&Node, usize) {
         let found =
-            lineage(path).find_map(|(start, _)| Some((self.zones.get(start)?, start.len())));
+            ancestors(path).find_map(|(start, _)| Some((self.zones.get(start)?, start.len())));
         found.unwrap_or((&self.outside, 0))
     }
 

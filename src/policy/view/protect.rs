@@ -7,9 +7,10 @@ use rustix::fs::FileType;
 use super::secrets::is_dependency;
 use super::walk::Hit;
 use super::{View, Zone, built_in};
-use crate::policy::git::{self, Index, Repository, Role, config};
-use crate::policy::pattern::{key, literal};
-use crate::policy::{Entry, Error, Exposure, Observation, Rule, Source, real_path};
+use crate::fs::{key, real_path};
+use crate::git::{self, Index, Repository, Role, config};
+use crate::policy::pattern::literal;
+use crate::policy::{Entry, Error, Exposure, Observation, Rule, Source};
 
 /// Git's own limit on nested includes.
 const MAX_INCLUDES: usize = 10;

@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::walk::Hit;
 use super::{MAX_ENTRIES, Masked, View, Zone};
-use crate::policy::git::{self, Index, Repository};
-use crate::policy::pattern::{key, lineage};
-use crate::policy::stand_in::{Credential, StandIn};
-use crate::policy::{
-    Entry, Error, Exposure, Rule, Source, agent, open_plain, read_plain, real_path,
+use crate::agent;
+use crate::fs::{
+    ancestors, create_private_dir, key, open_no_symlinks, read_no_symlinks, real_path,
+    replace_private,
 };
-use crate::sys::files::{create_private_dir, replace_private};
+use crate::git::{self, Index, Repository};
+use crate::policy::{Entry, Error, Exposure, Rule, Source};
+use crate::secrets::stand_in::{Credential, StandIn};
 use crate::sys::procfs::own_name;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -56,7 +57,7 @@ pub fn identity_if_linked(found: &Metadata) -> Option<(u64, u64)> {
 
 /// Whether `relative` lies where a package manager puts other people's files.
 pub fn is_dependency(relative: &[u8]) -> bool {
-    lineage(relative)
+    ancestors(relative)
         .any(|(_, name)| matches!(name, b"node_modules" | b"site-packages" | b"vendor"))
 }
 
@@ -65,7 +66,7 @@ pub fn is_dependency(relative: &[u8]) -> bool {
 fn is_stale(path: &Path) -> bool {
     let connect = || {
         // By descriptor, since a socket's address is too short for a deep path.
-        let open = open_plain(path, OFlags::PATH)?;
+        let open = open_no_symlinks(path, OFlags::PATH)?;
         UnixDatagram::unbound()?.connect(own_name(&open))
     };
     connect().is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
@@ -85,7 +86,7 @@ impl View {
     /// The built-in rule by whose name `path` may be a secret.
     pub(super) fn secret_name(&self, path: &[u8]) -> Option<&Rule> {
         let rule = self.secret_names.find(path)?;
-        let (_, name) = lineage(path).next()?;
+        let (_, name) = ancestors(path).next()?;
         (!has_word(name, "example sample template tmpl tpl dist schema")).then_some(rule)
     }
 
@@ -144,7 +145,7 @@ impl View {
         if known.is_none() && !dotenv && (for_tests || is_dependency(relative)) {
             return None;
         }
-        let content = read_plain(path, MAX_BYTES).unwrap_or_default();
+        let content = read_no_symlinks(path, MAX_BYTES).unwrap_or_default();
         if known.is_none() && git::is_branch(key(path), &content) {
             return None;
         }
@@ -282,7 +283,7 @@ impl View {
             let path = &file.value;
             let Some(real) = agent::source(path, &self.policy, &self.places) else { continue };
             let rule = file.map(|path| format!("cover {}", self.shorten(path)));
-            let Ok(content) = read_plain(&real, MAX_BYTES) else { continue };
+            let Ok(content) = read_no_symlinks(&real, MAX_BYTES) else { continue };
             if self.is_uncovered(&real, &rule) || self.store_around(&real, rule.source).is_some() {
                 continue;
             }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 
 use super::{Masked, View, Zone, built_in};
-use crate::policy::git::{Index, Repository};
-use crate::policy::pattern::{key, literal};
-use crate::policy::{Entry, Exposure, Rule, Source, real_path};
+use crate::fs::{key, real_path};
+use crate::git::{Index, Repository};
+use crate::policy::pattern::literal;
+use crate::policy::{Entry, Exposure, Rule, Source};
 
 /// How many entries of a store are looked at for links that lead out of it.
 const MAX_CHILDREN: usize = 200;

@@ -13,9 +13,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 
 use super::View;
-use crate::policy::pattern::key;
-use crate::policy::{git, open_plain};
-use crate::sys::files::open_beneath;
+use crate::fs::{key, open_beneath, open_no_symlinks};
+use crate::git;
 use crate::sys::lock;
 
 /// How many names are read before other threads join in.
@@ -167,7 +166,7 @@ fn open_folder(folder: &Path, parent: &mut Option<(PathBuf, File)>) -> io::Resul
         .ok_or(io::ErrorKind::InvalidFilename)?;
     let (_, open) = match parent.take().filter(|(path, _)| path.as_os_str() == above.as_os_str()) {
         Some(kept) => parent.insert(kept),
-        None => parent.insert((above.to_owned(), open_plain(above, OFlags::PATH)?)),
+        None => parent.insert((above.to_owned(), open_no_symlinks(above, OFlags::PATH)?)),
     };
     // Through its `.`, which needs the right to enter it too.
     open_beneath(open, &Path::new(name).join("."), OFlags::DIRECTORY)

@@ -15,8 +15,8 @@ use rustix::fs::inotify;
 use tempfile::TempDir;
 
 use super::probe::{HOOK, MODE, SECRET, SUBCOMMAND, Targets};
+use crate::fs::create_private_dir;
 use crate::session::Setup;
-use crate::sys::files::create_private_dir;
 
 /// A variable of the host that should not pass.
 pub const VARIABLE: (&str, &str) = ("CANARY_API_TOKEN", "canary-7Hq2mX9vLp4Tz8Rw");

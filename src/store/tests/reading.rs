@@ -189,11 +189,8 @@ fn an_edit_anywhere_turns_a_live_log_red_even_while_it_grows() {
         ),
         (
             |path, text| {
-                crate::sys::files::replace_private(
-                    path,
-                    text.replacen("/f7\"", "/g7\"", 1).as_bytes(),
-                )
-                .unwrap()
+                crate::fs::replace_private(path, text.replacen("/f7\"", "/g7\"", 1).as_bytes())
+                    .unwrap()
             },
             "line 8: edited",
         ),

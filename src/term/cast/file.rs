@@ -27,7 +27,7 @@ impl CastFile {
         let path = folder.join(crate::store::CAST);
         let named =
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
-        let file = Some(crate::sys::files::create_private(&path).map_err(named)?);
+        let file = Some(crate::fs::create_private(&path).map_err(named)?);
         let now = jiff::Timestamp::now();
         let header = Header {
             version: 2,

@@ -1,0 +1,245 @@
+//! Git's configuration files: their grammar, and which settings cannot make git run anything.
+
+use std::iter::Peekable;
+use std::path::Path;
+use std::str::Chars;
+
+use super::MAX_BYTES;
+use crate::fs::{normalize, read_no_symlinks, real_path};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    /// `section.key` in lower case, with `*` between them if there is a subsection.
+    pub name: String,
+    pub subsection: String,
+    /// Absent for a bare key, which means true.
+    pub value: Option<String>,
+}
+
+/// Settings whose every value is harmless.
+const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
+    core.ignorecase core.precomposeunicode core.symlinks core.autocrlf core.eol core.safecrlf \
+    core.quotepath core.sparsecheckout core.sparsecheckoutcone core.untrackedcache index.sparse \
+    extensions.objectformat extensions.refstorage extensions.relativeworktrees \
+    extensions.worktreeconfig user.name user.email init.defaultbranch pull.rebase pull.ff \
+    push.default push.autosetupremote fetch.prune rebase.autostash rebase.autosquash \
+    rerere.enabled merge.conflictstyle merge.ff gc.auto color.ui commit.gpgsign tag.gpgsign \
+    branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base \
+    remote.*.fetch remote.*.push remote.*.tagopt remote.*.mirror remote.*.prune remote.*.promisor \
+    remote.*.partialclonefilter remote.*.gh-resolved submodule.active submodule.*.active \
+    submodule.*.branch lfs.repositoryformatversion lfs.*.access lfs.*.locksverify \
+    branch.*.gh-merge-base branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort \
+    core.longpaths core.whitespace core.abbrev diff.renames diff.algorithm status.showuntrackedfiles \
+    advice.detachedhead rebase.updaterefs rerere.autoupdate fetch.prunetags fetch.writecommitgraph \
+    push.followtags maintenance.auto gc.autodetach";
+
+/// Settings that hold an address, or a remote's name in its place.
+const ADDRESSES: &str = "remote.*.url remote.*.pushurl remote.pushdefault submodule.*.url \
+    branch.*.remote branch.*.pushremote";
+
+/// The settings in the file at `path`; none if git would not read it either.
+pub fn read(path: &Path) -> Vec<Setting> {
+    let bytes = read_no_symlinks(path, MAX_BYTES).unwrap_or_default();
+    parse(&String::from_utf8_lossy(&bytes)).unwrap_or_default()
+}
+
+/// Each value of the setting called `name`.
+pub fn values<'a>(settings: &'a [Setting], name: &'a str) -> impl Iterator<Item = &'a str> {
+    settings.iter().filter(move |setting| setting.name == name).flat_map(|s| s.value.as_deref())
+}
+
+/// Whether going from `old` to `new` touches only harmless settings of the file in `git_dir`.
+/// `in_reach` says whether the sandbox can write a folder anyway.
+pub fn is_harmless_change(
+    old: &[u8],
+    new: &[u8],
+    git_dir: &Path,
+    in_reach: impl Fn(&Path) -> bool,
+) -> bool {
+    let is_harmless = |setting: &Setting| {
+        let listed = |names: &str| names.split(' ').any(|name| name == setting.name);
+        let value = setting.value.as_deref().unwrap_or_default();
+        match setting.name.as_str() {
+            "core.worktree" => {
+                let tree = git_dir.join(value);
+                let plain = normalize(&tree);
+                in_reach(&plain) && real_path(&tree) == plain && !value.starts_with(['~', '%'])
+            }
+            "submodule.*.update" => matches!(value, "checkout" | "rebase" | "merge" | "none"),
+            _ => listed(HARMLESS) || (listed(ADDRESSES) && is_plain_address(value)),
+        }
+    };
+    // In order, since a later setting overrides an earlier one.
+    let risky = |bytes| {
+        let mut settings = parse(&String::from_utf8_lossy(bytes))?;
+        settings.retain(|setting| !is_harmless(setting));
+        Some(settings)
+    };
+    risky(new).is_some_and(|new| Some(new) == risky(old))
+}
+
+/// Rules out remote helpers (`ext::sh`, `helper://`) and what a program could take for an option.
+fn is_plain_address(address: &str) -> bool {
+    let (scheme, rest) = address.split_once("://").unwrap_or(("ssh", address));
+    matches!(scheme, "https" | "http" | "ssh" | "git" | "file")
+        && !rest.starts_with('-')
+        && !rest.contains("@-")
+        && !rest.split('[').next().is_some_and(|start| start.contains("::"))
+        && !address.contains(char::is_control)
+}
+
+/// The settings in `text`, or `None` where git would report a bad line.
+pub fn parse(text: &str) -> Option<Vec<Setting>> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+    if text.contains('\0') {
+        return None;
+    }
+    let mut chars = text.chars().peekable();
+    let (mut settings, mut section) = (Vec::new(), (String::new(), String::new()));
+    while let Some(&c) = chars.peek() {
+        match c {
+            ' ' | '\t' | '\r' | '\n' => drop(chars.next()),
+            '#' | ';' => skip_line(&mut chars),
+            '[' => section = header(&mut chars)?,
+            _ if c.is_ascii_alphabetic() => {
+                let key = word(&mut chars, "-");
+                while chars.next_if(|c| matches!(c, ' ' | '\t')).is_some() {}
+                let value = match chars.next() {
+                    None | Some('\n') => None,
+                    Some('=') => Some(value(&mut chars)?),
+                    Some(_) => return None,
+                };
+                let name = format!("{}.{key}", section.0);
+                settings.push(Setting { name, subsection: section.1.clone(), value });
+            }
+            _ => return None,
+        }
+    }
+    Some(settings)
+}
+
+type Input<'a> = Peekable<Chars<'a>>;
+
+fn skip_line(chars: &mut Input) {
+    chars.find(|&c| c == '\n');
+}
+
+fn word(chars: &mut Input, extra: &str) -> String {
+    let next = || chars.next_if(|&c| c.is_ascii_alphanumeric() || extra.contains(c));
+    std::iter::from_fn(next).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// `[section]`, `[section "subsection"]` or `[section.subsection]`. The length limit keeps the
+/// settings, each of which copies its header, in proportion to the file.
+fn header(chars: &mut Input) -> Option<(String, String)> {
+    chars.next();
+    let mut full = word(chars, "-.");
+    if chars.next_if(|c| matches!(c, ' ' | '\t')).is_some() {
+        chars.find(|c| !matches!(c, ' ' | '\t')).filter(|&c| c == '"')?;
+        full.push('.');
+        loop {
+            match chars.next().filter(|&c| c != '\n')? {
+                '"' => break,
+                '\\' => full.push(chars.next().filter(|&c| c != '\n')?),
+                c => full.push(c),
+            }
+        }
+    }
+    chars.next().filter(|&c| c == ']' && (1..=1024).contains(&full.len()))?;
+    Some(match full.split_once('.') {
+        Some((section, subsection)) => (format!("{section}.*"), subsection.to_owned()),
+        None => (full, String::new()),
+    })
+}
+
+fn value(chars: &mut Input) -> Option<String> {
+    let (mut value, mut kept, mut quoted) = (String::new(), 0, false);
+    while let Some(c) = chars.next().filter(|&c| c != '\n') {
+        match c {
+            '#' | ';' if !quoted => {
+                skip_line(chars);
+                break;
+            }
+            ' ' | '\t' | '\r' if !quoted => {
+                value.extend((!value.is_empty()).then_some(c));
+                continue;
+            }
+            '"' => quoted = !quoted,
+            '\\' => match chars.next().unwrap_or('\n') {
+                '\n' => {}
+                't' => value.push('\t'),
+                'b' => value.push('\u{8}'),
+                'n' => value.push('\n'),
+                c @ ('\\' | '"') => value.push(c),
+                _ => return None,
+            },
+            c => value.push(c),
+        }
+        kept = value.len();
+    }
+    value.truncate(kept);
+    (!quoted).then_some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::process::Command;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const OLD: &str = "[core]\n\tbare = false\n\thooksPath = /dev/null\n";
+
+    fn passes(new: &str) -> bool {
+        let in_reach = |path: &Path| path.starts_with("/p");
+        is_harmless_change(OLD.as_bytes(), new.as_bytes(), Path::new("/p/.git/modules/a"), in_reach)
+    }
+
+    #[test]
+    fn only_listed_settings_pass() {
+        for added in [
+            "[branch \"a/b\"]\nremote = origin\nmerge = refs/heads/a/b",
+            "[remote \"o\"]\r\nURL = git@example.com:a/b.git\r\n",
+            "[remote \"o\"]\nurl = ssh://[::1]/x",
+            "[core]\nworktree = ../../../a",
+        ] {
+            assert!(passes(&format!("{OLD}{added}")), "{added}");
+        }
+        for added in [
+            "[core]fsmonitor = x",
+            "[user]\nname = a # \\\n[alias]\nst = !x",
+            "[user]\nname = \"open\n",
+            "[include]\npath = x",
+            "[remote \"o\"]\nurl = ext::sh -c x",
+            "[remote \"o\"]\nuploadpack = x",
+            "[submodule \"a\"]\nupdate = !x",
+            "[core]\nworktree = /home",
+        ] {
+            assert!(!passes(&format!("{OLD}{added}")), "{added}");
+        }
+        assert!(!passes("[core]\n\tbare = false\n"), "dropping a risky setting is a change too");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn finds_the_settings_that_git_finds(
+            pieces in prop::collection::vec(prop::sample::select(vec![
+                "[a]", "[b \"c\"]", "[d.e]", "k", "k=", "\nk=", "v", " ", "\n", "\r\n", "\r", "\\\n", "\\\\", "\"", "\"x\"", "#", ";",
+            ]), 0..10),
+        ) {
+            let text = format!("[s]\n{}", pieces.concat());
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+            let mut git = Command::new("git");
+            let listed = git.args(["config", "-lz", "--name-only", "-f"]).arg(file.path()).output().unwrap();
+            let full = |s: &Setting| format!("{}\0", s.name.replace('*', &s.subsection));
+            let ours = parse(&text).map(|settings| settings.iter().map(full).collect::<String>());
+            prop_assert_eq!(ours, listed.status.success().then(|| String::from_utf8(listed.stdout).unwrap()));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Decides the calls that the view alone cannot: those on secrets in the project, and on files
+//! that the host runs later. All of it rests on watching; the mounts hold without it.
+
+mod answers;
+mod changes;
+mod checkouts;
+mod closes;
+mod files;
+mod git;
+mod proposals;
+mod secrets;
+mod writes;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{MemfdFlags, Mode, SealFlags};
+
+pub use answers::pass_held_answers;
+
+use crate::event::meta::{ChangeHeld, Denial};
+use crate::event::{Body, Ticket};
+use crate::fs::real_path;
+use crate::observe::{Done, Guarded};
+use crate::policy::{Access, Call, Error, Refusal, Ruling, Verdict};
+use crate::protect::{Change, Content, Held, Journal};
+use crate::session::Parts;
+use crate::sys::lock;
+
+impl Guarded {
+    fn access(&self) -> Access {
+        match self.call {
+            Call::Open { flags, .. }
+                if flags & (libc::O_ACCMODE | libc::O_TRUNC | libc::O_CREAT) == 0 =>
+            {
+                Access::Read
+            }
+            Call::Open { .. } | Call::Other => Access::Write,
+            Call::RenameOnto { .. } | Call::RenameAway { .. } => Access::Rename,
+            Call::Delete => Access::Delete,
+            Call::MakeDir | Call::Symlink { .. } => Access::Create,
+            Call::Chmod { .. } => Access::Chmod,
+            Call::Exec => Access::Exec,
+        }
+    }
+
+    /// Whether the call is an open with `flag`.
+    fn has(&self, flag: i32) -> bool {
+        matches!(self.call, Call::Open { flags, .. } if flags & flag == flag)
+    }
+
+    /// A name proves nothing, so what git may do is limited to what it needs.
+    fn is_git(&self) -> bool {
+        self.proc.comm.as_str() == "git"
+    }
+}
+
+#[derive(Clone)]
+pub struct Guard(Arc<Shared>);
+
+struct Shared {
+    parts: Parts,
+    held: Held,
+    journal: Journal,
+    state: Mutex<State>,
+    /// The paths of the changes that were recorded as held.
+    reported: Mutex<HashSet<PathBuf>>,
+}
+
+#[derive(Default)]
+struct State {
+    closes: closes::Closes,
+    secrets: secrets::Secrets,
+    changes: changes::Changes,
+}
+
+impl Guard {
+    pub fn start(parts: &Parts) -> Result<Self, Error> {
+        let view = parts.view.load();
+        view.remember(view.masked())?;
+        Ok(Self(Arc::new(Shared {
+            journal: Journal::begin(&parts.policy, &parts.places, &view)?,
+            held: Held::of(&parts.places),
+            parts: parts.clone(),
+            state: Mutex::default(),
+            reported: Mutex::default(),
+        })))
+    }
+
+    /// Rules on `attempt`, and records any denial. With a ticket, the call waits for the user
+    /// until `reply` is called or the ticket is dropped.
+    pub fn decide(&self, attempt: Guarded, reply: Done<Ruling>) -> Option<Ticket> {
+        let mut state = lock(&self.0.state);
+        self.catch_up(&mut state);
+        let ruling = match &attempt.verdict {
+            Verdict::Covered(refusal) => self.on_secret(&mut state, &attempt, refusal),
+            Verdict::Protected(refusal) => match self.on_protected(&mut state, &attempt, refusal) {
+                changes::Step::Rule(ruling) => ruling,
+                changes::Step::Ask(change) => {
+                    return self.ask_first(&mut state, &attempt, refusal, change, reply);
+                }
+            },
+            _ => Ruling::Proceed,
+        };
+        drop(state);
+        reply(ruling);
+        None
+    }
+
+    /// Keeps a change to one of the host's files for `vetto review`. `None` deletes the file.
+    pub fn hold(&self, path: &Path, content: Option<&[u8]>, reason: &str) -> Result<(), Error> {
+        let path = real_path(path);
+        let base = Content::at(&path).map_err(Error::at(&path))?;
+        let file =
+            |bytes: &[u8]| Content::File { bytes: bytes.into(), executable: base.is_executable() };
+        let change = Change::new(&path, &base, content.map_or(Content::Absent, file), reason);
+        if change.content != base {
+            self.0.held.keep(&change)?;
+            self.report_held(&change);
+        }
+        Ok(())
+    }
+
+    /// Holds what still waits, and sweeps. The sandbox must have ended. Returns what to tell the user.
+    pub fn finish(&self) -> Vec<String> {
+        let Shared { parts, journal, held, .. } = &*self.0;
+        let mut state = lock(&self.0.state);
+        self.catch_up(&mut state);
+        self.end_checkout(&mut state.changes);
+        state.changes.checkouts.drop_orphans(held);
+        // This withdraws the open questions.
+        state.changes = changes::Changes::default();
+        state.closes.stop();
+        let mut notes: Vec<_> = match journal.finish(&parts.view.load()) {
+            Ok(swept) => {
+                swept.held.iter().for_each(|change| self.report_held(change));
+                let record = |note: &String| parts.bus.emit(Body::notice("sweep", note).into());
+                swept.held_note().into_iter().chain(swept.left_notes().inspect(record)).collect()
+            }
+            Err(error) => {
+                parts.bus.emit(Body::error("sweep", &error).into());
+                vec![format!("the sweep for planted files failed: {error}")]
+            }
+        };
+        notes.extend(self.withdrawn_note());
+        notes
+    }
+
+    /// The recap counts every change that was held, and some are over by now.
+    fn withdrawn_note(&self) -> Option<String> {
+        let mut gone =
+            Some(std::mem::take(&mut *lock(&self.0.reported))).filter(|it| !it.is_empty())?;
+        self.0.held.list().ok()?.iter().for_each(|waiting| _ = gone.remove(waiting.path()));
+        let count = Some(gone.len()).filter(|count| *count > 0)?;
+        Some(format!(
+            "withdrawn or settled since, so not in `vetto review`: {count} of the held changes"
+        ))
+    }
+
+    fn report_held(&self, change: &Change) {
+        lock(&self.0.reported).insert(change.path().to_owned());
+        let held = ChangeHeld { path: change.path().into(), reason: change.reason.as_str().into() };
+        self.0.parts.bus.emit(Body::ChangeHeld(held).into());
+    }
+
+    fn report_denial(&self, attempt: &Guarded, refusal: &Refusal, covered: bool) {
+        let denial = Denial {
+            path: Some(attempt.path.as_path().into()),
+            access: Some(attempt.access()),
+            rule: refusal.rule.value.as_str().into(),
+            source: refusal.rule.source,
+            fix: refusal.fix.as_deref().map(Into::into),
+            expected: refusal.expected,
+            covered,
+            ..Denial::default()
+        };
+        let body = if refusal.secret { Body::SecretDenial(denial) } else { Body::FsDenial(denial) };
+        self.0.parts.bus.emit(body.by(attempt.proc.clone()));
+    }
+
+    fn refuse(&self, attempt: &Guarded, refusal: &Refusal) -> Ruling {
+        self.report_denial(attempt, refusal, false);
+        Ruling::Fail(libc::EACCES)
+    }
+}
+
+fn failure(error: &io::Error) -> Ruling {
+    Ruling::Fail(error.raw_os_error().unwrap_or(libc::EACCES))
+}
+
+/// Answers an open with a read-only file that holds `content`.
+fn give(content: &[u8]) -> Ruling {
+    sealed(content).map_or_else(|error| failure(&error), |file| Ruling::Give(file.into()))
+}
+
+fn sealed(content: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(rustix::fs::memfd_create("stand-in", flags)?);
+    file.write_all_at(content, 0)?;
+    // Programs that copy or save a file carry its mode over.
+    rustix::fs::fchmod(&file, Mode::from_raw_mode(0o644))?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
+    Ok(file)
+}

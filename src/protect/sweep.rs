@@ -1,0 +1,191 @@
+//! The look for protected files that changed although no change was let through. It runs at the
+//! end of a session, or at the next start if vetto was killed.
+//!
+//! What the sandbox was seen to write is undone and held. Where nothing watched, the kernel tells
+//! an ordinary user nothing of who wrote a file. An edit is then left in place, with the earlier
+//! content kept, and only a new file is moved among the held changes.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::journal::{Baseline, Known, Notes, Stamp, folder_of, stamp};
+use super::{Change, Content, Held, Origins, is_harmless};
+use crate::git::{self, Index, Repository};
+use crate::policy::{Error, Observation, Places, View};
+
+pub(super) struct Sweep<'a> {
+    pub view: &'a View,
+    pub places: &'a Places,
+    pub baseline: &'a Baseline,
+    pub notes: &'a Notes,
+    pub origins: &'a Origins,
+    /// If the session was killed, a time by which it was dead.
+    pub killed_by: Option<SystemTime>,
+}
+
+/// What a sweep found.
+#[derive(Debug, Default)]
+pub struct Swept {
+    /// Undone.
+    pub held: Vec<Change>,
+    /// Left as they are, with their earlier content kept.
+    edited: Vec<PathBuf>,
+    /// Left as they are.
+    left: Vec<PathBuf>,
+}
+
+impl Sweep<'_> {
+    /// `files` are the protected files that exist now.
+    pub fn run(&self, files: &[PathBuf]) -> Result<Swept, Error> {
+        let mut swept = Swept::default();
+        // By name, not by path: a folder above a file may have been renamed.
+        let mut gone: HashMap<_, _> = (self.baseline.files.iter())
+            .map(|known| ((Path::new(&known.path).file_name(), known.stamp), known))
+            .collect();
+        let stamped = files.iter().filter_map(|path| Some((path, stamp(path)?)));
+        let (unchanged, changed): (Vec<_>, Vec<_>) =
+            stamped.partition(|(path, now)| gone.contains_key(&(path.file_name(), *now)));
+        unchanged.iter().for_each(|(path, now)| _ = gone.remove(&(path.file_name(), *now)));
+        let gone: HashMap<_, _> = gone.into_values().map(|it| (Path::new(&it.path), it)).collect();
+        for (path, now) in changed {
+            self.judge(path, now, gone.get(path.as_path()).copied(), &mut swept)?;
+        }
+        for (path, (content, repository)) in &self.notes.deleted {
+            self.judge_deletion(path, content, repository, &mut swept)?;
+        }
+        let configs = files.iter().filter(|path| path.ends_with("config"));
+        self.origins.list_gains(&Vec::from_iter(configs.filter_map(|path| path.parent())))?;
+        Ok(swept)
+    }
+
+    /// `known` is the file that this one took the place of.
+    fn judge(
+        &self,
+        path: &Path,
+        (inode, changed): Stamp,
+        known: Option<&Known>,
+        swept: &mut Swept,
+    ) -> Result<(), Error> {
+        let in_time = self.killed_by.is_none_or(|end| changed <= end);
+        let unjudged = self.notes.unjudged.get(path);
+        let seen = in_time && self.notes.is_suspect(path);
+        if !seen && self.notes.settled.contains(path) {
+            return Ok(());
+        }
+        // A save by rename detaches a file's mount, after which the sandbox could write too.
+        let replaced = known.is_some_and(|it| it.stamp.0 != inode && it.content.is_some());
+        let shielded = !replaced && self.is_shielded(path);
+        let unseen = in_time && !shielded && self.baseline.policy.observe != Observation::Full;
+        if !seen && !unseen && (shielded || known.is_some()) {
+            return Ok(());
+        }
+        let old = unjudged.or(known.and_then(|known| known.content.as_ref()));
+        let Ok(new) = Content::at(path) else {
+            swept.left.push(path.to_owned());
+            return Ok(());
+        };
+        let before = old.unwrap_or(&Content::Absent);
+        if is_harmless(self.view, path, before, &new) || self.origins.is_users(path, &new) {
+            return Ok(());
+        }
+        match old {
+            _ if seen || (unseen && known.is_none()) => self.undo(path, before, new, swept),
+            Some(old) if unseen => self.offer(path, old, &new, swept),
+            _ => {
+                swept.left.push(path.to_owned());
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether a read-only mount of the start still lies over `path`.
+    fn is_shielded(&self, path: &Path) -> bool {
+        self.baseline.shields.iter().any(|(shield, folder)| {
+            path.starts_with(shield) && folder_of(Path::new(shield)) == Some(*folder)
+        })
+    }
+
+    /// A file that the sandbox deleted comes back if the rest of its `repository` stayed.
+    fn judge_deletion(
+        &self,
+        path: &Path,
+        old: &Content,
+        repository: &Path,
+        swept: &mut Swept,
+    ) -> Result<(), Error> {
+        let found = repository.symlink_metadata();
+        // One that was half deleted is no repository any more.
+        let stayed = found.is_ok_and(|found| {
+            git::born_at(&found) <= self.baseline.began
+                && (found.is_file() || repository.join("HEAD").exists())
+        });
+        match Content::at(path) {
+            Ok(Content::Absent) if stayed => self.undo(path, old, Content::Absent, swept),
+            Ok(new) if stayed && !is_harmless(self.view, path, old, &new) => {
+                self.offer(path, old, &new, swept)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn undo(&self, path: &Path, old: &Content, new: Content, out: &mut Swept) -> Result<(), Error> {
+        let checked_out = Repository::around(path).and_then(|repository| {
+            Index::of(&repository).blob(path).filter(|id| *id == repository.blob_id(new.bytes()))
+        });
+        let change =
+            Change::new(path, old, new, "found by the sweep, and taken out of the project");
+        let change = Change { swept: true, checked_out, ..change };
+        Held::of(self.places).keep(&change)?;
+        match old.put(path) {
+            Ok(()) => out.held.push(change),
+            Err(_) => out.left.push(path.to_owned()),
+        }
+        Ok(())
+    }
+
+    /// Leaves `new` in place, and holds the way back to `old`.
+    fn offer(
+        &self,
+        path: &Path,
+        old: &Content,
+        new: &Content,
+        out: &mut Swept,
+    ) -> Result<(), Error> {
+        let reason = "its content before a change that nothing watched";
+        let change = Change::new(path, new, old.clone(), reason);
+        out.edited.push(path.to_owned());
+        Held::of(self.places).keep(&Change { swept: true, restores: true, ..change })
+    }
+}
+
+impl Swept {
+    /// What to tell the user of the changes that were taken out of the project.
+    pub fn held_note(&self) -> Option<String> {
+        let names = listed(self.held.iter().map(Change::path))?;
+        Some(format!(
+            "held back what your machine would run: {names}; if that is your work, `vetto review apply` puts it back"
+        ))
+    }
+
+    /// What to tell the user of the files that were left.
+    pub fn left_notes(&self) -> impl Iterator<Item = String> + use<> {
+        let note = |paths: &[PathBuf], advice: &str| {
+            let names = listed(paths.iter().map(PathBuf::as_path))?;
+            Some(format!(
+                "your machine may run these, which changed with no approval: {names}; {advice}"
+            ))
+        };
+        let way_back = "if the change is not yours, `vetto review` shows it and can undo it";
+        note(&self.edited, way_back)
+            .into_iter()
+            .chain(note(&self.left, "check that the change is yours"))
+    }
+}
+
+fn listed<'a>(paths: impl ExactSizeIterator<Item = &'a Path>) -> Option<String> {
+    let more = paths.len().saturating_sub(5);
+    let mut names: Vec<_> = paths.take(5).map(|path| path.display().to_string()).collect();
+    names.extend((more > 0).then(|| format!("{more} more")));
+    (!names.is_empty()).then(|| names.join(", "))
+}
