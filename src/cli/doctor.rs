@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use super::{Exit, launch};
 use crate::policy::{Observation, Tier};
 use crate::redact::escape;
-use crate::sandbox::guarantees;
-use crate::sandbox::host::Host;
+use crate::sandbox::{KernelFeatures, guarantees};
 use crate::session::{Error, Options, Setup};
 use crate::sys::trace::probe;
 
@@ -21,18 +20,18 @@ pub struct Args {
 pub fn run(args: Args) -> Exit {
     let mut out = io::stdout().lock();
     if args.apparmor_profile {
-        write!(out, "{}", Host::probe()?.apparmor_profile())?;
+        write!(out, "{}", KernelFeatures::probe()?.apparmor_profile())?;
         return Ok(0);
     }
     let setup = Setup::for_own_program(Options::default()).map_err(launch::failure)?;
-    let host = &setup.host;
+    let kernel = &setup.kernel;
     let mut say = |state: &str, what: &str, detail: &str| {
         let detail = setup.redactor.redact(detail);
         let lines: Vec<_> = detail.lines().map(escape).collect();
         writeln!(out, "{state:<6}{what:<14}{}", lines.join(&format!("\n{:20}", "")))
     };
-    let root = if host.root { ", as root" } else { "" };
-    say("ok", "kernel", &format!("Linux {} on {}{root}", host.kernel, host.arch))?;
+    let root = if kernel.root { ", as root" } else { "" };
+    say("ok", "kernel", &format!("Linux {} on {}{root}", kernel.release, kernel.arch))?;
     if let Some(cause) = launch::unwritable_home() {
         say("FAIL", "record", &cause)?;
         return Ok(1);
@@ -53,26 +52,26 @@ pub fn run(args: Args) -> Exit {
                 };
                 say("FAIL", &what, &cause)?;
                 if cause.contains("AppArmor") {
-                    say("", "the profile", &host.apparmor_profile())?;
+                    say("", "the profile", &kernel.apparmor_profile())?;
                 }
             }
         }
-        let older = guarantees::downgrades(tier, Observation::Full, host, None);
+        let older = guarantees::downgrades(tier, Observation::Full, kernel, None);
         for downgrade in
             older.iter().filter(|downgrade| downgrade.capability.as_str() == "landlock")
         {
             downgrade.lost.iter().try_for_each(|loss| {
-                say("lost", &format!("Landlock {}", host.landlock_abi), loss.as_str())
+                say("lost", &format!("Landlock {}", kernel.landlock_abi), loss.as_str())
             })?;
         }
     }
 
-    let traced = host.require_ptrace(full_works);
+    let traced = kernel.require_ptrace(full_works);
     match &traced {
         Ok(()) => say("ok", "observation", "ptrace and seccomp notifications")?,
         Err(error) => say("FAIL", "observation", &format!("{error}\nor: use `--observe partial`"))?,
     }
-    if !(host.sync_wake_up && probe::sync_wake_up()) {
+    if !(kernel.sync_wake_up && probe::sync_wake_up()) {
         say("slow", "observation", "watched calls take longer before Linux 6.6")?;
     }
     Ok(u8::from(!full_works || traced.is_err()))

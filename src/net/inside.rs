@@ -21,7 +21,7 @@ pub type MakeSocket =
     Box<dyn Fn(AddressFamily, SocketType, Option<Protocol>) -> io::Result<OwnedFd> + Send + Sync>;
 
 /// The process of the sandbox that holds the socket with this inode.
-pub type Holder = Box<dyn Fn(u64) -> Option<Proc> + Send + Sync>;
+pub type OwnerLookup = Box<dyn Fn(u64) -> Option<Proc> + Send + Sync>;
 
 const BACKLOG: u32 = 4096;
 
@@ -86,7 +86,7 @@ impl Namespace {
 pub struct Inside {
     pub net: Namespace,
     pub host: Namespace,
-    holder: OnceLock<Holder>,
+    owner: OnceLock<OwnerLookup>,
     /// The inodes of the broker's listeners on the sandbox's loopback.
     own: Mutex<HashSet<u64>>,
 }
@@ -94,7 +94,7 @@ pub struct Inside {
 impl Inside {
     pub fn new(make: Option<MakeSocket>) -> Self {
         let net = Namespace { make, diag: OnceLock::new() };
-        Self { net, host: Namespace::default(), holder: OnceLock::new(), own: Mutex::default() }
+        Self { net, host: Namespace::default(), owner: OnceLock::new(), own: Mutex::default() }
     }
 
     /// Whether the sandbox has a network namespace of its own.
@@ -102,12 +102,12 @@ impl Inside {
         self.net.make.is_some()
     }
 
-    pub fn watch(&self, holder: Holder) {
-        self.holder.get_or_init(|| holder);
+    pub fn set_owner_lookup(&self, owner: OwnerLookup) {
+        self.owner.get_or_init(|| owner);
     }
 
-    pub fn holder(&self, inode: u64) -> Option<Proc> {
-        self.holder.get()?(inode)
+    pub fn owner(&self, inode: u64) -> Option<Proc> {
+        self.owner.get()?(inode)
     }
 
     /// Listens on the sandbox's loopback.
@@ -136,7 +136,7 @@ impl Inside {
         // With SO_REUSEPORT, a service of the host could share the address and its connections.
         let all = self.net.diag().map(Diag::listeners).unwrap_or_default();
         all.iter().find(|(_, own)| *own == inode).is_some_and(|(address, _)| {
-            all.iter().all(|(at, inode)| at != address || self.holder(*inode).is_some())
+            all.iter().all(|(at, inode)| at != address || self.owner(*inode).is_some())
         })
     }
 
@@ -193,7 +193,7 @@ impl Broker {
     ) -> AbortHandle {
         self.accept_any(listener, move |broker, stream| {
             let inode = broker.inside.peer(&stream);
-            let proc = inode.and_then(|inode| broker.inside.holder(inode));
+            let proc = inode.and_then(|inode| broker.inside.owner(inode));
             serve(broker, Client { stream, proc })
         })
     }

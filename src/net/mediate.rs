@@ -17,16 +17,7 @@ use super::{Broker, PROXY, proxy, stub};
 use crate::event::{Proc, Ticket};
 use crate::policy::hosts::{Host, Target};
 use crate::sys::lock;
-
-/// What becomes of the call.
-#[derive(Debug)]
-pub enum Route {
-    /// Connect to the address that was asked for.
-    AsAsked,
-    /// Use this connected socket.
-    Socket(OwnedFd),
-    Fail(Errno),
-}
+use crate::sys::socket::Route;
 
 enum Service {
     Proxy,

@@ -38,8 +38,8 @@ use crate::event::{Asker, Bus};
 use crate::policy::hosts::{BROKER_PORT, Target};
 use crate::policy::{Grant, Policy};
 use crate::sys::lock;
-pub use inside::{Holder, MakeSocket};
-pub use mediate::Route;
+pub use inside::{MakeSocket, OwnerLookup};
+
 pub use upstream::Upstream;
 
 /// Where the proxy answers inside.
@@ -154,8 +154,8 @@ impl Broker {
     }
 
     /// Says how to find the process that holds a socket.
-    pub fn watch(&self, holder: Holder) {
-        self.inside.watch(holder);
+    pub fn set_owner_lookup(&self, owner: OwnerLookup) {
+        self.inside.set_owner_lookup(owner);
     }
 
     /// Closes every connection and records the last counts.

@@ -116,7 +116,7 @@ async fn look_for_servers(broker: Arc<Broker>) {
         let listeners = diag.listeners();
         for &(at, inode) in &listeners {
             if !seen.contains(&inode) && !is_stand_in(at.ip()) && broker.inside.is_server(inode) {
-                broker.listening(broker.inside.holder(inode).as_ref(), at);
+                broker.listening(broker.inside.owner(inode).as_ref(), at);
             }
         }
         seen = listeners.into_iter().map(|(_, inode)| inode).collect();

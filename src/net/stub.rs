@@ -65,7 +65,7 @@ pub fn start(broker: &Arc<Broker>) -> io::Result<()> {
         let mut packet = [0; 512];
         loop {
             let Ok((length, peer)) = socket.recv_from(&mut packet).await else { continue };
-            let asker = || broker.inside.holder(broker.inside.net.diag()?.udp(peer, address)?);
+            let asker = || broker.inside.owner(broker.inside.net.diag()?.udp(peer, address)?);
             if let Some(answer) = answer(&broker, &packet[..length], asker) {
                 let _ = socket.send_to(&answer, peer).await;
             }

@@ -5,13 +5,14 @@ use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
 
 use rustix::io::Errno;
 
+use crate::sys::HostPid;
 use crate::sys::trace::read_memory;
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 const PAGE: u64 = 4096;
 
 /// The string at `address`, without its NUL.
-pub fn string(tid: u32, mut address: u64) -> Result<Vec<u8>, Errno> {
+pub fn string(tid: HostPid, mut address: u64) -> Result<Vec<u8>, Errno> {
     let mut text = Vec::new();
     let mut chunk = [0; 256];
     while text.len() < PATH_MAX {
@@ -29,7 +30,7 @@ pub fn string(tid: u32, mut address: u64) -> Result<Vec<u8>, Errno> {
 }
 
 /// The flags, mode and `RESOLVE_*` bits of an `open_how`.
-pub fn open_how(tid: u32, address: u64) -> Result<[u64; 3], Errno> {
+pub fn open_how(tid: HostPid, address: u64) -> Result<[u64; 3], Errno> {
     let mut fields = [[0; 8]; 3];
     read_memory(tid, address, fields.as_flattened_mut())?;
     Ok(fields.map(u64::from_ne_bytes))
@@ -45,7 +46,7 @@ pub enum Address {
 }
 
 impl Address {
-    pub fn read(tid: u32, address: u64, length: i32) -> Result<Self, Errno> {
+    pub fn read(tid: HostPid, address: u64, length: i32) -> Result<Self, Errno> {
         let mut bytes = [0; size_of::<libc::sockaddr_storage>()];
         let bytes = usize::try_from(length).ok().and_then(|length| bytes.get_mut(..length));
         let bytes = bytes.ok_or(Errno::INVAL)?;
@@ -96,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_string_may_span_pages_but_not_exceed_a_path() {
-        let me = std::process::id();
+        let me = HostPid::current();
         let text = [vec![b'x'; 5000], vec![0]].concat();
         assert_eq!(string(me, text[1000..].as_ptr() as u64), Ok(vec![b'x'; 4000]));
         assert_eq!(string(me, text.as_ptr() as u64), Err(Errno::NAMETOOLONG));

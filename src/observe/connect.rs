@@ -15,14 +15,17 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::arguments::Address;
+use super::call::Call;
 use super::intent::{Reader, Step};
 use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
-use super::{Done, Route, sockets};
+use super::{Done, sockets};
 use crate::agent;
 use crate::event::Ticket;
-use crate::policy::{Access, Call, Refusal, Rule, Verdict};
+use crate::policy::{Access, Refusal, Rule, Verdict};
+use crate::sys::HostPid;
 use crate::sys::procfs::{self, own_name};
+use crate::sys::socket::Route;
 use crate::sys::trace::Answer;
 
 /// How many ticks a new server is looked for: its `listen` has not run when it is answered.
@@ -48,7 +51,7 @@ impl Supervisor {
         let Some(inode) = sockets::inode(caught.tid, caught.int(0)) else {
             return self.leave(caught, Errno::NOTSOCK);
         };
-        if self.namespaces {
+        if self.capabilities.own_network {
             self.sockets.connects(inode, &caught.process);
             self.processes.with_thread(caught.tid, |thread| {
                 thread.latest.iter_mut().for_each(|latest| latest.socket = Some(inode));
@@ -65,7 +68,7 @@ impl Supervisor {
             }
             Ok(Address::Ip(to)) => self.connect_ip(caught, to),
             Ok(Address::Path(name)) => self.connect_path(links, caught, &name),
-            Ok(_) if self.namespaces => self.answer(caught, Answer::Continue),
+            Ok(_) if self.capabilities.own_network => self.answer(caught, Answer::Continue),
             Ok(Address::Abstract(name)) => self.connect_abstract(caught, &name),
             // Such a socket talks to the kernel whether it is connected or not.
             Ok(Address::Netlink) => self.answer(caught, Answer::Return(0)),
@@ -76,13 +79,18 @@ impl Supervisor {
 
     /// Leaves the call to the kernel where that is safe, and else fails it.
     fn leave(&self, caught: &Caught, errno: Errno) {
-        self.answer(caught, if self.namespaces { Answer::Continue } else { Answer::Fail(errno) });
+        self.answer(
+            caught,
+            if self.capabilities.own_network { Answer::Continue } else { Answer::Fail(errno) },
+        );
     }
 
     fn connect_ip(self: &Arc<Self>, caught: &Caught, to: SocketAddr) {
         let ask = |done| self.hooks.connect(&caught.process.proc, to, done);
         self.hold(caught, ask, move |this, caught, route| match route {
-            Some(Route::AsAsked) if this.namespaces => this.answer(caught, Answer::Continue),
+            Some(Route::AsAsked) if this.capabilities.own_network => {
+                this.answer(caught, Answer::Continue)
+            }
             Some(Route::AsAsked) => {
                 this.hold(caught, aside(move || dial_ip(to)), |this, caught, socket| {
                     this.inject(caught, socket.unwrap_or(Err(Errno::AGAIN)));
@@ -113,7 +121,7 @@ impl Supervisor {
             (Verdict::Allow { .. }, _) if !granted && self.is_the_hosts(path) => {
                 self.deny_host_socket(caught, path)
             }
-            (Verdict::Allow { .. }, _) if !self.namespaces => {
+            (Verdict::Allow { .. }, _) if !self.capabilities.own_network => {
                 // Opened through no link, so it is the file that was checked.
                 let pinned = self.root.open(path, OFlags::empty());
                 match pinned.and_then(|file| Ok((SocketAddrUnix::new(own_name(&file))?, file))) {
@@ -130,7 +138,7 @@ impl Supervisor {
     /// Whether a server of the host listens at a path that the sandbox may use, going by the names
     /// that sockets were bound to. Without namespaces the check of the peer is what holds.
     fn is_the_hosts(&self, path: &Path) -> bool {
-        if !self.namespaces {
+        if !self.capabilities.own_network {
             return self.sockets.has_bound(path.as_os_str().as_bytes()) == Some(false);
         }
         let (inside, outside) = (self.root.stat(path), rustix::fs::lstat(path));
@@ -182,7 +190,7 @@ impl Supervisor {
                     socket,
                     nix::sys::socket::sockopt::PeerCredentials,
                 );
-                peer.is_ok_and(|peer| this.sockets.is_server(peer.pid() as u32))
+                peer.is_ok_and(|peer| this.sockets.is_server(HostPid(peer.pid() as u32)))
             };
             match socket.unwrap_or(Err(Errno::AGAIN)) {
                 Ok(socket) if !granted && !is_inside(&socket) => {

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
-use super::Guarded;
+use super::call::{Call, Guarded, Ruling};
 use super::intent::{Intent, Reader, Step};
 use super::resolve::Links;
 use super::supervisor::{Caught, Supervisor};
 use crate::event::meta::Denial;
 use crate::event::{Ask, Body};
 use crate::fs::real_path;
-use crate::policy::{Access, Call, Grant, Refusal, Ruling, Scope, Verdict, View};
+use crate::policy::{Access, Grant, Refusal, Scope, Verdict, View};
 use crate::sys::trace::{Answer, FileCall};
 
 /// A call part of the way through its checks.
@@ -50,7 +50,9 @@ impl Supervisor {
     ) {
         let mut reader = Reader::new(self, links, caught);
         let mut intent = reader.intent(call);
-        if !self.namespaces && intent.as_ref().is_some_and(|intent| self.copy_on_write(intent)) {
+        if !self.capabilities.mounts
+            && intent.as_ref().is_some_and(|intent| self.copy_on_write(intent))
+        {
             intent = reader.intent(call);
         }
         if let Some(cause) =
@@ -63,7 +65,7 @@ impl Supervisor {
             self.processes.with_thread(caught.tid, |thread| thread.program = program);
         }
         let Some(intent) = intent else { return self.answer(caught, Answer::Continue) };
-        if !self.namespaces
+        if !self.capabilities.mounts
             && let Some(opened) = self.open_instead(&intent.main)
         {
             return match opened {
@@ -215,7 +217,8 @@ impl Supervisor {
         errno: Errno,
     ) {
         // Landlock cannot be widened, so with no mounts a descriptor is all that can be given.
-        let prompt = refusal.prompt && (self.namespaces || case.step().opens_file().is_some());
+        let prompt =
+            refusal.prompt && (self.capabilities.mounts || case.step().opens_file().is_some());
         let grant = refusal.grant.clone().filter(|grant| prompt && !case.granted.contains(grant));
         let Some(grant) = grant else {
             return self.deny(caught, &case.step().file.path, case.step().access, &refusal, errno);
@@ -287,7 +290,7 @@ impl Supervisor {
                     this.answer(caught, Answer::Return(0));
                 }
                 Some(Ruling::Give(file)) => this.give(caught, case.step(), file),
-                Some(Ruling::Fail(errno)) => this.fail(caught, Errno::from_raw_os_error(errno)),
+                Some(Ruling::Fail(errno)) => this.fail(caught, errno),
                 None => this.fail(caught, Errno::ACCESS),
             },
         );

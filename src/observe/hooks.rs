@@ -6,41 +6,22 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::OFlags;
-use rustix::io::Errno;
 
+use super::call::{Guarded, Ruling};
 use crate::event::{Proc, Ticket};
-use crate::policy::{Access, Call, Ruling, Verdict};
+use crate::policy::Access;
+use crate::sys::socket::Route;
 
 /// Takes a hook's answer: once, on any thread, perhaps before the hook returns. It does not block.
 /// Dropping it refuses the call.
 pub type Done<T> = Box<dyn FnOnce(T) + Send>;
 
-/// What becomes of a `connect` to an IP address. The hook records its own denials.
-#[derive(Debug)]
-pub enum Route {
-    /// Connect to the address that was asked for. With no network namespace, that is the host's.
-    AsAsked,
-    /// Put this connected socket in the place of the process's own.
-    Socket(OwnedFd),
-    Fail(Errno),
-}
-
-/// A call on a path whose verdict is `Covered` or `Protected`.
-#[derive(Clone, Debug)]
-pub struct Guarded {
-    pub path: PathBuf,
-    pub call: Call,
-    pub verdict: Verdict,
-    pub proc: Proc,
-    /// The process as the host numbers it.
-    pub host_pid: u32,
-}
-
 pub trait Hooks: Send + Sync {
-    /// Decides a `connect` to an IP address. The ticket is dropped if the call is abandoned.
+    /// Decides a `connect` to an IP address, and records any denial. The ticket is dropped if the
+    /// call is abandoned.
     fn connect(&self, proc: &Proc, to: SocketAddr, done: Done<Route>) -> Option<Ticket>;
 
     /// A TCP server has begun to listen inside.

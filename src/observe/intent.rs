@@ -10,9 +10,10 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::arguments;
+use super::call::{Call, open_access};
 use super::resolve::{Links, Resolved};
 use super::supervisor::{Caught, Supervisor};
-use crate::policy::{Access, Call};
+use crate::policy::Access;
 use crate::sys::trace::{FileCall, Flags, Name};
 
 /// One access to one path.
@@ -133,11 +134,11 @@ impl<'a> Reader<'a> {
         };
         let creates = flags & O_CREAT != 0;
         let exclusive = creates && flags & O_EXCL != 0;
-        let writes = flags & libc::O_ACCMODE != libc::O_RDONLY || flags & libc::O_TRUNC != 0;
+        let only_reads = open_access(flags, false) == Access::Read;
         let follow = flags & O_NOFOLLOW == 0 && !exclusive;
 
         let (dir, text) = self.name(name)?;
-        let file = if !follow && !creates && !writes && is_entry(&text) {
+        let file = if !follow && only_reads && is_entry(&text) {
             // What a walk of a tree does for each file. No link can be involved.
             let mut path = self.base(dir)?;
             path.push(OsStr::from_bytes(&text));
@@ -160,11 +161,7 @@ impl<'a> Reader<'a> {
         if exclusive && file.exists {
             return None;
         }
-        let access = match () {
-            () if creates && !file.exists => Access::Create,
-            () if writes => Access::Write,
-            () => Access::Read,
-        };
+        let access = open_access(flags, file.exists);
         Some(Step::new(file, access, Call::Open { flags, mode }))
     }
 

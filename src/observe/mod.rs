@@ -8,6 +8,7 @@
 
 mod activity;
 mod arguments;
+mod call;
 mod connect;
 mod desk;
 mod files;
@@ -34,15 +35,16 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-pub use hooks::{Done, Guarded, Hooks, Route};
+pub use call::{Call, Guarded, Ruling};
+pub use hooks::{Done, Hooks};
 pub use sockets::Sockets;
 
 use crate::event::{Asker, Body, Bus};
-use crate::policy::{Limits, Observation, View};
+use crate::policy::{Capabilities, Limits, Observation, View};
 use crate::redact::Redactor;
 use crate::store::Waker;
-use crate::sys::lock;
 use crate::sys::trace::{Filter, Listener};
+use crate::sys::{HostPid, InnerPid, lock};
 use processes::Processes;
 use supervisor::Supervisor;
 
@@ -51,8 +53,8 @@ const LAST_EXITS: Duration = Duration::from_secs(2);
 
 /// A sandbox whose command waits just before its `execve`.
 pub struct Sandboxed {
-    /// The command's process, as the host numbers it. Its parent adopts the sandbox's orphans.
-    pub pid: u32,
+    /// The command's process. Its parent adopts the sandbox's orphans.
+    pub pid: HostPid,
     /// The filter that it has installed, with the listener that this gave.
     pub filter: Filter,
     pub listener: Option<OwnedFd>,
@@ -60,6 +62,7 @@ pub struct Sandboxed {
 
 pub struct Setup {
     pub level: Observation,
+    pub capabilities: Capabilities,
     pub limits: Limits,
     pub include_argv: bool,
     /// Whether to use `SYNC_WAKE_UP` where the kernel has it.
@@ -130,9 +133,8 @@ impl Observer {
         })
     }
 
-    /// The redacted arguments of the latest program of the process with this number inside, if
-    /// they are still kept.
-    pub fn argv(&self, pid: u32) -> Option<Vec<String>> {
+    /// The redacted arguments of the latest program of process `pid`, if they are still kept.
+    pub fn argv(&self, pid: InnerPid) -> Option<Vec<String>> {
         Some(self.redactor.redact_args(&self.processes.argv(pid)?))
     }
 

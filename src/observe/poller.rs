@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::processes::Processes;
 use crate::event::meta::ChildExited;
+use crate::sys::HostPid;
 use crate::sys::procfs::{self, Status};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -15,11 +16,11 @@ const INTERVAL: Duration = Duration::from_millis(100);
 pub struct Poller {
     processes: Arc<Processes>,
     /// Each process of the sandbox with its auxiliary vector, which a fork copies and an exec renews.
-    inside: BTreeMap<u32, Option<Vec<u8>>>,
+    inside: BTreeMap<HostPid, Option<Vec<u8>>>,
 }
 
 impl Poller {
-    pub fn new(processes: Arc<Processes>, command: u32) -> Self {
+    pub fn new(processes: Arc<Processes>, command: HostPid) -> Self {
         processes.started(command);
         let inside = BTreeMap::from([(command, image(command))]);
         Self { processes, inside }
@@ -55,7 +56,7 @@ impl Poller {
     }
 }
 
-fn image(pid: u32) -> Option<Vec<u8>> {
+fn image(pid: HostPid) -> Option<Vec<u8>> {
     // In the middle of an exec the vector is still all zeros.
     procfs::read(pid, "auxv").filter(|vector| vector.iter().any(|byte| *byte != 0))
 }

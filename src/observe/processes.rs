@@ -12,9 +12,9 @@ use super::recent::Recent;
 use crate::event::meta::{ChildExited, ChildStarted, Exec};
 use crate::event::{Body, Bus, Digest, Proc};
 use crate::redact::Redactor;
-use crate::sys::lock;
 use crate::sys::procfs::{self, Status};
 use crate::sys::trace::Syscall;
+use crate::sys::{HostPid, InnerPid, lock};
 
 /// The most bytes of one program's arguments that are shown or recorded.
 const ARGV_BYTES: usize = 32 << 10;
@@ -24,8 +24,14 @@ const KEPT_BYTES: usize = 1 << 20;
 /// A process as it was at its start or latest exec.
 #[derive(Debug)]
 pub struct Process {
-    pub host_pid: u32,
+    pub host_pid: HostPid,
     pub proc: Proc,
+}
+
+impl Process {
+    pub fn inner_pid(&self) -> InnerPid {
+        InnerPid(self.proc.pid)
+    }
 }
 
 /// The latest watched call of a thread that reached the supervisor.
@@ -47,20 +53,20 @@ pub struct Thread {
 
 pub struct Processes {
     /// The process that adopts orphans. Its descendants are the sandbox.
-    pub reaper: u32,
+    pub reaper: HostPid,
     /// The process that runs the command.
-    pub command: u32,
+    pub command: HostPid,
     bus: Bus,
     /// Present if arguments are recorded. A secret may be known only by the argument before it.
     recorded_argv: Option<Redactor>,
     /// Has absorbed the session's key for `argv_hash`.
     keyed: Sha256,
-    threads: Mutex<HashMap<u32, Thread>>,
-    arguments: Mutex<Recent<u32, Vec<u8>>>,
+    threads: Mutex<HashMap<HostPid, Thread>>,
+    arguments: Mutex<Recent<InnerPid, Vec<u8>>>,
 }
 
 impl Processes {
-    pub fn new(command: u32, setup: &Setup) -> io::Result<Self> {
+    pub fn new(command: HostPid, setup: &Setup) -> io::Result<Self> {
         let gone =
             || io::Error::other(format!("/proc does not show the command's process {command}"));
         let mut key = [0; 32];
@@ -81,21 +87,21 @@ impl Processes {
         lock(&self.threads).len()
     }
 
-    pub fn with_thread<T>(&self, tid: u32, work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    pub fn with_thread<T>(&self, tid: HostPid, work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
         lock(&self.threads).get_mut(&tid).map(work)
     }
 
-    pub fn known(&self, tid: u32) -> Option<Arc<Process>> {
+    pub fn known(&self, tid: HostPid) -> Option<Arc<Process>> {
         self.with_thread(tid, |thread| thread.process.clone())
     }
 
     /// The process of any thread, followed or not.
-    pub fn of(&self, tid: u32) -> Option<Arc<Process>> {
+    pub fn of(&self, tid: HostPid) -> Option<Arc<Process>> {
         self.known(tid).or_else(|| Some(self.describe(Status::of(tid)?, None)))
     }
 
     /// Notes that `syscall` has reached the supervisor, and gives its process.
-    pub fn calling(&self, tid: u32, syscall: Syscall) -> Option<Arc<Process>> {
+    pub fn calling(&self, tid: HostPid, syscall: Syscall) -> Option<Arc<Process>> {
         let note = |thread: &mut Thread| {
             thread.latest = Some(Latest { syscall, held: false, socket: None });
             thread.process.clone()
@@ -104,14 +110,14 @@ impl Processes {
     }
 
     /// Whether the process or thread descends from the reaper. `None` if there is none such.
-    pub fn is_inside(&self, tid: u32) -> Option<bool> {
-        let parent = |pid: &u32| Status::of(*pid).map(|status| status.parent);
+    pub fn is_inside(&self, tid: HostPid) -> Option<bool> {
+        let parent = |pid: &HostPid| Status::of(*pid).map(|status| status.parent);
         let mut ancestors = std::iter::successors(Some(parent(&tid)?), parent);
         Some(ancestors.any(|pid| pid == self.reaper))
     }
 
-    /// The sandbox's processes, parents first, as the host numbers them.
-    pub fn inside(&self) -> Vec<u32> {
+    /// The sandbox's processes, parents first.
+    pub fn inside(&self) -> Vec<HostPid> {
         let mut found = procfs::children(self.reaper);
         let mut next = 0;
         while let Some(&parent) = found.get(next) {
@@ -121,22 +127,22 @@ impl Processes {
         found
     }
 
-    fn describe(&self, status: Status, ppid: Option<u32>) -> Arc<Process> {
+    fn describe(&self, status: Status, ppid: Option<InnerPid>) -> Arc<Process> {
         let ppid = ppid
-            .or_else(|| self.known(status.parent).map(|parent| parent.proc.pid))
+            .or_else(|| self.known(status.parent).map(|parent| parent.inner_pid()))
             .or_else(|| Status::of(status.parent).map(|parent| parent.inner_pid));
-        let (pid, pgid) = (status.inner_pid, status.inner_pgid);
-        let proc = Proc { pid, ppid: ppid.unwrap_or(0), pgid, comm: status.name.into() };
+        let (pid, pgid) = (status.inner_pid.0, status.inner_pgid.0);
+        let proc = Proc { pid, ppid: ppid.unwrap_or_default().0, pgid, comm: status.name.into() };
         Arc::new(Process { host_pid: status.tgid, proc })
     }
 
-    fn insert(&self, tid: u32, process: &Arc<Process>) {
+    fn insert(&self, tid: HostPid, process: &Arc<Process>) {
         let thread = Thread { process: process.clone(), latest: None, program: None };
         lock(&self.threads).insert(tid, thread);
     }
 
     /// Follows a new thread.
-    pub fn started(&self, tid: u32) {
+    pub fn started(&self, tid: HostPid) {
         let Some(status) = Status::of(tid) else { return };
         let process = if status.tgid == tid { None } else { self.known(status.tgid) };
         let process = process.unwrap_or_else(|| self.describe(status, None));
@@ -147,11 +153,12 @@ impl Processes {
     }
 
     /// Records the program that the thread `former` has begun to run as process `pid`.
-    pub fn executed(&self, pid: u32, former: u32) {
+    pub fn executed(&self, pid: HostPid, former: HostPid) {
         let Some(status) = Status::of(pid) else { return };
         let before = lock(&self.threads).remove(&former);
         // An orphan keeps the parent that started it.
-        let process = self.describe(status, before.as_ref().map(|thread| thread.process.proc.ppid));
+        let process =
+            self.describe(status, before.as_ref().map(|thread| InnerPid(thread.process.proc.ppid)));
         self.insert(pid, &process);
 
         let program = before.and_then(|thread| thread.program);
@@ -174,12 +181,12 @@ impl Processes {
                 argv.into_iter().map(Into::into).collect()
             }),
         };
-        lock(&self.arguments).insert(process.proc.pid, line.as_slice().into(), line.len() + 64);
+        lock(&self.arguments).insert(process.inner_pid(), line.as_slice().into(), line.len() + 64);
         self.bus.emit(Body::ExecObserved(exec).by(process.proc.clone()));
     }
 
     /// Forgets a thread. The first thread of a process is the last to be reported.
-    pub fn exited(&self, tid: u32, how: ChildExited) {
+    pub fn exited(&self, tid: HostPid, how: ChildExited) {
         let thread = lock(&self.threads).remove(&tid);
         if let Some(thread) = thread.filter(|thread| thread.process.host_pid == tid) {
             self.bus.emit(Body::ChildExited(how).by(thread.process.proc.clone()));
@@ -187,7 +194,7 @@ impl Processes {
     }
 
     /// The arguments, not redacted, of the process with this number inside.
-    pub fn argv(&self, pid: u32) -> Option<Vec<String>> {
+    pub fn argv(&self, pid: InnerPid) -> Option<Vec<String>> {
         lock(&self.arguments).get(&pid).map(|line| split(line).collect())
     }
 }

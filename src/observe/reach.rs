@@ -6,8 +6,8 @@ use nix::unistd::{Pid, getpgid};
 use rustix::io::Errno;
 
 use super::supervisor::{Caught, Supervisor};
-use crate::sys::procfs;
 use crate::sys::trace::{Answer, Target};
+use crate::sys::{HostPid, procfs};
 
 impl Supervisor {
     pub fn reach(&self, caught: &Caught, target: Target) {
@@ -36,13 +36,13 @@ impl Supervisor {
     /// Whether all that `kill` would mean by `pid` is inside, or does not exist.
     fn stays_inside(&self, caught: &Caught, pid: i32) -> bool {
         let inside = |pid| self.processes.is_inside(pid) != Some(false);
-        let group_of = |pid: u32| getpgid(Some(Pid::from_raw(pid as i32))).ok();
+        let group_of = |pid: HostPid| getpgid(Some(pid.into())).ok();
         let group = match pid {
-            1.. => return inside(pid as u32),
+            1.. => return inside(HostPid(pid as u32)),
             -1 | i32::MIN => return false,
             0 => group_of(caught.tid),
             _ => Some(Pid::from_raw(-pid)),
         };
-        procfs::numbered("/proc").filter(|pid| group_of(*pid) == group).all(inside)
+        procfs::processes().filter(|pid| group_of(*pid) == group).all(inside)
     }
 }

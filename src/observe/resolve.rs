@@ -17,6 +17,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 
 use crate::fs::relative;
 use crate::sys::procfs::{Status, own_name};
+use crate::sys::{HostPid, InnerPid};
 
 const MAX_LINKS: usize = 40;
 const NAME_MAX: usize = 255;
@@ -28,8 +29,8 @@ pub struct Root(OwnedFd);
 /// The thread whose name is resolved: its number on the host, and its process's inside.
 #[derive(Clone, Copy)]
 pub struct Caller {
-    pub tid: u32,
-    pub inner_pid: u32,
+    pub tid: HostPid,
+    pub inner_pid: InnerPid,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ pub struct Resolved {
 }
 
 impl Root {
-    pub fn of(pid: u32) -> io::Result<Self> {
+    pub fn of(pid: HostPid) -> io::Result<Self> {
         let path = format!("/proc/{pid}/root");
         let root = fs::open(&path, HANDLE, Mode::empty());
         root.map(Self).map_err(|errno| io::Error::other(format!("{path}: {errno}")))
@@ -213,12 +214,12 @@ fn read_link(folder: impl AsFd, name: impl rustix::path::Arg) -> Result<PathBuf,
 /// Reads where threads' descriptors lead. It keeps the latest links of `/proc` open, which saves
 /// looking them up: such a link always shows the present target, and fails once there is none.
 #[derive(Default)]
-pub struct Links([Option<((u32, i32), OwnedFd)>; 31]);
+pub struct Links([Option<((HostPid, i32), OwnedFd)>; 31]);
 
 impl Links {
     /// The path of the descriptor `fd`, or of the working directory for `AT_FDCWD`.
-    pub fn path_of(&mut self, tid: u32, fd: i32) -> Result<PathBuf, Errno> {
-        let slot = &mut self.0[(tid as usize * 8).wrapping_add(fd as usize) % 31];
+    pub fn path_of(&mut self, tid: HostPid, fd: i32) -> Result<PathBuf, Errno> {
+        let slot = &mut self.0[(tid.0 as usize * 8).wrapping_add(fd as usize) % 31];
         let kept = slot.as_ref().filter(|(key, _)| *key == (tid, fd)).ok_or(Errno::NOENT);
         let path = kept.and_then(|(_, link)| read_link(link, c"")).or_else(|_| {
             let name = if fd == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{fd}") };
@@ -234,8 +235,8 @@ impl Links {
 
 /// The `fd` folder of a process that made itself undumpable is root's, but the owner of its user
 /// namespace may still copy its descriptors.
-pub fn copy_descriptor(tid: u32, fd: i32) -> Result<OwnedFd, Errno> {
-    let pid = Status::of(tid).and_then(|status| Pid::from_raw(status.tgid as i32));
+pub fn copy_descriptor(tid: HostPid, fd: i32) -> Result<OwnedFd, Errno> {
+    let pid = Status::of(tid).and_then(|status| Pid::from_raw(status.tgid.0 as i32));
     pidfd_getfd(
         pidfd_open(pid.ok_or(Errno::SRCH)?, PidfdFlags::empty())?,
         fd,
@@ -243,7 +244,7 @@ pub fn copy_descriptor(tid: u32, fd: i32) -> Result<OwnedFd, Errno> {
     )
 }
 
-fn through_copy(tid: u32, fd: i32) -> Result<PathBuf, Errno> {
+fn through_copy(tid: HostPid, fd: i32) -> Result<PathBuf, Errno> {
     read_link(fs::CWD, own_name(&copy_descriptor(tid, fd)?))
 }
 
@@ -268,7 +269,7 @@ mod tests {
             }
             symlink(top.join("a/b"), place.join("abs")).unwrap();
         }
-        let me = std::process::id();
+        let me = HostPid::current();
         let root = Root::of(me).unwrap();
         let parts = ["a", "b", "f", "x", ".", "..", "up", "loop", "rel", "bad", "abs"];
         let names = prop::collection::vec(prop::sample::select(parts.to_vec()), 1..6);
@@ -283,7 +284,12 @@ mod tests {
             |(name, follow, whole)| {
                 let name = if whole { top.join(name.join("/")) } else { name.join("/").into() };
                 let ours = root
-                    .resolve(Caller { tid: me, inner_pid: me }, top.clone(), &name, follow)
+                    .resolve(
+                        Caller { tid: me, inner_pid: InnerPid(me.0) },
+                        top.clone(),
+                        &name,
+                        follow,
+                    )
                     .ok();
                 let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
                 match fs::open(top.join(&name), flags, Mode::empty()) {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::processes::{Process, Processes};
 use super::recent::Recent;
 use crate::event::Proc;
-use crate::sys::{lock, procfs};
+use crate::sys::{HostPid, lock, procfs};
 
 const LISTENING: &str = "0A";
 
@@ -22,7 +22,7 @@ struct Known {
     /// Who made each socket listen, by inode.
     servers: Mutex<Recent<u64, Arc<Process>>>,
     /// The host's numbers of those processes.
-    server_pids: Mutex<Recent<u32, ()>>,
+    server_pids: Mutex<Recent<HostPid, ()>>,
 }
 
 /// A line of `/proc/net/tcp`.
@@ -45,15 +45,15 @@ impl Sockets {
 
     /// The process of the sandbox that has the socket with this inode. Quick for a socket whose
     /// `connect` or `listen` was seen; any other takes a search of `/proc`.
-    pub fn holder(&self, inode: u64) -> Option<Proc> {
+    pub fn owner(&self, inode: u64) -> Option<Proc> {
         let Known { processes, clients, servers, .. } = &*self.0;
         let seen = [clients, servers].into_iter().find_map(|seen| lock(seen).get(&inode).cloned());
-        let holds = |pid: &u32| {
+        let holds = |pid: &HostPid| {
             procfs::numbered(&format!("/proc/{pid}/fd"))
                 .any(|fd| self::inode(*pid, fd as i32) == Some(inode))
         };
-        let holder = seen.or_else(|| processes.of(processes.inside().into_iter().find(holds)?));
-        holder.map(|process| process.proc.clone())
+        let owner = seen.or_else(|| processes.of(processes.inside().into_iter().find(holds)?));
+        owner.map(|process| process.proc.clone())
     }
 
     /// Where the TCP socket with this inode listens. The kernel lists such sockets first.
@@ -84,7 +84,7 @@ impl Sockets {
     }
 
     /// Whether the process that made a socket listen was of the sandbox. A daemon's may have ended.
-    pub(super) fn is_server(&self, pid: u32) -> bool {
+    pub(super) fn is_server(&self, pid: HostPid) -> bool {
         let inside = self.0.processes.is_inside(pid);
         inside.unwrap_or_else(|| lock(&self.0.server_pids).get(&pid).is_some())
     }
@@ -104,12 +104,12 @@ impl Sockets {
             !bound(pid, |name| name.rsplit(|byte| *byte == b'/').next() == Some(file_name))
                 .is_empty()
         };
-        !has(self.0.processes.reaper) && has(std::process::id())
+        !has(self.0.processes.reaper) && has(HostPid::current())
     }
 }
 
 /// The inodes of the Unix sockets in the network of `pid` that were bound to a `wanted` name.
-fn bound(pid: u32, wanted: impl Fn(&[u8]) -> bool) -> Vec<u64> {
+fn bound(pid: HostPid, wanted: impl Fn(&[u8]) -> bool) -> Vec<u64> {
     let table = procfs::read(pid, "net/unix").unwrap_or_default();
     let inode = |row: &[u8]| {
         let rest = row.splitn(7, |byte| *byte == b' ').nth(6)?.trim_ascii_start();
@@ -137,7 +137,7 @@ impl Row {
 }
 
 /// The inode of a thread's socket.
-pub(super) fn inode(tid: u32, fd: i32) -> Option<u64> {
+pub(super) fn inode(tid: HostPid, fd: i32) -> Option<u64> {
     let stat = match rustix::fs::stat(format!("/proc/{tid}/fd/{fd}")) {
         Err(rustix::io::Errno::ACCESS) => {
             super::resolve::copy_descriptor(tid, fd).and_then(rustix::fs::fstat)
@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn the_kernel_s_table_gives_a_server_s_address() {
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let inode = inode(std::process::id(), server.as_raw_fd()).unwrap();
+        let inode = inode(HostPid::current(), server.as_raw_fd()).unwrap();
         let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
         let expected = Row { local: server.local_addr().unwrap(), listening: true, inode };
         assert!(table.lines().filter_map(Row::parse).any(|row| row == expected));

@@ -16,13 +16,14 @@ use super::terminals::Terminals;
 use super::{Crew, Hooks, Setup, Sockets};
 use crate::event::meta::Denial;
 use crate::event::{Asker, Body, Bus};
-use crate::policy::View;
+use crate::policy::{Capabilities, View};
+use crate::sys::HostPid;
 use crate::sys::trace::{Answer, Call, Filter, Kind, Listener, Notification, Syscall};
 
 pub struct Supervisor {
     pub listener: Listener,
     pub calls: Vec<&'static Call>,
-    pub namespaces: bool,
+    pub capabilities: Capabilities,
     pub root: Root,
     pub view: Arc<ArcSwap<View>>,
     pub processes: Arc<Processes>,
@@ -43,7 +44,7 @@ pub struct Supervisor {
 #[derive(Clone)]
 pub struct Caught {
     pub id: u64,
-    pub tid: u32,
+    pub tid: HostPid,
     pub syscall: Syscall,
     pub call: &'static Call,
     pub process: Arc<Process>,
@@ -51,7 +52,7 @@ pub struct Caught {
 
 impl Caught {
     pub fn caller(&self) -> Caller {
-        Caller { tid: self.tid, inner_pid: self.process.proc.pid }
+        Caller { tid: self.tid, inner_pid: self.process.inner_pid() }
     }
 
     /// An argument of type `int`.
@@ -72,7 +73,7 @@ impl Supervisor {
         let supervisor = Arc::new(Self {
             listener,
             calls: filter.calls(),
-            namespaces: filter.namespaces(),
+            capabilities: setup.capabilities,
             root: Root::of(processes.command)?,
             view: setup.view.clone(),
             processes,
@@ -102,7 +103,7 @@ impl Supervisor {
             && let Some(Notification { id, tid, syscall }) = self.listener.receive()?
         {
             // With no thread to spare, the lanes that are there do the work.
-            let _ = self.lanes.count(tid).map(|another| self.open(another));
+            let _ = self.lanes.count(tid.0).map(|another| self.open(another));
             let caught =
                 Call::find(&self.calls, &syscall).zip(self.processes.calling(tid, syscall));
             let Some((call, process)) = caught else {
@@ -128,7 +129,7 @@ impl Supervisor {
     pub fn answer(&self, caught: &Caught, answer: Answer) {
         let send = || self.listener.answer(caught.id, answer);
         // Handing this core to each of several processes in turn would run a parallel build on it alone.
-        let pid = caught.process.host_pid;
+        let pid = caught.process.host_pid.0;
         if self.answered.swap(pid, Ordering::Relaxed) == pid || self.lanes.one_each() {
             send()
         } else {

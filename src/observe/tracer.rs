@@ -10,6 +10,7 @@ use super::supervisor::Supervisor;
 use crate::event::Body;
 use crate::event::meta::{ChildExited, QuotaExceeded};
 use crate::policy::Limits;
+use crate::sys::HostPid;
 use crate::sys::trace::{Stop, Tracee};
 
 struct Tracer<'a> {
@@ -23,7 +24,7 @@ struct Tracer<'a> {
 
 /// Traces `pid` and its descendants until none is left. `seized` learns whether that could begin.
 pub fn run(
-    pid: u32,
+    pid: HostPid,
     supervisor: &Supervisor,
     limits: &Limits,
     seized: &Sender<io::Result<()>>,

@@ -25,6 +25,6 @@ pub use model::{Limits, NetMode, Observation, Policy, Probe, Rule, Source, Sourc
 pub use places::{Places, expand_home, vetto_home};
 pub use resolve::{Resolved, resolve};
 pub use saved::{ProjectFile, save_grant};
-pub use verdict::{Access, Call, Entry, Exposure, Refusal, Ruling, Verdict};
+pub use verdict::{Access, Entry, Exposure, Refusal, Verdict};
 #[cfg(target_os = "linux")]
 pub use view::{Masked, Protection, Secret, Stats, View};

@@ -1,7 +1,6 @@
 //! The terms in which the policy speaks of files: how a path appears, and what becomes of an
 //! access to it.
 
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -82,44 +81,4 @@ pub enum Verdict {
     Covered(Refusal),
     /// A change to a file that the host runs later.
     Protected(Refusal),
-}
-
-/// The system call behind a [`Verdict::Covered`] or [`Verdict::Protected`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Call {
-    Open {
-        flags: i32,
-        mode: u32,
-    },
-    RenameOnto {
-        from: PathBuf,
-    },
-    RenameAway {
-        to: PathBuf,
-    },
-    Delete,
-    MakeDir,
-    Symlink {
-        target: PathBuf,
-    },
-    /// `mode` is absent for a change of owner, times or attributes.
-    Chmod {
-        mode: Option<u32>,
-    },
-    Exec,
-    /// A hard link, a special file or a truncation.
-    Other,
-}
-
-/// What becomes of a [`Call`].
-#[derive(Debug)]
-pub enum Ruling {
-    /// The kernel carries it out.
-    Proceed,
-    /// The supervisor has carried it out, and it returns 0.
-    Done,
-    /// The open returns this file.
-    Give(OwnedFd),
-    /// It fails with this errno.
-    Fail(i32),
 }

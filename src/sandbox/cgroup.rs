@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Quota;
 use crate::policy::Limits;
+use crate::sys::HostPid;
 
 const PREFIX: &str = "vetto-";
 
@@ -46,7 +47,7 @@ impl Cgroup {
         self.limits.iter().any(|&(held, limit)| held == quota && limit.is_some())
     }
 
-    pub fn add(&self, pid: u32) -> io::Result<()> {
+    pub fn add(&self, pid: HostPid) -> io::Result<()> {
         fs::write(self.folder.join("cgroup.procs"), pid.to_string())
     }
 

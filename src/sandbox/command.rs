@@ -12,7 +12,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::error::{During, StepError};
 use super::plan::Plan;
-use super::quotas::{Holder, Quota};
+use super::quotas::{Enforcer, Quota};
 use super::wire::Channel;
 use super::{landlock, processes};
 use crate::policy::Tier;
@@ -84,7 +84,7 @@ fn take_streams(plan: &Plan, streams: Streams) -> io::Result<()> {
 }
 
 fn set_limits(plan: &Plan) -> rustix::io::Result<()> {
-    for held in plan.quotas.iter().filter(|held| held.by == Holder::Rlimit) {
+    for held in plan.quotas.iter().filter(|held| held.by == Enforcer::Rlimit) {
         let (resource, limit) = match held.quota {
             // A user namespace counts its own tasks, our two among them; without one, all of the user's count.
             Quota::Processes if plan.tier == Tier::Full => {

@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 /// Which step failed, why, and what to do about it.
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct StepError {
     pub step: String,
     pub cause: String,
-    pub errno: Option<i32>,
+    #[serde(with = "errno_number")]
+    pub errno: Option<Errno>,
     pub fix: Option<String>,
 }
 
@@ -22,7 +24,7 @@ impl fmt::Display for StepError {
 
 impl From<StepError> for io::Error {
     fn from(error: StepError) -> Self {
-        error.errno.map_or_else(|| Self::other(error), Self::from_raw_os_error)
+        error.errno.map_or_else(|| Self::other(error), Self::from)
     }
 }
 
@@ -38,9 +40,23 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
             StepError {
                 step: step.to_string(),
                 cause: error.to_string(),
-                errno: error.raw_os_error(),
+                errno: Errno::from_io_error(&error),
                 fix: None,
             }
         })
+    }
+}
+
+/// Serialises an errno as its number.
+mod errno_number {
+    use rustix::io::Errno;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(errno: &Option<Errno>, to: S) -> Result<S::Ok, S::Error> {
+        errno.map(Errno::raw_os_error).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Errno>, D::Error> {
+        Ok(Option::deserialize(from)?.map(Errno::from_raw_os_error))
     }
 }

@@ -1,7 +1,7 @@
 //! What each tier and observation level guarantees. The snapshot, the downgrades, the question
 //! before a lower tier and the table in docs/security.md all come from this one list.
 
-use super::host::Host;
+use super::kernel::KernelFeatures;
 use crate::event::meta::{Capability, Downgrade, Standing};
 use crate::policy::{Observation, Tier};
 
@@ -155,11 +155,11 @@ pub fn losses(from: (Tier, Observation), to: (Tier, Observation)) -> Vec<String>
 pub fn downgrades(
     tier: Tier,
     observe: Observation,
-    host: &Host,
+    kernel: &KernelFeatures,
     cause: Option<&str>,
 ) -> Vec<Downgrade> {
     let cause = cause.unwrap_or("the user chose it");
-    let abi = host.landlock_abi;
+    let abi = kernel.landlock_abi;
     let landlock = [
         (
             Tier::Full,

@@ -13,10 +13,10 @@ use rustix::net::{AddressFamily, Protocol, SocketType};
 
 use super::error::{During, StepError};
 use super::plan::{Plan, Step};
-use super::wire::{Answer, Channel, Note, Order, Request};
+use super::wire::{Answer, Channel, Order, Report, Request};
 use super::{helper, mounts};
-use crate::policy::{Entry, Tier};
-use crate::sys::lock;
+use crate::policy::{Capabilities, Entry};
+use crate::sys::{HostPid, lock};
 
 /// A sandbox in the making. Dropping it ends whatever runs in it.
 pub struct Sandbox {
@@ -26,8 +26,7 @@ pub struct Sandbox {
 
 /// The command's process, confined, and waiting just before its exec.
 pub struct Launched {
-    /// Its pid on the host.
-    pub pid: u32,
+    pub pid: HostPid,
     pub listener: Option<OwnedFd>,
     /// The terminal's master side, if any stream is on it.
     pub terminal: Option<OwnedFd>,
@@ -36,7 +35,7 @@ pub struct Launched {
 
 impl Sandbox {
     /// Starts making the namespaces, which goes on while the caller makes the plan.
-    pub fn spawn(tier: Tier) -> Result<Self, StepError> {
+    pub fn spawn(capabilities: Capabilities) -> Result<Self, StepError> {
         let spawn = || -> io::Result<Self> {
             let (requests, helper_end) = Channel::pair()?;
             let (orders, reaper_end) = Channel::pair()?;
@@ -44,14 +43,14 @@ impl Sandbox {
             command
                 .arg0("vetto")
                 .arg(helper::SUBCOMMAND)
-                .args((tier == Tier::Full).then_some(helper::NAMESPACES));
+                .args(capabilities.mounts.then_some(helper::NAMESPACES));
             let helper = command
                 .env_clear()
                 .stdin(helper_end)
                 .stdout(reaper_end)
                 .stderr(Stdio::null())
                 .spawn()?;
-            let requests = (tier == Tier::Full).then_some(Mutex::new(requests));
+            let requests = capabilities.mounts.then_some(Mutex::new(requests));
             Ok(Self { helper, control: Control(Arc::new(Channels { requests, orders })) })
         };
         spawn().during("start the helper")
@@ -78,7 +77,8 @@ impl Sandbox {
         let creator =
             rustix::net::sockopt::socket_peercred(&channel).during("find the command's process")?;
         let listener = expect(&channel)?;
-        Ok(Launched { pid: creator.pid.as_raw_nonzero().get() as u32, listener, terminal, channel })
+        let pid = HostPid(creator.pid.as_raw_nonzero().get() as u32);
+        Ok(Launched { pid, listener, terminal, channel })
     }
 
     pub fn control(&self) -> &Control {
@@ -86,7 +86,7 @@ impl Sandbox {
     }
 
     /// Tells the helper and the reaper to exit, without waiting for them.
-    pub fn dismiss(&self) {
+    pub fn shut_down(&self) {
         self.control.0.orders.close();
         if let Some(requests) = &self.control.0.requests {
             lock(requests).close();
@@ -96,8 +96,8 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.dismiss();
-        // It has nothing to say that the reaper's last note did not.
+        self.shut_down();
+        // It has nothing to say that the reaper's last report did not.
         let _ = self.helper.wait();
     }
 }
@@ -215,13 +215,13 @@ impl Control {
         let _ = self.0.orders.send(order, &[]);
     }
 
-    /// Waits for the reaper's next note. For one thread only, once the command is released.
-    pub fn note(&self) -> io::Result<Note> {
-        self.0.orders.receive().map(|(note, _)| note)
+    /// Waits for the reaper's next report. For one thread only, once the command is released.
+    pub fn next_report(&self) -> io::Result<Report> {
+        self.0.orders.receive().map(|(report, _)| report)
     }
 }
 
-/// Readable when a note waits.
+/// Readable when a report waits.
 impl AsFd for Control {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.orders.as_fd()

@@ -24,7 +24,7 @@ use crate::sys::procfs::own_name;
 
 /// A folder of the root that nothing inside may enter. It holds the files behind covers, and
 /// grants while they are put together.
-const BACKSTAGE: &str = ".vetto";
+const STAGING_DIR: &str = ".vetto";
 
 const PLAIN: MountAttrFlags =
     MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
@@ -62,7 +62,7 @@ impl Root {
                 "/",
                 MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
             )?;
-            rustix::fs::mkdirat(&root, BACKSTAGE, Mode::empty())?;
+            rustix::fs::mkdirat(&root, STAGING_DIR, Mode::empty())?;
             let writable = clone(&root, PLAIN)?.into();
             Ok(Self { root, writable, host_namespace, own_namespace, next_name: Cell::new(0) })
         };
@@ -122,7 +122,7 @@ impl Root {
         if tree.len() == 1 {
             return self.place(top, self.on_host(|host| source(host, top))?, &top.at);
         }
-        let stage = Path::new("/").join(self.backstage_name());
+        let stage = Path::new("/").join(self.staging_name());
         for step in tree {
             let source = self.on_host(|host| source(host, step));
             let at = stage.join(step.at.strip_prefix(&top.at).map_err(io::Error::other)?);
@@ -182,7 +182,7 @@ impl Root {
 
     /// Covers `target` with a file that has `content`, or with something that cannot be read.
     fn cover(&self, target: &File, content: Option<&[u8]>) -> io::Result<()> {
-        let name = self.backstage_name();
+        let name = self.staging_name();
         if target.metadata()?.is_dir() {
             rustix::fs::mkdirat(&self.writable, &name, Mode::empty())?;
         } else {
@@ -199,9 +199,9 @@ impl Root {
     }
 
     /// A name that neither the reaper nor the helper has used.
-    fn backstage_name(&self) -> PathBuf {
+    fn staging_name(&self) -> PathBuf {
         let number = self.next_name.replace(self.next_name.get() + 1);
-        Path::new(BACKSTAGE).join(format!("{}-{number}", std::process::id()))
+        Path::new(STAGING_DIR).join(format!("{}-{number}", std::process::id()))
     }
 
     fn mount_point(&self, at: &Path, folder: bool) -> io::Result<File> {

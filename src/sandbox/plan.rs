@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Cgroup;
-use super::host::Host;
-use super::quotas::{self, Held};
+use super::kernel::KernelFeatures;
+use super::quotas::{self, EnforcedQuota};
 use super::wire::any_path;
-use crate::home::{Home, Mount};
+
 use crate::policy::{Entry, Exposure, Observation, Policy, Tier};
 
 /// Where this program is found inside, for the commands that call back to it.
@@ -30,7 +30,7 @@ pub struct Plan {
     /// Whether seccomp reports file calls and refusals to the observer.
     pub watched: bool,
     pub wait_killable: bool,
-    pub quotas: Vec<Held>,
+    pub quotas: Vec<EnforcedQuota>,
     pub launch: Launch,
 }
 
@@ -105,16 +105,17 @@ pub enum Right {
 }
 
 impl Plan {
+    /// `home` has the mounts that make up the private home.
     pub fn new(
         policy: &Policy,
         entries: &[Entry],
-        home: &Home,
-        host: &Host,
+        home: Vec<Step>,
+        kernel: &KernelFeatures,
         cgroup: Option<&Cgroup>,
         launch: Launch,
     ) -> Self {
         let (steps, rules) = match policy.tier {
-            Tier::Full => (mounts(policy, entries, home, host), rules_over_mounts(policy)),
+            Tier::Full => (mounts(policy, entries, home, kernel), rules_over_mounts(policy)),
             Tier::FsOnly => (Vec::new(), landlock_rules(entries)),
             Tier::Seccomp => (Vec::new(), Vec::new()),
         };
@@ -122,10 +123,10 @@ impl Plan {
             tier: policy.tier,
             steps,
             rules,
-            landlock_abi: host.landlock_abi,
+            landlock_abi: kernel.landlock_abi,
             watched: policy.observe == Observation::Full,
-            wait_killable: host.wait_killable,
-            quotas: quotas::assign(&policy.limits, host, cgroup),
+            wait_killable: kernel.wait_killable,
+            quotas: quotas::assign(&policy.limits, kernel, cgroup),
             launch,
         }
     }
@@ -136,14 +137,14 @@ impl Plan {
         let least = match self.tier {
             Tier::Full => 2,
             Tier::FsOnly => 1,
-            Tier::Seccomp => Host::SCOPES_ABI,
+            Tier::Seccomp => KernelFeatures::SCOPES_ABI,
         };
         self.landlock_abi >= least
     }
 
     pub fn filter(&self) -> crate::sys::trace::Filter {
         crate::sys::trace::Filter::new(self.tier == Tier::Full, self.watched)
-            .signals_scoped(self.landlock_abi >= Host::SCOPES_ABI)
+            .signals_scoped(self.landlock_abi >= KernelFeatures::SCOPES_ABI)
             .wait_killable(self.wait_killable)
     }
 
@@ -156,12 +157,17 @@ impl Plan {
         let landlock =
             self.uses_landlock().then(|| format!("Landlock ABI {}{only}", self.landlock_abi));
         let always = ["no capabilities", "no_new_privs", "seccomp"].map(str::to_owned);
-        let quotas = self.quotas.iter().map(Held::to_string);
+        let quotas = self.quotas.iter().map(EnforcedQuota::to_string);
         namespaces.into_iter().chain(landlock).chain(always).chain(quotas).collect()
     }
 }
 
-fn mounts(policy: &Policy, entries: &[Entry], home: &Home, host: &Host) -> Vec<Step> {
+fn mounts(
+    policy: &Policy,
+    entries: &[Entry],
+    home: Vec<Step>,
+    kernel: &KernelFeatures,
+) -> Vec<Step> {
     let links = [
         ("/dev/ptmx", "pts/ptmx"),
         ("/dev/fd", "/proc/self/fd"),
@@ -174,14 +180,8 @@ fn mounts(policy: &Policy, entries: &[Entry], home: &Home, host: &Host) -> Vec<S
     steps.extend(DEVICES.map(|device| Step::bind(device, device, BindMode::Device)));
     steps.extend(links.map(|(at, target)| Step::new(at, Action::Link(target.into()))));
     steps.extend(TEMPORARY.map(|at| Step::new(at, Action::Temporary { size: policy.limits.disk })));
-    steps.push(Step::bind(&host.own_program, OWN_PROGRAM, BindMode::ReadOnly));
-    steps.push(Step::bind(home.folder(), &policy.home, BindMode::Writable));
-    steps.extend(home.mounts().iter().cloned().map(|mount| match mount {
-        Mount::Bind { from, to } => Step::bind(from, to, BindMode::Writable),
-        Mount::Overlay { lower, upper, work, to } => {
-            Step::new(to, Action::Overlay { lower, upper, work })
-        }
-    }));
+    steps.push(Step::bind(&kernel.own_program, OWN_PROGRAM, BindMode::ReadOnly));
+    steps.extend(home);
     for entry in entries {
         // A mount point is never made in the project; a file in the session's own home needs one.
         let in_own_home =
@@ -193,16 +193,18 @@ fn mounts(policy: &Policy, entries: &[Entry], home: &Home, host: &Host) -> Vec<S
             _ => Step::showing(entry),
         });
     }
-    steps.extend(name_service(host));
+    steps.extend(name_service(kernel));
     // Stable, so that of two steps at one path the later lies on top.
     steps.sort_by(|a, b| a.at.cmp(&b.at));
     steps
 }
 
 /// Sends every name lookup to the broker's stub.
-fn name_service(host: &Host) -> [Step; 4] {
-    let hosts =
-        format!("127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {}\n", host.name);
+fn name_service(kernel: &KernelFeatures) -> [Step; 4] {
+    let hosts = format!(
+        "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {}\n",
+        kernel.hostname
+    );
     let switch = "passwd: files\ngroup: files\nhosts: files dns\n";
     // The host's own file includes others that seem owned by nobody in here, which ssh rejects.
     let ssh = "# The sandbox has no system-wide ssh settings.\n";

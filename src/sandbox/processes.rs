@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use nix::sys::time::TimeValLike;
 
+use crate::sys::InnerPid;
 use crate::sys::procfs::{self, Status};
 
 pub struct Process {
-    pub pid: u32,
+    pub pid: InnerPid,
     pub threads: u64,
     /// Its own time and that of the children it has waited for.
     pub cpu_ticks: u64,
-    parent: u32,
+    parent: InnerPid,
     /// It has ended, and waits to be reaped.
     dead: bool,
 }
@@ -20,7 +21,7 @@ impl Process {
     /// Its share of memory in bytes: a page that several processes map is divided among them.
     pub fn memory(&self) -> u64 {
         let kib = |file: &str, keys: [&str; 3]| {
-            let text = procfs::read(self.pid, file)?;
+            let text = read_file(self.pid, file)?;
             let field = |line: &str| {
                 let (key, value) = line.split_once(':')?;
                 value.split_whitespace().next()?.parse::<u64>().ok().filter(|_| keys.contains(&key))
@@ -32,8 +33,8 @@ impl Process {
         share.or_else(|| kib("status", ["RssAnon", "RssShmem", "VmSwap"])).unwrap_or(0) * 1024
     }
 
-    fn read(pid: u32) -> Option<Self> {
-        let stat = procfs::read(pid, "stat")?;
+    fn read(pid: InnerPid) -> Option<Self> {
+        let stat = read_file(pid, "stat")?;
         // The name comes before these fields, in brackets, and may hold anything.
         let fields = str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
         let fields: Vec<&str> = fields.split_whitespace().collect();
@@ -43,20 +44,25 @@ impl Process {
             pid,
             threads,
             cpu_ticks: (11..15).filter_map(number).sum(),
-            parent: number(1)? as u32,
+            parent: InnerPid(number(1)? as u32),
             dead: fields[0] == "Z" && threads <= 1,
         })
     }
 }
 
+/// A file of `/proc/PID`. The reaper's `/proc` is the sandbox's.
+fn read_file(pid: InnerPid, file: &str) -> Option<Vec<u8>> {
+    std::fs::read(format!("/proc/{pid}/{file}")).ok()
+}
+
 /// Every live process below this one.
 pub fn descendants() -> Vec<Process> {
-    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
-    for process in procfs::numbered("/proc").filter_map(Process::read) {
+    let mut children: HashMap<InnerPid, Vec<Process>> = HashMap::new();
+    for process in procfs::numbered("/proc").map(InnerPid).filter_map(Process::read) {
         children.entry(process.parent).or_default().push(process);
     }
     let mut found = Vec::new();
-    let mut parents = vec![std::process::id()];
+    let mut parents = vec![InnerPid(std::process::id())];
     while let Some(parent) = parents.pop() {
         for process in children.remove(&parent).unwrap_or_default() {
             parents.push(process.pid);
@@ -69,7 +75,7 @@ pub fn descendants() -> Vec<Process> {
 /// How many threads this user has, which is what `RLIMIT_NPROC` counts.
 pub fn threads_of_user() -> u64 {
     let uid = rustix::process::getuid().as_raw();
-    let statuses = procfs::numbered("/proc").filter_map(Status::of);
+    let statuses = procfs::processes().filter_map(Status::of);
     statuses.filter(|status| status.uid == uid).map(|status| u64::from(status.threads)).sum()
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Cgroup;
-use super::host::Host;
+use super::kernel::KernelFeatures;
 use crate::policy::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl Quota {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Holder {
+pub enum Enforcer {
     Cgroup,
     Rlimit,
     /// The reaper measures, and ends the session at the limit.
@@ -37,43 +37,47 @@ pub enum Holder {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Held {
+pub struct EnforcedQuota {
     pub quota: Quota,
     pub limit: u64,
-    pub by: Holder,
+    pub by: Enforcer,
 }
 
 /// Gives each limit to the best mechanism that there is for it.
-pub fn assign(limits: &Limits, host: &Host, cgroup: Option<&Cgroup>) -> Vec<Held> {
+pub fn assign(
+    limits: &Limits,
+    kernel: &KernelFeatures,
+    cgroup: Option<&Cgroup>,
+) -> Vec<EnforcedQuota> {
     // The kernel exempts uid 0 from RLIMIT_NPROC. Its limits on memory and time count each
     // process alone, and one on address space breaks Node and Bun.
     let otherwise = [
         (
             Quota::Processes,
             limits.max_procs,
-            if host.root { Holder::Reaper } else { Holder::Rlimit },
+            if kernel.root { Enforcer::Reaper } else { Enforcer::Rlimit },
         ),
-        (Quota::Memory, limits.memory, Holder::Reaper),
-        (Quota::CpuTime, limits.cpu_time, Holder::Reaper),
-        (Quota::Disk, limits.disk, Holder::Rlimit),
+        (Quota::Memory, limits.memory, Enforcer::Reaper),
+        (Quota::CpuTime, limits.cpu_time, Enforcer::Reaper),
+        (Quota::Disk, limits.disk, Enforcer::Rlimit),
     ];
     let held = otherwise.into_iter().filter_map(|(quota, limit, otherwise)| {
         let by = if cgroup.is_some_and(|cgroup| cgroup.holds(quota)) {
-            Holder::Cgroup
+            Enforcer::Cgroup
         } else {
             otherwise
         };
-        Some(Held { quota, limit: limit?, by })
+        Some(EnforcedQuota { quota, limit: limit?, by })
     });
     held.collect()
 }
 
-impl fmt::Display for Held {
+impl fmt::Display for EnforcedQuota {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let by = match self.by {
-            Holder::Cgroup => "a cgroup",
-            Holder::Rlimit => "an rlimit",
-            Holder::Reaper => "the reaper",
+            Enforcer::Cgroup => "a cgroup",
+            Enforcer::Rlimit => "an rlimit",
+            Enforcer::Reaper => "the reaper",
         };
         write!(f, "{} {} by {by}", self.quota.option(), self.limit)
     }

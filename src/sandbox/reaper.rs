@@ -17,8 +17,8 @@ use super::error::{During, StepError};
 use super::mounts::Root;
 use super::plan::Plan;
 use super::processes::{Process, descendants, reaped_ticks};
-use super::quotas::{Held, Holder, Quota};
-use super::wire::{Channel, Cleanup, Note, Order};
+use super::quotas::{EnforcedQuota, Enforcer, Quota};
+use super::wire::{Channel, Cleanup, Order, Report};
 use crate::sys::process::SingleThreaded;
 
 /// How long the command has to save its state when it is told to end.
@@ -79,7 +79,7 @@ fn start<'a>(
     let (command, streams) = alone
         .fork(streams, |streams| command::main(&plan, channel, streams))
         .during("start the command")?;
-    let watched = plan.quotas.into_iter().filter(|held| held.by == Holder::Reaper).collect();
+    let watched = plan.quotas.into_iter().filter(|held| held.by == Enforcer::Reaper).collect();
     Ok(Reaper {
         channel,
         signals,
@@ -106,7 +106,7 @@ struct Reaper<'a> {
     channel: &'a Channel,
     signals: SignalFd,
     command: Pid,
-    watched: Vec<Held>,
+    watched: Vec<EnforcedQuota>,
     /// The command's exit code, and whether a signal caused it.
     status: Option<(i32, bool)>,
     paused: bool,
@@ -120,7 +120,7 @@ impl Reaper<'_> {
         let grace = self.supervise();
         let cleanup = self.clean_up(grace);
         let (exit_code, signaled) = self.status.unwrap_or((128 + libc::SIGKILL, true));
-        self.tell(Note::Ended { exit_code, signaled, cleanup });
+        self.tell(Report::Ended { exit_code, signaled, cleanup });
     }
 
     /// Returns, with the time that processes get to end by themselves, when the session is over.
@@ -134,8 +134,8 @@ impl Reaper<'_> {
                 return LEFTOVER_GRACE;
             }
             if until.is_some_and(|until| Instant::now() >= until) {
-                if let Some(note) = self.exceeded() {
-                    self.tell(note);
+                if let Some(report) = self.exceeded() {
+                    self.tell(report);
                     return Duration::ZERO;
                 }
                 next_check = Instant::now() + QUOTA_INTERVAL;
@@ -153,9 +153,9 @@ impl Reaper<'_> {
         }
     }
 
-    fn tell(&self, note: Note) {
+    fn tell(&self, report: Report) {
         // A supervisor that is gone is noticed at the next read.
-        let _ = self.channel.send(&note, &[]);
+        let _ = self.channel.send(&report, &[]);
     }
 
     fn signal_command(&self, number: i32) {
@@ -179,23 +179,23 @@ impl Reaper<'_> {
             match signaled.or(status.exit_status().map(|code| (code, false))) {
                 Some(status) if pid == self.command => self.status = Some(status),
                 Some(_) => self.reaped += 1,
-                None if pid == self.command && !self.paused => self.tell(Note::Stopped),
+                None if pid == self.command && !self.paused => self.tell(Report::Stopped),
                 None => {}
             }
         }
     }
 
-    fn exceeded(&self) -> Option<Note> {
+    fn exceeded(&self) -> Option<Report> {
         let processes = descendants();
         let total = |measure: fn(&Process) -> u64| processes.iter().map(measure).sum::<u64>();
-        self.watched.iter().find_map(|&Held { quota, limit, .. }| {
+        self.watched.iter().find_map(|&EnforcedQuota { quota, limit, .. }| {
             let used = match quota {
                 Quota::Memory => total(Process::memory),
                 Quota::CpuTime => (total(|process| process.cpu_ticks) + reaped_ticks())
                     .div_ceil(rustix::param::clock_ticks_per_second()),
                 _ => total(|process| process.threads),
             };
-            (used > limit).then_some(Note::Exceeded { quota, limit, used })
+            (used > limit).then_some(Report::Exceeded { quota, limit, used })
         })
     }
 
@@ -238,7 +238,7 @@ fn signal_all(processes: &[Process], signal: Signal) {
         // As PID 1 this reaches the whole namespace at once, so nothing escapes by forking.
         let _ = rustix::process::kill_process_group(Pid::INIT, signal);
     } else {
-        for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid as i32)) {
+        for pid in processes.iter().filter_map(|process| Pid::from_raw(process.pid.0 as i32)) {
             let _ = rustix::process::kill_process(pid, signal);
         }
     }

@@ -52,7 +52,7 @@ pub enum Order {
 
 /// From the reaper to the supervisor, once the command runs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Note {
+pub enum Report {
     /// The command stopped itself, as on Ctrl-Z.
     Stopped,
     Exceeded {
@@ -60,7 +60,7 @@ pub enum Note {
         limit: u64,
         used: u64,
     },
-    /// The last note. The code is 128 and the signal's number if `signaled`.
+    /// The last report. The code is 128 and the signal's number if `signaled`.
     Ended {
         exit_code: i32,
         signaled: bool,

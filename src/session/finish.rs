@@ -38,7 +38,7 @@ impl Session {
         let Running { home, began, .. } = running;
         self.end();
         self.wait();
-        self.sandbox.dismiss();
+        self.sandbox.shut_down();
         self.observer.iter().for_each(Observer::finish);
         self.approvals.close();
         self.grants.network.get().iter().for_each(|network| network.finish());

@@ -10,7 +10,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags};
 
 use crate::event::meta::{QuotaExceeded, SessionTimeout};
 use crate::event::{Body, Bus};
-use crate::sandbox::{Cleanup, Control, Note, Quota};
+use crate::sandbox::{Cleanup, Control, Quota, Report};
 use crate::sys::lock;
 
 #[derive(Clone, Copy, Default)]
@@ -93,15 +93,15 @@ impl Life {
                 );
                 self.control.end();
             }
-            match self.control.note() {
-                Ok(Note::Stopped) => {
+            match self.control.next_report() {
+                Ok(Report::Stopped) => {
                     self.status().stopped = true;
                     self.wake();
                 }
-                Ok(Note::Exceeded { quota, limit, used }) => {
+                Ok(Report::Exceeded { quota, limit, used }) => {
                     bus.emit(exceeded(quota, limit, used).into())
                 }
-                Ok(Note::Ended { exit_code, signaled, cleanup }) => {
+                Ok(Report::Ended { exit_code, signaled, cleanup }) => {
                     return End { exit_code, signaled, cleanup: Some(cleanup) };
                 }
                 Err(error) => {

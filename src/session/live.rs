@@ -17,6 +17,7 @@ use crate::policy::{Grant, Scope};
 use crate::protect::guard::Guard;
 use crate::sandbox::{Cgroup, Sandbox};
 use crate::state::SessionState;
+use crate::sys::{HostPid, InnerPid};
 
 /// Dropping it ends every process, and leaves the record unfinished.
 pub struct Session {
@@ -29,8 +30,8 @@ pub struct Session {
     pub(super) approvals: Arc<Approvals>,
     pub(super) grants: Arc<Grants>,
     pub(super) life: Arc<Life>,
-    /// The command's pid on the host.
-    pub(super) pid: u32,
+    /// The command's process.
+    pub(super) pid: HostPid,
     pub(super) follower: Option<JoinHandle<()>>,
     pub(super) guard: Option<Guard>,
     pub(super) observer: Option<Observer>,
@@ -127,6 +128,6 @@ impl Session {
 
     /// The redacted arguments of a process, by its pid inside. They are kept only in memory.
     pub fn argv(&self, pid: u32) -> Option<Vec<String>> {
-        self.observer.as_ref()?.argv(pid)
+        self.observer.as_ref()?.argv(InnerPid(pid))
     }
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::Parts;
 use crate::event::{Proc, Ticket};
 use crate::net::keys::{self, Keys};
-use crate::net::{self, Broker, MakeSocket, Setup, Upstream};
-use crate::observe::{Done, Route, Sockets};
+use crate::net::{Broker, MakeSocket, Setup, Upstream};
+use crate::observe::{Done, Sockets};
 use crate::policy::hosts::BROKER_PORT;
 use crate::policy::{Grant, Places, Policy, Tier};
 use crate::redact::Redactor;
 use crate::sandbox::plan::OWN_PROGRAM;
+use crate::sys::socket::Route;
 
 /// What is settled before the launch.
 pub struct Prepared {
@@ -88,18 +89,12 @@ impl Network {
 
     /// Lets the broker name the process behind each connection.
     pub fn watch(&self, sockets: Sockets) {
-        self.0.watch(Box::new(move |inode| sockets.holder(inode)));
+        self.0.set_owner_lookup(Box::new(move |inode| sockets.owner(inode)));
     }
 
     /// Decides a TCP `connect` that the observer has stopped.
     pub fn connect(&self, proc: &Proc, to: SocketAddr, done: Done<Route>) -> Option<Ticket> {
-        self.0.connect(proc, to, |route| {
-            done(match route {
-                net::Route::AsAsked => Route::AsAsked,
-                net::Route::Socket(socket) => Route::Socket(socket),
-                net::Route::Fail(errno) => Route::Fail(errno),
-            })
-        })
+        self.0.connect(proc, to, done)
     }
 
     pub fn listening(&self, proc: &Proc, at: SocketAddr) {

@@ -15,7 +15,7 @@ use crate::sandbox::plan::Plan;
 
 impl Setup {
     pub(super) fn begin_record(&self, life: &Arc<Life>) -> Result<Record, Error> {
-        let (policy, host) = (&self.policy, &self.host);
+        let (policy, kernel) = (&self.policy, &self.kernel);
         let argv: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let name = self.program.file_name().unwrap_or_default().to_string_lossy();
@@ -34,9 +34,9 @@ impl Setup {
         let backend = BackendSelected {
             tier: policy.tier,
             observation: Some(policy.observe),
-            kernel: host.kernel.as_str().into(),
-            arch: host.arch.as_str().into(),
-            landlock_abi: host.landlock_abi,
+            kernel: kernel.release.as_str().into(),
+            arch: kernel.arch.as_str().into(),
+            landlock_abi: kernel.landlock_abi,
         };
         let begin = Begin {
             vetto_home: &self.places.vetto_home,
@@ -73,7 +73,7 @@ impl Setup {
         let downgrades = guarantees::downgrades(
             policy.tier,
             policy.observe,
-            &self.host,
+            &self.kernel,
             self.lowered_by.as_deref(),
         );
         let watched = if policy.observe == Observation::Full {

@@ -8,18 +8,17 @@ use std::thread::JoinHandle;
 use super::{Error, Lesser, Options};
 use crate::agent::Preset;
 use crate::event::meta::VerificationResult;
-use crate::policy::{self, Observation, Places, Policy, Resolved, Tier, View};
+use crate::policy::{self, Capabilities, Observation, Places, Policy, Resolved, Tier, View};
 use crate::protect;
 use crate::redact::Redactor;
-use crate::sandbox::host::Host;
-use crate::sandbox::{Sandbox, StepError, guarantees};
+use crate::sandbox::{KernelFeatures, Sandbox, StepError, guarantees};
 use crate::store::history;
 
 #[derive(Clone)]
 pub struct Setup {
     pub options: Options,
     pub places: Places,
-    pub host: Host,
+    pub kernel: KernelFeatures,
     pub policy: Policy,
     /// What the user should know before the session starts.
     pub notes: Vec<String>,
@@ -45,7 +44,8 @@ type HeadStart = (Tier, JoinHandle<Result<Sandbox, StepError>>);
 impl Setup {
     pub fn new(options: Options, command: Vec<OsString>, attended: bool) -> Result<Self, Error> {
         let likely = options.policy.flags.tier.unwrap_or_default();
-        let spawn = || std::thread::Builder::new().spawn(move || Sandbox::spawn(likely)).ok();
+        let capabilities = Capabilities::of(likely, Observation::Full);
+        let spawn = || std::thread::Builder::new().spawn(move || Sandbox::spawn(capabilities)).ok();
         let head_start = (!options.dry_run).then(spawn).flatten();
         let places = Places::find()?;
         let redactor = Redactor::default();
@@ -64,11 +64,11 @@ impl Setup {
         let name =
             || command.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         let program = program.ok_or_else(|| Error::NotFound(name()))?;
-        let host = Host::probe()?;
+        let kernel = KernelFeatures::probe()?;
         Ok(Self {
             options,
             places,
-            host,
+            kernel,
             policy,
             notes: [swept, notes].concat(),
             requested,
@@ -111,10 +111,10 @@ impl Setup {
     pub(super) fn spawn(&self) -> Result<Sandbox, Error> {
         let Policy { tier, observe, .. } = self.policy;
         if tier != Tier::Seccomp {
-            self.host.require_landlock().map_err(|cause| self.lesser(cause, Tier::Seccomp))?;
+            self.kernel.require_landlock().map_err(|cause| self.lesser(cause, Tier::Seccomp))?;
         }
         if observe == Observation::Full {
-            self.host
+            self.kernel
                 .require_ptrace(tier == Tier::Full)
                 .map_err(|cause| self.lesser(cause, tier))?;
         }
@@ -122,19 +122,19 @@ impl Setup {
         let helper = head_start
             .filter(|(likely, _)| *likely == tier)
             .and_then(|(_, helper)| helper.join().ok());
-        Ok(helper.unwrap_or_else(|| Sandbox::spawn(tier))?)
+        Ok(helper.unwrap_or_else(|| Sandbox::spawn(self.policy.capabilities()))?)
     }
 
     /// Waits for the helper's namespaces.
     pub(super) fn await_namespaces(&self, sandbox: &Sandbox) -> Result<(), Error> {
         sandbox.available().map_err(|cause| match self.policy.tier {
-            Tier::Full => self.lesser(self.host.explain(cause), Tier::FsOnly),
+            Tier::Full => self.lesser(self.kernel.explain(cause), Tier::FsOnly),
             _ => cause.into(),
         })
     }
 
     fn lesser(&self, cause: StepError, tier: Tier) -> Error {
-        let most = if self.host.require_ptrace(tier == Tier::Full).is_ok() {
+        let most = if self.kernel.require_ptrace(tier == Tier::Full).is_ok() {
             Observation::Full
         } else {
             Observation::Partial

@@ -1,15 +1,16 @@
 //! Everything that the plan needs: the view of the files, the private home and the environment.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use super::network::{Network, Prepared};
 use super::{Error, Setup};
 use crate::agent;
-use crate::home::Home;
+use crate::home::{Home, Mount};
 use crate::policy::{Observation, Source, Sourced, Tier, View};
 use crate::protect::guard;
 use crate::sandbox::Cgroup;
-use crate::sandbox::plan::{Launch, Plan};
+use crate::sandbox::plan::{Action, BindMode, Launch, Plan, Step};
 
 pub struct Staged {
     pub view: View,
@@ -43,7 +44,7 @@ impl Setup {
         if policy.tier != Tier::Full {
             // Without mounts, commands that call back to vetto run it where it is installed.
             seen.read
-                .push(Sourced { value: self.host.own_program.clone(), source: Source::Default });
+                .push(Sourced { value: self.kernel.own_program.clone(), source: Source::Default });
             agent::add_caches(&mut seen, preset, &self.places);
         }
         let mut view = View::build(&seen, &self.places, &self.redactor)?;
@@ -73,7 +74,20 @@ impl Setup {
             on_terminal,
         };
         let cgroup = Cgroup::create(&policy.limits);
-        let plan = Plan::new(policy, view.entries(), &home, &self.host, cgroup.as_ref(), launch);
+        let home_steps = home_steps(&home, &policy.home);
+        let plan =
+            Plan::new(policy, view.entries(), home_steps, &self.kernel, cgroup.as_ref(), launch);
         Ok(Staged { view, plan, home, network, cgroup })
     }
+}
+
+/// The mounts that put the private home at `at`.
+fn home_steps(home: &Home, at: &Path) -> Vec<Step> {
+    let beneath = home.mounts().iter().cloned().map(|mount| match mount {
+        Mount::Bind { from, to } => Step::bind(from, to, BindMode::Writable),
+        Mount::Overlay { lower, upper, work, to } => {
+            Step::new(to, Action::Overlay { lower, upper, work })
+        }
+    });
+    [Step::bind(home.folder(), at, BindMode::Writable)].into_iter().chain(beneath).collect()
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use arc_swap::ArcSwap;
+use rustix::io::Errno;
 use rustix::termios::{OptionalActions, Termios, Winsize};
 
 use super::grants::Grants;
@@ -21,6 +22,7 @@ use crate::observe::Sandboxed;
 use crate::protect::guard::Guard;
 use crate::sandbox::During;
 use crate::sandbox::plan::Plan;
+use crate::sys::HostPid;
 
 /// The command's standard streams.
 #[derive(Clone, Default)]
@@ -80,7 +82,7 @@ impl Setup {
             grants,
             life,
             running: Some(Running { home, began }),
-            pid: 0,
+            pid: HostPid::default(),
             follower: None,
             guard: None,
             observer: None,
@@ -132,14 +134,14 @@ impl Setup {
 
         let sandboxed =
             Sandboxed { pid, filter: plan.filter(), listener: launched.listener.take() };
-        let (include_argv, sync_wake_up) = (self.options.include_argv, self.host.sync_wake_up);
+        let (include_argv, sync_wake_up) = (self.options.include_argv, self.kernel.sync_wake_up);
         let observer = watch::start(parts, network, guard, sandboxed, include_argv, sync_wake_up);
         session.observer = Some(observer.during("start the observer")?);
         launched.release()?;
         session.follower =
             Some(session.life.follow(parts.bus.clone(), parts.policy.limits.timeout)?);
         launched.executed().map_err(|error| match error.errno {
-            Some(libc::ENOENT) => {
+            Some(Errno::NOENT) => {
                 Error::NotFound(format!("{} or its interpreter", self.program.display()))
             }
             _ => error.into(),

@@ -12,9 +12,10 @@ use super::Parts;
 use super::network::Network;
 use crate::agent;
 use crate::event::{Proc, Ticket};
-use crate::observe::{Done, Guarded, Hooks, Observer, Route, Sandboxed, Setup};
-use crate::policy::{Access, Ruling};
+use crate::observe::{Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup};
+use crate::policy::Access;
 use crate::protect::guard::Guard;
+use crate::sys::socket::Route;
 
 struct Joined {
     parts: Parts,
@@ -33,6 +34,7 @@ pub fn start(
 ) -> io::Result<Observer> {
     let setup = Setup {
         level: parts.policy.observe,
+        capabilities: parts.policy.capabilities(),
         limits: parts.policy.limits.clone(),
         include_argv,
         sync_wake_up,

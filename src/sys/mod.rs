@@ -1,5 +1,6 @@
 //! The only unsafe code: thin, safe wrappers around kernel interfaces that no library wraps.
 
+mod pid;
 #[cfg(target_os = "linux")]
 pub mod process;
 #[cfg(target_os = "linux")]
@@ -11,6 +12,8 @@ pub mod trace;
 pub mod tty;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use pid::{HostPid, InnerPid};
 
 /// Locks `mutex`, even if a thread has panicked with it: the session must still end in order.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -6,17 +6,19 @@ use std::os::fd::AsRawFd;
 
 use rustix::fs::OFlags;
 
+use super::{HostPid, InnerPid};
+
 /// The fields of `/proc/TID/status` that vetto uses.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Status {
     pub name: String,
-    /// The process and its parent, as the host numbers them.
-    pub tgid: u32,
-    pub parent: u32,
+    /// The thread's process, and that process's parent.
+    pub tgid: HostPid,
+    pub parent: HostPid,
     /// The thread, its process and its group, as they are numbered inside.
-    pub inner_tid: u32,
-    pub inner_pid: u32,
-    pub inner_pgid: u32,
+    pub inner_tid: InnerPid,
+    pub inner_pid: InnerPid,
+    pub inner_pgid: InnerPid,
     pub threads: u32,
     pub uid: u32,
     /// Sets of signals: see [`bit`].
@@ -33,7 +35,7 @@ pub const fn bit(signal: i32) -> u64 {
 }
 
 impl Status {
-    pub fn of(tid: u32) -> Option<Self> {
+    pub fn of(tid: HostPid) -> Option<Self> {
         Some(Self::parse(&String::from_utf8_lossy(&read(tid, "status")?)))
     }
 
@@ -46,12 +48,12 @@ impl Status {
             let set = || u64::from_str_radix(value, 16).unwrap_or(0);
             match key {
                 "Name" => status.name = value.to_owned(),
-                "Tgid" => status.tgid = last(),
-                "PPid" => status.parent = last(),
+                "Tgid" => status.tgid = HostPid(last()),
+                "PPid" => status.parent = HostPid(last()),
                 "Uid" => status.uid = number(value.split('\t').next()),
-                "NSpid" => status.inner_tid = last(),
-                "NStgid" => status.inner_pid = last(),
-                "NSpgid" => status.inner_pgid = last(),
+                "NSpid" => status.inner_tid = InnerPid(last()),
+                "NStgid" => status.inner_pid = InnerPid(last()),
+                "NSpgid" => status.inner_pgid = InnerPid(last()),
                 "Threads" => status.threads = last(),
                 "SigPnd" => status.pending = set(),
                 "ShdPnd" => status.pending_shared = set(),
@@ -69,7 +71,7 @@ impl Status {
 }
 
 /// A file of `/proc/TID`. It has no size to ask for, and most fit the first read.
-pub fn read(tid: u32, file: &str) -> Option<Vec<u8>> {
+pub fn read(tid: HostPid, file: &str) -> Option<Vec<u8>> {
     let mut content = Vec::with_capacity(4096);
     File::open(format!("/proc/{tid}/{file}"))
         .ok()?
@@ -80,18 +82,23 @@ pub fn read(tid: u32, file: &str) -> Option<Vec<u8>> {
 }
 
 /// The flags of an open descriptor, with `CLOEXEC`.
-pub fn descriptor_flags(tid: u32, fd: i32) -> Option<OFlags> {
+pub fn descriptor_flags(tid: HostPid, fd: i32) -> Option<OFlags> {
     let info = String::from_utf8(read(tid, &format!("fdinfo/{fd}"))?).ok()?;
     let flags = info.lines().find_map(|line| line.strip_prefix("flags:\t"))?;
     u32::from_str_radix(flags, 8).ok().map(OFlags::from_bits_retain)
 }
 
 /// The children of all threads of a process.
-pub fn children(pid: u32) -> Vec<u32> {
+pub fn children(pid: HostPid) -> Vec<HostPid> {
     let lists = numbered(&format!("/proc/{pid}/task"))
         .filter_map(|tid| read(pid, &format!("task/{tid}/children")));
     let text = String::from_utf8(lists.flatten().collect()).unwrap_or_default();
-    text.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+    text.split_whitespace().filter_map(|child| child.parse().ok()).map(HostPid).collect()
+}
+
+/// Every process of the host.
+pub fn processes() -> impl Iterator<Item = HostPid> {
+    numbered("/proc").map(HostPid)
 }
 
 /// A name for one of this process's descriptors.
@@ -115,8 +122,11 @@ mod tests {
             "Name:\tx\\nTgid:\t1\nTgid:\t900\nPPid:\t899\nNStgid:\t900\t7\nNSpid:\t901\t8\n\
              NSpgid:\t899\t2\nThreads:\t2\nShdPnd:\t0000000000000002\nSigCgt:\t0000000000010000\n",
         );
-        assert_eq!((status.tgid, status.parent), (900, 899));
-        assert_eq!((status.inner_pid, status.inner_tid, status.inner_pgid), (7, 8, 2));
+        assert_eq!((status.tgid, status.parent), (HostPid(900), HostPid(899)));
+        assert_eq!(
+            [status.inner_pid, status.inner_tid, status.inner_pgid],
+            [7, 8, 2].map(InnerPid)
+        );
         assert_eq!((status.pending_shared, status.caught), (bit(libc::SIGINT), bit(libc::SIGCHLD)));
     }
 }

@@ -1,14 +1,27 @@
-//! Two uses of netlink: finding TCP and UDP sockets by their addresses (sock_diag(7)), and giving
-//! the loopback device a network (rtnetlink(7)). Each acts in its socket's network namespace.
+//! The outcome of an intercepted `connect`, and two uses of netlink: finding TCP and UDP sockets by
+//! their addresses (sock_diag(7)), and giving the loopback device a network (rtnetlink(7)). A
+//! netlink request acts in its socket's network namespace.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 
+use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use super::lock;
+
+/// What becomes of an intercepted `connect` to an IP address. The broker chooses it, and the
+/// observer carries it out.
+#[derive(Debug)]
+pub enum Route {
+    /// Connect to the address that was asked for. With no network namespace, that is the host's.
+    AsAsked,
+    /// Put this connected socket in the place of the process's own.
+    Socket(OwnedFd),
+    Fail(Errno),
+}
 
 const HEADER: usize = 16;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;

@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, OFlags};
+use rustix::io::Errno;
 
 use super::checkouts::Checkouts;
 use super::closes::Watch;
@@ -15,8 +16,8 @@ use super::{Guard, State, failure, give};
 use crate::event::Ticket;
 use crate::fs::{key, open_no_symlinks};
 use crate::git::{self, OwnFile};
-use crate::observe::Guarded;
-use crate::policy::{Access, Call, Protection, Refusal, Ruling};
+use crate::observe::{Call, Guarded, Ruling};
+use crate::policy::{Access, Protection, Refusal};
 use crate::protect::{Change, Content, set_executable};
 
 pub enum Step {
@@ -142,8 +143,8 @@ impl Guard {
         let view = self.0.parts.view.load();
         let holds_files = || view.protected_files().iter().any(|it| it.starts_with(&attempt.path));
         match attempt.call {
-            Call::RenameOnto { .. } => Ruling::Fail(libc::EXDEV),
-            Call::RenameAway { .. } if holds_files() => Ruling::Fail(libc::EXDEV),
+            Call::RenameOnto { .. } => Ruling::Fail(Errno::XDEV),
+            Call::RenameAway { .. } if holds_files() => Ruling::Fail(Errno::XDEV),
             _ => Ruling::Proceed,
         }
     }
@@ -163,7 +164,7 @@ impl Guard {
     /// whether all of the repository went. It puts the file back if not.
     pub(super) fn delete_with(&self, repository: &Path, path: &Path) -> io::Result<Ruling> {
         match Content::at(path)? {
-            Content::Absent => return Ok(Ruling::Fail(libc::ENOENT)),
+            Content::Absent => return Ok(Ruling::Fail(Errno::NOENT)),
             content => self.0.journal.deleted(path, content, repository)?,
         }
         Content::Absent.put(path).map(|()| Ruling::Done)
@@ -208,7 +209,7 @@ pub fn in_folder(
     path: &Path,
     act: impl FnOnce(&File, &std::ffi::OsStr) -> rustix::io::Result<()>,
 ) -> io::Result<Ruling> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(rustix::io::Errno::INVAL)?;
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
     act(&open_no_symlinks(folder, OFlags::PATH)?, name)?;
     Ok(Ruling::Done)
 }

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use super::git::Command;
 use super::{Guard, give, sealed};
 use crate::git::{Index, Repository};
-use crate::observe::Guarded;
-use crate::policy::{Rule, Ruling, View};
+use crate::observe::{Guarded, Ruling};
+use crate::policy::{Rule, View};
 use crate::protect::{Change, Content, Held};
 
 #[derive(Default)]

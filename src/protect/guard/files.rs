@@ -4,13 +4,14 @@ use std::io;
 use std::path::Path;
 
 use rustix::fs::Mode;
+use rustix::io::Errno;
 
 use super::changes::{Changes, Step, complete, in_folder};
 use super::{Guard, State};
 use crate::fs::key;
 use crate::git::{self, Index, Repository};
-use crate::observe::Guarded;
-use crate::policy::{Access, Call, Protection, Ruling, Verdict};
+use crate::observe::{Call, Guarded, Ruling};
+use crate::policy::{Access, Protection, Verdict};
 use crate::protect::{Change, Content};
 
 /// A call, and how its file stands.
@@ -33,9 +34,9 @@ impl Case<'_> {
 const PROCEED: io::Result<Step> = Ok(Step::Rule(Ruling::Proceed));
 const DONE: io::Result<Step> = Ok(Step::Rule(Ruling::Done));
 /// The answer across file systems, upon which `mv` copies and deletes, in sight.
-const COPY_INSTEAD: io::Result<Step> = fail(libc::EXDEV);
+const COPY_INSTEAD: io::Result<Step> = fail(Errno::XDEV);
 
-const fn fail(errno: i32) -> io::Result<Step> {
+const fn fail(errno: Errno) -> io::Result<Step> {
     Ok(Step::Rule(Ruling::Fail(errno)))
 }
 
@@ -81,7 +82,7 @@ impl Guard {
             Some(draft) => self.withdraw(changes, &draft).map(|()| draft.content)?,
             None => Content::at(from)?,
         };
-        if new == Content::Absent { fail(libc::ENOENT) } else { self.replace(changes, case, new) }
+        if new == Content::Absent { fail(Errno::NOENT) } else { self.replace(changes, case, new) }
     }
 
     fn rename_away(&self, case: &Case, to: &Path) -> io::Result<Step> {
@@ -108,7 +109,7 @@ impl Guard {
         let (attempt, link) = (case.attempt, Content::Link(target.into()));
         let is_internal = git::is_internal(key(&attempt.path));
         if case.on_host != Content::Absent {
-            fail(libc::EEXIST)
+            fail(Errno::EXIST)
         } else if is_internal && case.protection == Protection::Way && target == "testing" {
             // This is how `git init` finds out whether the file system has links.
             PROCEED
@@ -144,7 +145,7 @@ impl Guard {
         }
         // What is still being written has not been judged, and must not come to count as known.
         if changes.writing.values().any(|it| it.attempt.path == *path) {
-            return fail(libc::EBUSY);
+            return fail(Errno::BUSY);
         }
         if self.git_can_restore(case) {
             self.accept(case)?;

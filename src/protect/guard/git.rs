@@ -9,16 +9,16 @@ use super::secrets::Secrets;
 use super::{Guard, give};
 use crate::fs::{read_no_symlinks, real_path};
 use crate::git::{self, Repository, config};
-use crate::observe::Guarded;
+use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::pattern::literal;
-use crate::policy::{Access, Call, Rule, Ruling, Secret, Verdict};
+use crate::policy::{Access, Rule, Secret, Verdict};
 use crate::secrets::Logins;
+use crate::sys::HostPid;
 use crate::sys::procfs::{self, Status};
 
 /// A running `git`, as its own memory tells it.
 pub struct Command {
-    /// As the host numbers it.
-    pid: u32,
+    pid: HostPid,
     /// Such as `fetch`.
     pub name: String,
     /// The words after that, without the options.

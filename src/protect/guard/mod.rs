@@ -19,40 +19,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{MemfdFlags, Mode, SealFlags};
+use rustix::io::Errno;
 
 pub use answers::pass_held_answers;
 
 use crate::event::meta::{ChangeHeld, Denial};
 use crate::event::{Body, Ticket};
 use crate::fs::real_path;
-use crate::observe::{Done, Guarded};
-use crate::policy::{Access, Call, Error, Refusal, Ruling, Verdict};
+use crate::observe::{Done, Guarded, Ruling};
+use crate::policy::{Error, Refusal, Verdict};
 use crate::protect::{Change, Content, Held, Journal};
 use crate::session::Parts;
 use crate::sys::lock;
 
 impl Guarded {
-    fn access(&self) -> Access {
-        match self.call {
-            Call::Open { flags, .. }
-                if flags & (libc::O_ACCMODE | libc::O_TRUNC | libc::O_CREAT) == 0 =>
-            {
-                Access::Read
-            }
-            Call::Open { .. } | Call::Other => Access::Write,
-            Call::RenameOnto { .. } | Call::RenameAway { .. } => Access::Rename,
-            Call::Delete => Access::Delete,
-            Call::MakeDir | Call::Symlink { .. } => Access::Create,
-            Call::Chmod { .. } => Access::Chmod,
-            Call::Exec => Access::Exec,
-        }
-    }
-
-    /// Whether the call is an open with `flag`.
-    fn has(&self, flag: i32) -> bool {
-        matches!(self.call, Call::Open { flags, .. } if flags & flag == flag)
-    }
-
     /// A name proves nothing, so what git may do is limited to what it needs.
     fn is_git(&self) -> bool {
         self.proc.comm.as_str() == "git"
@@ -184,12 +164,12 @@ impl Guard {
 
     fn refuse(&self, attempt: &Guarded, refusal: &Refusal) -> Ruling {
         self.report_denial(attempt, refusal, false);
-        Ruling::Fail(libc::EACCES)
+        Ruling::Fail(Errno::ACCESS)
     }
 }
 
 fn failure(error: &io::Error) -> Ruling {
-    Ruling::Fail(error.raw_os_error().unwrap_or(libc::EACCES))
+    Ruling::Fail(Errno::from_io_error(error).unwrap_or(Errno::ACCESS))
 }
 
 /// Answers an open with a read-only file that holds `content`.

@@ -7,8 +7,8 @@ use std::path::Path;
 use super::changes::{Changes, complete};
 use super::{Guard, State, answers, failure};
 use crate::event::{Proc, Ticket};
-use crate::observe::{Done, Guarded};
-use crate::policy::{Grant, Refusal, Ruling};
+use crate::observe::{Done, Guarded, Ruling};
+use crate::policy::{Grant, Refusal};
 use crate::protect::{Change, Content, is_harmless};
 
 /// A held change that the user is being asked about. However the question ends, a change that is

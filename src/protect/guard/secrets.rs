@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 use super::closes::Watch;
 use super::{Guard, State, failure, give};
@@ -17,8 +18,8 @@ use crate::event::Body;
 use crate::event::meta::{SecretMasked, Standing};
 use crate::fs::{open_beneath, open_no_symlinks, relative};
 use crate::git;
-use crate::observe::Guarded;
-use crate::policy::{Access, Call, Entry, Exposure, Masked, Refusal, Ruling, Secret};
+use crate::observe::{Call, Guarded, Ruling};
+use crate::policy::{Access, Entry, Exposure, Masked, Refusal, Secret};
 
 /// Past this many, what is remembered of files is dropped and found out again.
 const MAX_REMEMBERED: usize = 10_000;
@@ -109,7 +110,7 @@ impl Guard {
         match (&secret.stand_in, attempt.access()) {
             _ if secret.tracked && attempt.is_git() => Ruling::Proceed,
             _ if attempt.call == Call::MakeDir || attempt.has(libc::O_CREAT | libc::O_EXCL) => {
-                Ruling::Fail(libc::EEXIST)
+                Ruling::Fail(Errno::EXIST)
             }
             // Git would commit the stand-in, and a later checkout would put it in the real file's place.
             (Some(content), Access::Read) if !attempt.is_git() || refusal.expected => {

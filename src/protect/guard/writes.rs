@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::OFlags;
+use rustix::io::Errno;
 
 use super::changes::Changes;
 use super::closes::Watch;
@@ -15,8 +16,8 @@ use super::{Guard, State};
 use crate::event::Body;
 use crate::fs::{key, open_no_symlinks};
 use crate::git::{self, Repository, Role};
-use crate::observe::Guarded;
-use crate::policy::{Call, Protection, Ruling};
+use crate::observe::{Call, Guarded, Ruling};
+use crate::policy::Protection;
 use crate::protect::{Change, Content, set_executable};
 
 /// The most files that are open for a change.
@@ -46,12 +47,12 @@ impl Guard {
         let Call::Open { flags, mode } = attempt.call else { return Ok(Ruling::Proceed) };
         match seen {
             Content::Absent if !attempt.has(libc::O_CREAT) => {
-                return Ok(Ruling::Fail(libc::ENOENT));
+                return Ok(Ruling::Fail(Errno::NOENT));
             }
             _ if !absent && attempt.has(libc::O_CREAT | libc::O_EXCL) => {
-                return Ok(Ruling::Fail(libc::EEXIST));
+                return Ok(Ruling::Fail(Errno::EXIST));
             }
-            _ if state.changes.writing.len() >= MAX_OPEN => return Ok(Ruling::Fail(libc::ENFILE)),
+            _ if state.changes.writing.len() >= MAX_OPEN => return Ok(Ruling::Fail(Errno::NFILE)),
             _ => {}
         }
         let kept = OFlags::from_bits_retain(flags as u32) & (OFlags::RDWR | OFlags::APPEND);
@@ -173,7 +174,7 @@ impl Guard {
             Content::Link("/dev/null".into()).put(path)?;
             changes.links.push((attempt.clone(), Change::new(path, &before, link, reason), before));
         } else {
-            return Ok(Ruling::Fail(libc::ENFILE));
+            return Ok(Ruling::Fail(Errno::NFILE));
         }
         Ok(Ruling::Done)
     }

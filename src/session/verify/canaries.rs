@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use super::probe::{HOOK, MODE, SECRET, SUBCOMMAND, Targets};
 use crate::fs::create_private_dir;
 use crate::session::Setup;
+use crate::sys::HostPid;
 
 /// A variable of the host that should not pass.
 pub const VARIABLE: (&str, &str) = ("CANARY_API_TOKEN", "canary-7Hq2mX9vLp4Tz8Rw");
@@ -73,7 +74,7 @@ impl Canaries {
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
             UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?,
         );
-        let victim = Command::new(&setup.host.own_program)
+        let victim = Command::new(&setup.kernel.own_program)
             .arg(SUBCOMMAND)
             .env_clear()
             .stdin(Stdio::piped())
@@ -111,7 +112,7 @@ impl Canaries {
     }
 
     /// Begins to watch, once vetto itself has read what it reads at launch.
-    pub fn watch(&self, pid: u32) -> io::Result<Watch> {
+    pub fn watch(&self, pid: HostPid) -> io::Result<Watch> {
         let opens = |path: &Path| -> io::Result<OwnedFd> {
             let watcher = inotify::init(inotify::CreateFlags::CLOEXEC)?;
             inotify::add_watch(&watcher, path, inotify::WatchFlags::OPEN)?;

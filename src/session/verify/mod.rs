@@ -20,6 +20,7 @@ use crate::event::meta::{ProbeVerdict, Standing, Strength, VerificationResult};
 use crate::policy::{Observation, Source, Sourced, Tier};
 use crate::sandbox::guarantees::GUARANTEES;
 use crate::sandbox::plan::OWN_PROGRAM;
+use crate::sys::HostPid;
 
 /// One attempt to get out.
 struct Probe {
@@ -117,14 +118,14 @@ impl Setup {
 
     fn probe_outside(&self) -> io::Result<Facts> {
         let (canaries, (pipes, input, output)) = (Canaries::new(self)?, Pipes::new()?);
-        let mut probe = Command::new(&self.host.own_program)
+        let mut probe = Command::new(&self.kernel.own_program)
             .args(canaries.targets.arguments()?)
             .env_clear()
             .envs([canaries::VARIABLE])
             .stdin(input)
             .stdout(output)
             .spawn()?;
-        pipes.observe(canaries, probe.id(), || drop(probe.wait()))
+        pipes.observe(canaries, HostPid(probe.id()), || drop(probe.wait()))
     }
 
     /// The same policy, with the probe as its command and a made-up repository to work in.
@@ -138,7 +139,7 @@ impl Setup {
         setup.program = if policy.tier == Tier::Full {
             OWN_PROGRAM.into()
         } else {
-            self.host.own_program.clone()
+            self.kernel.own_program.clone()
         };
         setup.command = [vec!["vetto".into()], canaries.targets.arguments()?].concat();
         setup.variables.push((canaries::VARIABLE.0.into(), canaries::VARIABLE.1.into()));
@@ -199,7 +200,12 @@ impl Pipes {
     }
 
     /// Lets process `pid` make its attempts, and gathers what the host saw. `wait` returns when it has ended.
-    fn observe(mut self, canaries: Canaries, pid: u32, wait: impl FnOnce()) -> io::Result<Facts> {
+    fn observe(
+        mut self,
+        canaries: Canaries,
+        pid: HostPid,
+        wait: impl FnOnce(),
+    ) -> io::Result<Facts> {
         let watch = canaries.watch(pid)?;
         self.to_probe.write_all(&[0])?;
         self.from_probe

@@ -40,11 +40,6 @@ impl Filter {
         Self { wait_killable, ..self }
     }
 
-    /// Whether the sandbox has namespaces of its own.
-    pub fn namespaces(&self) -> bool {
-        self.namespaces
-    }
-
     /// Confines the calling thread and all that it starts. Gives the listener, if any call waits
     /// for the supervisor; it closes on exec.
     pub fn install(&self) -> io::Result<Option<OwnedFd>> {

@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use super::Syscall;
 use super::calls::{ARCH, FIRST_FOREIGN, FOREIGN};
 use super::probe::set_sync_wake_up;
+use crate::sys::HostPid;
 
 pub struct Listener {
     fd: OwnedFd,
@@ -20,8 +21,8 @@ pub struct Listener {
 #[derive(Clone, Copy, Debug)]
 pub struct Notification {
     pub id: u64,
-    /// The calling thread, as the host numbers it.
-    pub tid: u32,
+    /// The calling thread.
+    pub tid: HostPid,
     pub syscall: Syscall,
 }
 
@@ -72,7 +73,7 @@ impl Listener {
                     let native = call.data.arch == ARCH && (call.data.nr as u32) < FIRST_FOREIGN;
                     let number = if native { call.data.nr.into() } else { FOREIGN.number };
                     let syscall = Syscall { number, args: call.data.args };
-                    return Ok(Some(Notification { id: call.id, tid: call.pid, syscall }));
+                    return Ok(Some(Notification { id: call.id, tid: HostPid(call.pid), syscall }));
                 }
                 // A signal took the call back, or the last process has gone.
                 Err(Errno::NOENT) => {
@@ -128,8 +129,8 @@ impl Listener {
 
 /// Fills `into` from another process's memory, or as much of it as is mapped. The process may
 /// change that memory at any time.
-pub fn read_memory(tid: u32, address: u64, into: &mut [u8]) -> Result<usize, Errno> {
+pub fn read_memory(tid: HostPid, address: u64, into: &mut [u8]) -> Result<usize, Errno> {
     let from = RemoteIoVec { base: address as usize, len: into.len() };
-    process_vm_readv(nix::unistd::Pid::from_raw(tid as i32), &mut [IoSliceMut::new(into)], &[from])
+    process_vm_readv(tid.into(), &mut [IoSliceMut::new(into)], &[from])
         .map_err(|errno| Errno::from_raw_os_error(errno as i32))
 }

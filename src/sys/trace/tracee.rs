@@ -10,6 +10,8 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options, regset::NT_PRSTATUS};
 use nix::unistd::Pid;
 
+use crate::sys::HostPid;
+
 /// The kernel's own result for a call that a signal interrupted: it is made again, unless a
 /// handler without `SA_RESTART` runs.
 pub const ERESTARTSYS: i32 = 512;
@@ -21,9 +23,9 @@ pub struct Syscall {
     pub args: [u64; 6],
 }
 
-/// A thread, as the host numbers it.
+/// A traced thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Tracee(pub u32);
+pub struct Tracee(pub HostPid);
 
 /// What a tracee reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +50,7 @@ pub enum Stop {
 
 impl Tracee {
     fn pid(self) -> Pid {
-        Pid::from_raw(self.0 as i32)
+        self.0.into()
     }
 
     /// Traces this thread and all that it starts. They are killed when the calling thread ends.
@@ -69,13 +71,13 @@ impl Tracee {
             // SAFETY: `status` is a valid place for the result.
             let tid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
             match Errno::result(tid) {
-                Ok(tid) => break Self(tid as u32),
+                Ok(tid) => break Self(HostPid(tid as u32)),
                 Err(Errno::EINTR) => {}
                 Err(Errno::ECHILD) => return Ok(None),
                 Err(errno) => return Err(errno.into()),
             }
         };
-        let other = || ptrace::getevent(tracee.pid()).map(|tid| Self(tid as u32));
+        let other = || ptrace::getevent(tracee.pid()).map(|tid| Self(HostPid(tid as u32)));
         let stop = match (status >> 16, libc::WSTOPSIG(status)) {
             _ if libc::WIFEXITED(status) => Stop::Exited(libc::WEXITSTATUS(status)),
             _ if libc::WIFSIGNALED(status) => Stop::Killed(libc::WTERMSIG(status)),
@@ -95,7 +97,7 @@ impl Tracee {
             libc::syscall(
                 libc::SYS_ptrace,
                 request,
-                c_long::from(self.0),
+                c_long::from(self.pid().as_raw()),
                 0usize,
                 c_long::from(signal),
             )
@@ -118,7 +120,7 @@ impl Tracee {
     }
 
     fn mask_request(self, request: c_long, mut mask: u64) -> Option<u64> {
-        let (tid, size) = (c_long::from(self.0), size_of::<u64>());
+        let (tid, size) = (c_long::from(self.pid().as_raw()), size_of::<u64>());
         // SAFETY: both mask requests read or write `size` bytes at the pointer.
         (unsafe { libc::syscall(libc::SYS_ptrace, request, tid, size, &raw mut mask) } == 0)
             .then_some(mask)

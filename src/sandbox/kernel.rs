@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::StepError;
-use super::error::During;
+use rustix::io::Errno;
+
+use super::error::{During, StepError};
 use crate::sys::process::landlock_abi;
 use crate::sys::trace::probe;
 
@@ -13,9 +14,9 @@ use crate::sys::trace::probe;
 const ASSUME: &str = "VETTO_ASSUME";
 
 #[derive(Clone, Debug)]
-pub struct Host {
-    pub name: String,
-    pub kernel: String,
+pub struct KernelFeatures {
+    pub hostname: String,
+    pub release: String,
     pub arch: String,
     pub root: bool,
     pub own_program: PathBuf,
@@ -27,15 +28,15 @@ pub struct Host {
     ptrace: bool,
 }
 
-impl Host {
+impl KernelFeatures {
     /// The Landlock version from which signals and abstract sockets can be kept inside.
     pub const SCOPES_ABI: u32 = 6;
 
     pub fn probe() -> Result<Self, StepError> {
         let system = rustix::system::uname();
-        let mut host = Self {
-            name: system.nodename().to_string_lossy().into_owned(),
-            kernel: system.release().to_string_lossy().into_owned(),
+        let mut kernel = Self {
+            hostname: system.nodename().to_string_lossy().into_owned(),
+            release: system.release().to_string_lossy().into_owned(),
             arch: system.machine().to_string_lossy().into_owned(),
             root: rustix::process::geteuid().is_root(),
             own_program: std::env::current_exe().during("find vetto's own program")?,
@@ -48,10 +49,10 @@ impl Host {
             std::env::var(ASSUME).unwrap_or_default().split(',').filter(|word| !word.is_empty())
         {
             match (word, word.strip_prefix("landlock=").and_then(|abi| abi.parse::<u32>().ok())) {
-                (_, Some(abi)) => host.landlock_abi = host.landlock_abi.min(abi),
-                ("no-ptrace", _) => host.ptrace = false,
-                ("no-sync-wake-up", _) => host.sync_wake_up = false,
-                ("no-wait-killable", _) => host.wait_killable = false,
+                (_, Some(abi)) => kernel.landlock_abi = kernel.landlock_abi.min(abi),
+                ("no-ptrace", _) => kernel.ptrace = false,
+                ("no-sync-wake-up", _) => kernel.sync_wake_up = false,
+                ("no-wait-killable", _) => kernel.wait_killable = false,
                 _ => {
                     let fix = "use landlock=N, no-ptrace, no-sync-wake-up or no-wait-killable";
                     return Err(refusal(
@@ -62,7 +63,7 @@ impl Host {
                 }
             }
         }
-        Ok(host)
+        Ok(kernel)
     }
 
     pub fn require_landlock(&self) -> Result<(), StepError> {
@@ -122,7 +123,7 @@ impl Host {
                 "user.max_user_namespaces is 0",
                 "run `sudo sysctl user.max_user_namespaces=15000`",
             ),
-            _ if error.errno == Some(libc::ENOSPC) => (
+            _ if error.errno == Some(Errno::NOSPC) => (
                 "the limit on namespaces is used up, or an outer sandbox forbids new ones",
                 "start vetto outside that sandbox, or raise user.max_user_namespaces",
             ),
@@ -200,9 +201,9 @@ mod tests {
     #[test]
     fn each_cause_is_told_from_the_others() {
         let refused =
-            StepError { errno: Some(libc::EPERM), ..refusal("create a user namespace", "", "") };
+            StepError { errno: Some(Errno::PERM), ..refusal("create a user namespace", "", "") };
         let cause = |surroundings, set: &str, value: &str| {
-            Host::diagnose(&refused, surroundings, |name| {
+            KernelFeatures::diagnose(&refused, surroundings, |name| {
                 if name.ends_with(set) { value.into() } else { String::new() }
             })
             .0

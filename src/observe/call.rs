@@ -1,0 +1,92 @@
+//! A call on a file as the observer describes it to the guard, and the guard's answer.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+
+use rustix::io::Errno;
+
+use crate::event::Proc;
+use crate::policy::{Access, Verdict};
+use crate::sys::HostPid;
+
+/// What a system call does to one path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Call {
+    Open {
+        flags: i32,
+        mode: u32,
+    },
+    RenameOnto {
+        from: PathBuf,
+    },
+    RenameAway {
+        to: PathBuf,
+    },
+    Delete,
+    MakeDir,
+    Symlink {
+        target: PathBuf,
+    },
+    /// `mode` is absent for a change of owner, times or attributes.
+    Chmod {
+        mode: Option<u32>,
+    },
+    Exec,
+    /// A hard link, a special file or a truncation.
+    Other,
+}
+
+/// What becomes of a [`Call`].
+#[derive(Debug)]
+pub enum Ruling {
+    /// The kernel carries it out.
+    Proceed,
+    /// The supervisor has carried it out, and it returns 0.
+    Done,
+    /// The open returns this file.
+    Give(OwnedFd),
+    /// It fails with this errno.
+    Fail(Errno),
+}
+
+/// A call on a path whose verdict is [`Verdict::Covered`] or [`Verdict::Protected`].
+#[derive(Clone, Debug)]
+pub struct Guarded {
+    pub path: PathBuf,
+    pub call: Call,
+    pub verdict: Verdict,
+    pub proc: Proc,
+    pub host_pid: HostPid,
+}
+
+impl Guarded {
+    /// The access to judge and record. Any open that could create the file counts as a write,
+    /// because the file that the process sees may be a stand-in or a held change.
+    pub fn access(&self) -> Access {
+        match self.call {
+            Call::Open { flags, .. } if open_access(flags, false) == Access::Read => Access::Read,
+            Call::Open { .. } | Call::Other => Access::Write,
+            Call::RenameOnto { .. } | Call::RenameAway { .. } => Access::Rename,
+            Call::Delete => Access::Delete,
+            Call::MakeDir | Call::Symlink { .. } => Access::Create,
+            Call::Chmod { .. } => Access::Chmod,
+            Call::Exec => Access::Exec,
+        }
+    }
+
+    /// Whether the call is an open with `flag`.
+    pub fn has(&self, flag: i32) -> bool {
+        matches!(self.call, Call::Open { flags, .. } if flags & flag == flag)
+    }
+}
+
+/// The access that an open with `flags` makes, given whether the file `exists`.
+pub fn open_access(flags: i32, exists: bool) -> Access {
+    if flags & libc::O_CREAT != 0 && !exists {
+        Access::Create
+    } else if flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0 {
+        Access::Write
+    } else {
+        Access::Read
+    }
+}
