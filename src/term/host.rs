@@ -5,6 +5,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
+use crossterm::terminal::{
+    BeginSynchronizedUpdate, EnableLineWrap, EndSynchronizedUpdate, EnterAlternateScreen,
+    LeaveAlternateScreen,
+};
+use crossterm::{Command, QueueableCommand, cursor};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::termios::{
@@ -161,12 +166,17 @@ impl Host {
     pub fn restore(&mut self) {
         self.set_alternate(false);
         if std::mem::take(&mut self.cursor_hidden) {
-            self.out.extend(b"\x1b[?25h");
+            self.queue(cursor::Show);
         }
         if std::mem::take(&mut self.title_saved) {
             self.out.extend(b"\x1b[23;0t");
         }
         self.leave_raw_mode();
+    }
+
+    fn queue(&mut self, command: impl Command) {
+        // Writing to a vector cannot fail.
+        let _ = self.out.queue(command);
     }
 
     pub fn set_modes(&mut self, modes: Modes) {
@@ -179,23 +189,32 @@ impl Host {
         if std::mem::replace(&mut self.alternate, alternate) != alternate {
             // Each screen has keyboard flags of its own.
             self.set_modes(Modes { keyboard: 0, ..self.modes });
-            self.out.extend(if alternate { &b"\x1b[?1049h"[..] } else { b"\x1b[?7h\x1b[?1049l" });
+            if alternate {
+                self.queue(EnterAlternateScreen);
+            } else {
+                self.queue(EnableLineWrap);
+                self.queue(LeaveAlternateScreen);
+            }
         }
     }
 
     /// Takes a painter's output, to be shown all at once.
     pub fn frame(&mut self, painted: &mut Vec<u8>, cursor_visible: bool) {
         let large = painted.len() > SMALL_FRAME;
-        self.out.extend(if large { &b"\x1b[?2026h"[..] } else { b"" });
+        if large {
+            self.queue(BeginSynchronizedUpdate);
+        }
         if (large || !cursor_visible) && !self.cursor_hidden {
-            self.out.extend(b"\x1b[?25l");
+            self.queue(cursor::Hide);
             self.cursor_hidden = true;
         }
         self.out.append(painted);
         if cursor_visible && std::mem::take(&mut self.cursor_hidden) {
-            self.out.extend(b"\x1b[?25h");
+            self.queue(cursor::Show);
         }
-        self.out.extend(if large { &b"\x1b[?2026l"[..] } else { b"" });
+        if large {
+            self.queue(EndSynchronizedUpdate);
+        }
     }
 
     pub fn signal(&mut self, signal: &Signal, redactor: Option<&Redactor>) {
