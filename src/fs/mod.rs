@@ -1,8 +1,31 @@
 //! File operations that stay safe while an agent changes the same folders: they follow no link
-//! that it could have planted, and a file is replaced all at once.
+//! that it could have planted, and they replace a file atomically.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Read one file that an agent can reach | [`read_no_symlinks`], [`open_no_symlinks`] |
+//! | Work in a folder that an agent can write to | `Folder` |
+//! | Write a file in vetto's own home | [`replace_private`], [`open_private`] |
+//! | Write a file that the user named | [`Destination`] |
 
-mod files;
+#[cfg(target_os = "linux")]
+mod folder;
+mod metadata;
+mod open;
 mod path;
+mod private;
+mod replace;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+#[cfg(target_os = "linux")]
+mod tree;
 
-pub use files::*;
-pub use path::*;
+#[cfg(target_os = "linux")]
+pub use folder::Folder;
+pub use metadata::{born_at, changed_at, set_executable};
+pub use open::{open_beneath, open_no_symlinks, read_beneath, read_no_symlinks, relative};
+pub use path::{Route, ancestors, key, normalize, parent_and_name, real_path, split_name};
+pub use private::{create_private, create_private_dir, open_private, replace_private};
+pub use replace::{Destination, FileMode, temporary_name};
+#[cfg(target_os = "linux")]
+pub use tree::{move_tree, regular_files, remove_older_than, remove_tree};

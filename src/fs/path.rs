@@ -1,5 +1,6 @@
 //! Paths: their normal form, where their links lead, and their components as bytes.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
@@ -12,7 +13,7 @@ pub fn real_path(path: &Path) -> PathBuf {
     normalize(resolved.as_deref().unwrap_or(path))
 }
 
-/// The kernel's own limit.
+/// The kernel's limit on the symbolic links in one path.
 const MAX_LINKS: usize = 40;
 
 /// A path with its links resolved, and each link on the way with its target.
@@ -68,14 +69,20 @@ pub fn normalize(path: &Path) -> PathBuf {
     })
 }
 
-/// The bytes of an absolute path, with the root as the empty path.
+/// The folder of `path` and its last component.
+pub fn parent_and_name(path: &Path) -> io::Result<(&Path, &OsStr)> {
+    let no_name = || io::Error::new(io::ErrorKind::InvalidInput, "it names no file");
+    path.parent().zip(path.file_name()).ok_or_else(no_name)
+}
+
+/// The bytes of an absolute path, for use as a map's key. The root is the empty path.
 #[inline]
 pub fn key(path: &Path) -> &[u8] {
     let bytes = path.as_os_str().as_bytes();
     bytes.strip_suffix(b"/").unwrap_or(bytes)
 }
 
-/// The folder and the name of an absolute path. The root is the empty path.
+/// [`parent_and_name`] for a [`key`].
 #[inline]
 pub fn split_name(path: &[u8]) -> Option<(&[u8], &[u8])> {
     let slash = path.iter().rposition(|&byte| byte == b'/')?;

@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 use rustix::fs::FileType;
 
-use super::folder::{Folder, unused_name};
 use super::store::Store;
 use crate::agent::Cache;
+use crate::fs::{Folder, temporary_name};
 use crate::policy::Access;
 
 /// Lists the folders of links, each with the stamp of the host's that it was filled from.
@@ -40,7 +40,7 @@ impl LinkedCaches {
         let mut journal = known.clone();
         let tops = self.caches.iter().map(|cache| &cache.inside);
         for path in tops.filter(|top| !self.is_folder(top)) {
-            self.store.files.make(path)?;
+            self.store.files.ensure_subfolder(path)?;
             journal.retain(|known, _| !known.starts_with(path));
         }
         let tops = self.caches.iter().map(|cache| cache.inside.clone());
@@ -53,7 +53,7 @@ impl LinkedCaches {
     /// Removes every link. With no observer to unfold them, they would refuse each download.
     pub fn unlink(&self) -> io::Result<()> {
         let journal = self.journal()?;
-        for folder in journal.keys().flat_map(|path| self.store.files.open(path)) {
+        for folder in journal.keys().flat_map(|path| self.store.files.writable_subfolder(path)) {
             for (name, _) in folder.list()? {
                 if folder.read_link(&name).is_some_and(|target| target.ends_with(&name)) {
                     folder.remove(name)?;
@@ -65,7 +65,7 @@ impl LinkedCaches {
 
     /// Readies `path`, a real path on either side of a cache, for a change. Says whether it is one.
     pub fn unfold(&self, path: &Path, access: Access) -> bool {
-        let own = path.strip_prefix(&self.store.files.path).ok();
+        let own = path.strip_prefix(&self.store.files.path()).ok();
         let writes = matches!(access, Access::Write | Access::Chmod);
         self.caches.iter().any(|cache| {
             let hosts = path.strip_prefix(&cache.host).ok();
@@ -83,7 +83,7 @@ impl LinkedCaches {
     fn unfold_way(&self, cache: &Cache, way: &Path) -> io::Result<()> {
         let (mut path, mut real) = (cache.inside.clone(), cache.host.clone());
         for name in way {
-            let above = self.store.files.open(&path)?;
+            let above = self.store.files.writable_subfolder(&path)?;
             path.push(name);
             real.push(name);
             if above.read_link(name).as_ref() != Some(&real) {
@@ -91,8 +91,8 @@ impl LinkedCaches {
             }
             let found = real.symlink_metadata()?;
             if found.is_dir() {
-                let new = unused_name();
-                link_entries(&self.store.host.view(&real)?, &above.make(&new)?, &path)?;
+                let new = temporary_name();
+                link_entries(&self.store.host.view(&real)?, &above.ensure_subfolder(&new)?, &path)?;
                 above.exchange(name, new.as_ref())?;
                 above.remove(new)?;
                 let mut journal = self.store.top.append(Path::new(JOURNAL))?;
@@ -116,7 +116,7 @@ impl LinkedCaches {
         if journal.insert(path.to_owned(), now) == Some(now) {
             return Ok(());
         }
-        let Ok(folder) = self.store.files.open(path) else {
+        let Ok(folder) = self.store.files.writable_subfolder(path) else {
             journal.remove(path);
             return Ok(());
         };
@@ -148,7 +148,7 @@ impl LinkedCaches {
 
     fn save(&self, journal: &Journal) -> io::Result<()> {
         let text = Vec::from_iter(journal.iter().flat_map(|(path, stamp)| record(path, *stamp)));
-        self.store.top.write(JOURNAL, &text[..], 0, None)
+        self.store.top.write(JOURNAL, &text[..])
     }
 }
 
@@ -177,15 +177,15 @@ fn link_entries(host: &Folder, own: &Folder, path: &Path) -> io::Result<()> {
             (FileType::RegularFile, Some("db")) => copy_database(host, own, name)?,
             (_, Some("db-wal" | "db-shm")) => {}
             _ if present.contains(name.as_os_str()) => {}
-            (FileType::RegularFile, _) if copies => own.copy(name, host.file(name)?)?,
+            (FileType::RegularFile, _) if copies => own.copy(name, host.open_file(name)?)?,
             (FileType::Directory, _) if copies => {
-                link_entries(&host.view(name)?, &own.make(name)?, path)?
+                link_entries(&host.subfolder(name)?, &own.ensure_subfolder(name)?, path)?
             }
             _ => {
                 let copied = (kind == FileType::Symlink).then(|| host.read_link(name.as_ref()));
-                own.add_link(
+                own.symlink_if_absent(
                     name.as_ref(),
-                    &copied.flatten().unwrap_or_else(|| host.path.join(name)),
+                    &copied.flatten().unwrap_or_else(|| host.path().join(name)),
                 )?;
             }
         }
@@ -198,7 +198,7 @@ fn link_entries(host: &Folder, own: &Folder, path: &Path) -> io::Result<()> {
 fn copy_database(host: &Folder, own: &Folder, name: &Path) -> io::Result<()> {
     let [hosts, ours] = [host, own].map(|side| side.metadata(name)?.modified().ok());
     match hosts > ours && own.metadata(name.with_extension("db-wal")).is_none() {
-        true => own.copy(name, host.file(name)?),
+        true => own.copy(name, host.open_file(name)?),
         false => Ok(()),
     }
 }

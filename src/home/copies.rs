@@ -11,7 +11,8 @@ use super::json::Json;
 use super::merge::merge;
 use super::store::{Host, Store};
 use crate::agent::{self, State};
-use crate::git::changed_at;
+use crate::fs::changed_at;
+use crate::fs::{FileMode, regular_files};
 use crate::policy::hosts::stand_in;
 
 const MAX_FILES: usize = 20_000;
@@ -41,14 +42,15 @@ impl Store {
             Ok(Some(inside)) => merge(path, self.base.read(path)?.as_deref(), &inside, &new),
             _ => new.clone(),
         };
-        self.files.write(path, &merged[..], found.mode(), None)?;
-        self.base.write(path, &new[..], 0, Some(changed))
+        self.files.write_with(path, &merged[..], FileMode::private_like(found.mode()), None)?;
+        self.base.write_with(path, &new[..], FileMode::Private, Some(changed))
     }
 
     /// Brings in a file or a folder of settings.
     pub fn import_settings(&self, top: &Path) -> io::Result<()> {
-        let mut sources =
-            BTreeMap::from_iter(self.base.files(top)?.into_iter().map(|path| (path, None)));
+        let mut sources = BTreeMap::from_iter(
+            regular_files(&self.base, top)?.into_iter().map(|path| (path, None)),
+        );
         let Host { policy, places, .. } = &*self.host;
         let mut pending =
             Vec::from_iter(self.source(top).map(|real| (top.to_owned(), real, Vec::new())));

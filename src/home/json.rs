@@ -106,3 +106,8 @@ impl Serialize for Json {
         }
     }
 }
+
+/// The JSON object in the file at `path`, if there is one.
+pub fn read_json(folder: &crate::fs::Folder, path: &std::path::Path) -> Option<Json> {
+    Json::parse(&folder.read(path).ok()??)
+}

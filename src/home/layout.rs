@@ -9,10 +9,11 @@ use std::{ptr, thread};
 use rustix::fs::FileType;
 
 use super::Mount;
-use super::folder::Folder;
 use super::slot::Slot;
+use super::slot::holds_no_data;
 use super::store::Stores;
 use crate::agent::Cache;
+use crate::fs::{Folder, remove_tree, temporary_name};
 use crate::policy::{Entry, Exposure, Tier};
 
 /// How many old work folders of one cache may wait for their removal.
@@ -67,7 +68,7 @@ impl Stores {
         let (mut folders, mut files, mut caches) = (Vec::new(), Vec::new(), Vec::new());
         for store in self.all() {
             for cache in store.caches().into_iter().filter(|cache| free(&cache.inside)) {
-                store.files.make(&cache.inside)?;
+                store.files.ensure_subfolder(&cache.inside)?;
                 caches.push(cache);
             }
             for (name, kind) in store.files.list()? {
@@ -104,30 +105,38 @@ impl Stores {
         };
         let mut mounts = Vec::new();
         for (path, store) in &folders {
-            around(path).make(path)?;
-            mounts.push(Mount::Bind { from: store.files.make(path)?.path, to: home.join(path) });
+            around(path).ensure_subfolder(path)?;
+            mounts.push(Mount::Bind {
+                from: store.files.ensure_subfolder(path)?.path().to_owned(),
+                to: home.join(path),
+            });
         }
         for (path, fixture) in &fixtures {
             let around = around(path);
             match fixture {
-                Fixture::Link(target) => around.link(path, target)?,
-                Fixture::Shown(entry) if entry.path.is_dir() => drop(around.make(path)?),
+                Fixture::Link(target) => around.ensure_symlink(path, target)?,
+                Fixture::Shown(entry) if entry.path.is_dir() => {
+                    drop(around.ensure_subfolder(path)?)
+                }
                 Fixture::Shown(_) if around.metadata(path).is_some_and(|found| found.is_file()) => {
                 }
                 Fixture::Shown(_) => {
                     around.remove(path)?;
-                    around.write(path, io::empty(), 0, None)?;
+                    around.write(path, b"")?;
                 }
             }
         }
         let mut works = Vec::new();
         for Cache { inside: path, host: lower } in caches {
-            let layers = slot.top.make(Path::new("caches").join(&path))?;
-            let (upper, work) = (layers.make("upper")?.path, layers.make("work")?);
+            let layers = slot.top.ensure_subfolder(Path::new("caches").join(&path))?;
+            let (upper, work) = (
+                layers.ensure_subfolder("upper")?.path().to_owned(),
+                layers.ensure_subfolder("work")?,
+            );
             mounts.push(Mount::Overlay {
                 lower,
                 upper,
-                work: work.path.clone(),
+                work: work.path().to_owned(),
                 to: home.join(path),
             });
             works.push(work);
@@ -142,8 +151,10 @@ impl Stores {
 fn clear_work_folders(works: Vec<Folder>) -> io::Result<()> {
     let (name, mut old) = (OsStr::new("work"), Vec::new());
     for work in works {
-        if work.list()?.len() >= MAX_OLD_WORK || work.set_aside(name).is_err() {
-            work.remove_all(name)?;
+        if work.list()?.len() >= MAX_OLD_WORK
+            || work.rename(name, &work, temporary_name().as_ref()).is_err()
+        {
+            remove_tree(&work, name)?;
         }
         old.push((work.list()?, work));
     }
@@ -151,7 +162,7 @@ fn clear_work_folders(works: Vec<Folder>) -> io::Result<()> {
         // What a short session leaves undone, a later one removes.
         thread::Builder::new().name("tidy".into()).spawn(move || {
             for (names, work) in old {
-                names.iter().for_each(|(name, _)| drop(work.remove_all(name)));
+                names.iter().for_each(|(name, _)| drop(remove_tree(&work, name)));
             }
         })?;
     }
@@ -166,9 +177,9 @@ fn prune(folder: &Folder, at: &Path, wanted: &[&PathBuf]) -> io::Result<()> {
             continue;
         }
         if kind == FileType::Directory && wanted.iter().any(|wanted| wanted.starts_with(&path)) {
-            prune(&folder.open(&name)?, &path, wanted)?;
-        } else if folder.hollow(&name, kind) {
-            folder.remove_all(&name)?;
+            prune(&folder.writable_subfolder(&name)?, &path, wanted)?;
+        } else if holds_no_data(&folder, &name, kind) {
+            remove_tree(&folder, &name)?;
         }
     }
     Ok(())

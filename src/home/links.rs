@@ -6,10 +6,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::folder::split;
 use super::layout::Fixture;
 use super::store::{Store, Stores};
 use crate::agent::Cache;
+use crate::fs::{move_tree, parent_and_name};
 use crate::policy::{Entry, Exposure, Source};
 
 /// Lists the links that were made.
@@ -34,7 +34,7 @@ impl Stores {
                 Fixture::Shown(Entry { exposure: Exposure::Hidden, .. }) => {}
                 Fixture::Shown(Entry { exposure: Exposure::StandIn(content), .. }) => {
                     // Fails only on a folder that the project has of that name, which stays.
-                    let _ = store.files.write(&path, &content[..], 0, None);
+                    let _ = store.files.write(&path, &content[..]);
                 }
                 _ if self.holds_agents_state(&path) => {}
                 Fixture::Shown(entry) => links.push((path, entry.path.clone())),
@@ -52,7 +52,7 @@ impl Stores {
             }
         }
         if listed.join(&0) != before {
-            store.top.write(LINKS, &listed.join(&0)[..], 0, None)?;
+            store.top.write(LINKS, &listed.join(&0)[..])?;
         }
         links.iter().try_for_each(|(path, target)| store.cover(path, target))?;
         Ok(caches)
@@ -69,24 +69,26 @@ impl Stores {
 
 impl Store {
     fn cover(&self, path: &Path, target: &Path) -> io::Result<()> {
-        let (above, name) = split(path)?;
+        let (above, name) = parent_and_name(path)?;
         if self.files.metadata(path).is_some_and(|found| !found.is_symlink()) {
-            let covered = self.top.make(Path::new(COVERED).join(above))?;
-            self.files.open(above)?.move_into(name, &covered)?;
+            let covered = self.top.ensure_subfolder(Path::new(COVERED).join(above))?;
+            move_tree(&self.files.writable_subfolder(above)?, name, &covered)?;
         }
-        self.files.link(path, target)
+        self.files.ensure_symlink(path, target)
     }
 
     fn uncover(&self, path: &Path) -> io::Result<()> {
-        let ((above, name), covered) = (split(path)?, Path::new(COVERED));
+        let ((above, name), covered) = (parent_and_name(path)?, Path::new(COVERED));
         if !self.files.metadata(path).is_some_and(|found| found.is_symlink()) {
             return Ok(());
         }
         self.files.remove(path)?;
         match self.top.metadata(covered.join(path)) {
-            Some(_) => {
-                self.top.open(covered.join(above))?.move_into(name, &self.files.open(above)?)
-            }
+            Some(_) => move_tree(
+                &self.top.writable_subfolder(covered.join(above))?,
+                name,
+                &self.files.writable_subfolder(above)?,
+            ),
             None => Ok(()),
         }
     }

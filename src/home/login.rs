@@ -12,14 +12,16 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use super::folder::{Folder, name_for};
 use super::json::Json;
+use super::json::read_json;
+use super::name_for;
 use super::store::Store;
 use super::{Change, tokens};
 use crate::agent::{Keys, Login};
 use crate::event::{Body, Bus, Draft, Sink};
+use crate::fs::changed_at;
 use crate::fs::replace_private;
-use crate::git::changed_at;
+use crate::fs::{Folder, remove_older_than};
 use crate::policy::hosts::Target;
 use crate::redact::is_secret_name;
 
@@ -76,13 +78,14 @@ impl Store {
 
     fn mark_sent(&self, login: &Login, server: &Target) -> io::Result<()> {
         let path = self.inside(&login.path);
-        let Some((base, inside)) = self.base.json(&path).zip(self.files.json(&path)) else {
+        let Some((base, inside)) = read_json(&self.base, &path).zip(read_json(&self.files, &path))
+        else {
             return Ok(());
         };
         for set in tokens::refreshed_by(server, login, &base, &inside) {
-            let marks = self.top.make(SENT)?;
-            marks.remove_older_than(KEPT_FOR)?;
-            marks.write(name_for(tokens::values(&login.refreshed, set)), io::empty(), 0, None)?;
+            let marks = self.top.ensure_subfolder(SENT)?;
+            remove_older_than(&marks, KEPT_FOR)?;
+            marks.write(name_for(tokens::values(&login.refreshed, set)), b"")?;
         }
         Ok(())
     }
@@ -97,7 +100,7 @@ impl Store {
     /// Whether a session of this project, running or not, has logged in to another account.
     fn has_other_account(&self, login: &Login) -> io::Result<bool> {
         let path = self.inside(&login.path);
-        let (base, inside) = (self.base.json(&path), self.files.json(&path));
+        let (base, inside) = (read_json(&self.base, &path), read_json(&self.files, &path));
         let host = self.read_on_host(&path)?.and_then(|text| Json::parse(&text));
         let differs = |old: &Option<Json>| {
             let sides = old.as_ref().zip(inside.as_ref());
@@ -109,12 +112,13 @@ impl Store {
         let Some((path, pointer)) = &login.account_in else { return Ok(false) };
         let path = self.inside(path);
         let account = |folder: &Folder| {
-            folder.json(&path)?.value()?.pointer(pointer)?.as_str().map(str::to_owned)
+            read_json(&folder, &path)?.value()?.pointer(pointer)?.as_str().map(str::to_owned)
         };
         let Some(hosts) = account(&self.base) else { return Ok(false) };
-        let slots = self.host.top.make("slots")?;
+        let slots = self.host.top.ensure_subfolder("slots")?;
         let homes = slots.list()?.into_iter();
-        let homes = homes.flat_map(|(name, _)| slots.open(Path::new(&name).join("home")));
+        let homes =
+            homes.flat_map(|(name, _)| slots.writable_subfolder(Path::new(&name).join("home")));
         let mut accounts = homes.filter_map(|home| account(&home)).chain(account(&self.files));
         Ok(accounts.any(|name| name != hosts))
     }
@@ -136,7 +140,7 @@ impl Store {
     fn return_tokens(&self, login: &Login, path: &Path, source: &Path) -> io::Result<()> {
         let text = self.host.read(source)?.unwrap_or_default();
         let (Some(base), Some(inside), Some(host)) =
-            (self.base.json(path), self.files.json(path), Json::parse(&text))
+            (read_json(&self.base, path), read_json(&self.files, path), Json::parse(&text))
         else {
             return Ok(());
         };
@@ -150,9 +154,9 @@ impl Store {
     }
 
     fn keep_replaced(&self, text: &[u8]) -> io::Result<()> {
-        let folder = self.top.make(REPLACED)?;
-        folder.remove_older_than(KEPT_FOR)?;
-        folder.write(jiff::Timestamp::now().to_string(), text, 0, None)
+        let folder = self.top.ensure_subfolder(REPLACED)?;
+        remove_older_than(&folder, KEPT_FOR)?;
+        folder.write(jiff::Timestamp::now().to_string(), text)
     }
 
     /// The login inside, if it has a credential that the host lacks and is not for another account.
@@ -180,7 +184,7 @@ impl Store {
 
     /// Tells the redactor the credentials in a JSON file that the agent can read.
     pub fn learn_secrets(&self, path: &Path, keys: &Keys) {
-        for secret in self.files.json(path).iter().flat_map(|json| secrets(json, keys)) {
+        for secret in read_json(&self.files, path).iter().flat_map(|json| secrets(json, keys)) {
             self.host.redactor.add_known(&secret);
         }
     }

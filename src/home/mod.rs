@@ -18,7 +18,6 @@
 mod caches;
 mod copies;
 mod environment;
-mod folder;
 mod json;
 mod layout;
 mod links;
@@ -38,13 +37,13 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 pub use caches::LinkedCaches;
-use folder::Folder;
 use slot::{Running, Slot};
 use store::{Host, Stores};
 use tempfile::TempDir;
 
 use crate::agent::Preset;
 use crate::event::Bus;
+use crate::fs::{Folder, remove_tree};
 use crate::policy::{Entry, Observation, Places, Policy, Tier};
 use crate::redact::Redactor;
 
@@ -157,7 +156,11 @@ impl Home {
 
     /// What is mounted at the home's path, or what `$HOME` names on a tier without mounts.
     pub fn folder(&self) -> &Path {
-        if self.temporary.is_none() { &self.slot.home.path } else { &self.stores.shared.files.path }
+        if self.temporary.is_none() {
+            &self.slot.home.path()
+        } else {
+            &self.stores.shared.files.path()
+        }
     }
 
     /// What `$TMPDIR` names on a tier without mounts.
@@ -203,7 +206,7 @@ fn make_temporary() -> io::Result<TempDir> {
 /// Removes a session's `$TMPDIR`, also where it has taken away its own rights.
 fn remove_temporary(path: &Path, outcome: &mut Outcome) {
     if let Some((above, name)) = path.parent().zip(path.file_name()).filter(|_| path.exists()) {
-        let removed = Folder::trusted(above).and_then(|above| above.remove_all(name));
+        let removed = Folder::trusted(above).and_then(|above| remove_tree(&above, name));
         outcome.note(&path.to_string_lossy(), "remove", removed);
     }
 }
@@ -217,4 +220,9 @@ fn put_away(stores: &Stores, slot: &Slot, outcome: &mut Outcome) {
     }
     stores.all().for_each(|store| store.take_out(outcome));
     outcome.note("the private home", "release", slot.mark(None));
+}
+
+/// A file name that stands for `what`.
+fn name_for(what: impl AsRef<[u8]>) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(what))
 }

@@ -7,11 +7,13 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Change;
-use super::folder::name_for;
 use super::json::Json;
+use super::json::read_json;
 use super::merge::merge;
+use super::name_for;
 use super::store::Store;
 use crate::agent::State;
+use crate::fs::regular_files;
 
 /// Holds, for each file, the digest of the last change that was offered, so that none is offered twice.
 const OFFERED: &str = "offered";
@@ -20,7 +22,8 @@ const SETTINGS: &str = "changed its own settings";
 impl Store {
     /// What the agent changed in the settings at `top`.
     pub fn changed_settings(&self, top: &Path) -> io::Result<Vec<Change>> {
-        let mut paths = [self.files.files(top)?, self.base.files(top)?].concat();
+        let mut paths =
+            [regular_files(&self.files, top)?, regular_files(&self.base, top)?].concat();
         paths.retain(|path| !self.generated(path) && !path.iter().any(|name| name == ".git"));
         paths.sort();
         paths.dedup();
@@ -71,7 +74,8 @@ impl Store {
                 false => keep(key, value),
             })
         };
-        let [base, inside] = [&self.base, &self.files].map(|side| side.json(&path).map(reviewed));
+        let [base, inside] =
+            [&self.base, &self.files].map(|side| read_json(&side, &path).map(reviewed));
         let text = |json: &Option<Json>| json.as_ref().map(|json| json.text(b""));
         let meaning =
             |json: &Option<Json>| json.clone().unwrap_or(Json::Object(Vec::new())).value();
@@ -100,7 +104,7 @@ impl Store {
         if content == host || self.top.read(&marker)?.as_deref() == Some(&digest[..]) {
             return Ok(None);
         }
-        self.top.write(&marker, &digest[..], 0, None)?;
+        self.top.write(&marker, &digest[..])?;
         let path = self.source(path).unwrap_or_else(|| self.on_host(path));
         Ok(Some(Change { path, content, reason: format!("{} {what}", self.preset.name) }))
     }

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
-use super::folder::Folder;
 use super::merge::merge;
 use super::store::{Host, Store, Stores};
+use crate::fs::{FileMode, Folder, move_tree, remove_tree};
 
 /// What is needed to finish a session that was killed. It stands in the lock file while one runs.
 #[derive(Serialize, Deserialize)]
@@ -37,19 +37,19 @@ impl Slot {
     /// Locks every slot that no session holds, lowest first, and a new one if there is none. Also
     /// says whether those are all.
     pub fn free(host: &Host) -> io::Result<(Vec<Self>, bool)> {
-        let slots = host.top.make("slots")?;
+        let slots = host.top.ensure_subfolder("slots")?;
         let (existing, mut free) = (slots.list()?.len(), Vec::new());
         for number in 0.. {
             if number >= existing && !free.is_empty() {
                 break;
             }
-            let top = slots.make(number.to_string())?;
+            let top = slots.ensure_subfolder(number.to_string())?;
             let lock = top.lock_file("lock")?;
             match lock.try_lock() {
                 Ok(()) => free.push(Self {
                     lock,
-                    home: top.make("home")?,
-                    given: top.make("given")?,
+                    home: top.ensure_subfolder("home")?,
+                    given: top.ensure_subfolder("given")?,
                     top,
                 }),
                 Err(TryLockError::WouldBlock) => {}
@@ -78,8 +78,13 @@ impl Slot {
         let Some(content) = store.files.read(name).ok().flatten() else { return Ok(()) };
         for copy in [&self.home, &self.given] {
             if copy.read(name).ok().flatten().as_ref() != Some(&content) {
-                copy.remove_all(name.as_os_str())?;
-                copy.write(name, &content[..], mode(&store.files, name), None)?;
+                remove_tree(&copy, name.as_os_str())?;
+                copy.write_with(
+                    name,
+                    &content[..],
+                    FileMode::private_like(mode(&store.files, name)),
+                    None,
+                )?;
             }
         }
         Ok(())
@@ -89,7 +94,7 @@ impl Slot {
     pub fn withdraw(&self, given: &[&PathBuf]) -> io::Result<()> {
         for (name, _) in self.given.list()? {
             if !given.iter().any(|file| **file == name) {
-                self.home.remove_all(&name).and(self.given.remove(&name))?;
+                remove_tree(&self.home, &name).and(self.given.remove(&name))?;
             }
         }
         Ok(())
@@ -99,7 +104,7 @@ impl Slot {
     /// there, which is kept aside.
     pub fn take_back(&self, stores: &Stores) -> io::Result<Vec<PathBuf>> {
         // The session may have taken away the rights to its own home.
-        self.top.open("home")?;
+        self.top.writable_subfolder("home")?;
         for (name, _) in self.given.list()? {
             if let Some(store) =
                 stores.for_name(&name).filter(|_| self.home.metadata(&name).is_none())
@@ -111,12 +116,12 @@ impl Slot {
         let (mut kept, aside) = (Vec::new(), format!("kept/{}", uuid::Uuid::now_v7()));
         for (name, kind) in self.home.list()? {
             let given = self.given.read(&name)?;
-            if given.is_none() && self.home.hollow(&name, kind) {
+            if given.is_none() && holds_no_data(&self.home, &name, kind) {
                 continue;
             }
             match (stores.for_name(&name), self.home.read(&name)) {
                 (Some(store), _) if kind == FileType::Directory => {
-                    self.home.move_into(&name, &store.files)?
+                    move_tree(&self.home, &name, &store.files)?
                 }
                 (Some(_), Ok(content)) if content.is_none() || content == given => {}
                 (Some(store), Ok(Some(content))) => {
@@ -125,13 +130,18 @@ impl Slot {
                     let merged =
                         stored.map(|stored| merge(path, given.as_deref(), &stored, &content));
                     let merged = merged.as_ref().unwrap_or(&content);
-                    store.files.write(path, &merged[..], mode(&self.home, path), None)?;
-                    self.given.write(path, &content[..], 0, None)?;
+                    store.files.write_with(
+                        path,
+                        &merged[..],
+                        FileMode::private_like(mode(&self.home, path)),
+                        None,
+                    )?;
+                    self.given.write(path, &content[..])?;
                 }
                 _ => {
-                    let aside = stores.shared.host.top.make(&aside)?;
-                    self.home.move_into(&name, &aside)?;
-                    kept.push(aside.path.join(name));
+                    let aside = stores.shared.host.top.ensure_subfolder(&aside)?;
+                    move_tree(&self.home, &name, &aside)?;
+                    kept.push(aside.path().join(name));
                 }
             }
         }
@@ -141,4 +151,17 @@ impl Slot {
 
 fn mode(folder: &Folder, path: &Path) -> u32 {
     folder.metadata(path).map_or(0, |found| found.mode())
+}
+
+/// Whether `name` holds nothing but what mounts leave behind: folders, links and empty files.
+pub fn holds_no_data(parent: &Folder, name: &std::ffi::OsStr, kind: FileType) -> bool {
+    match kind {
+        FileType::Directory => parent.writable_subfolder(name).is_ok_and(|folder| {
+            let entries = folder.list();
+            entries
+                .is_ok_and(|all| all.iter().all(|(name, kind)| holds_no_data(&folder, name, *kind)))
+        }),
+        FileType::RegularFile => parent.metadata(name).is_none_or(|found| found.len() == 0),
+        _ => true,
+    }
 }

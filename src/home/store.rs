@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Outcome;
-use super::folder::Folder;
 use super::transcripts::Way;
 use crate::agent::{self, Cache, Keys, Preset, TOOLCHAINS};
+use crate::fs::Folder;
 use crate::fs::relative;
 use crate::policy::{Places, Policy};
 use crate::redact::Redactor;
@@ -51,11 +51,11 @@ impl Host {
     }
 
     pub fn open(&self, real: &Path) -> io::Result<File> {
-        self.root.file(relative(real))
+        self.root.open_file(relative(real))
     }
 
     pub fn view(&self, real: &Path) -> io::Result<Folder> {
-        self.root.view(relative(real))
+        self.root.subfolder(relative(real))
     }
 }
 
@@ -69,9 +69,12 @@ impl Stores {
     /// Without mounts a home cannot be put together, so there each agent has a whole one.
     pub fn open(host: &Arc<Host>, preset: Option<&Preset>, mounted: bool) -> io::Result<Self> {
         let open = |preset, name: &str| {
-            let top =
-                host.top.make(if mounted { name.into() } else { format!("linked-{name}") })?;
-            let (files, base) = (top.make("files")?, top.make("base")?);
+            let top = host.top.ensure_subfolder(if mounted {
+                name.into()
+            } else {
+                format!("linked-{name}")
+            })?;
+            let (files, base) = (top.ensure_subfolder("files")?, top.ensure_subfolder("base")?);
             io::Result::Ok(Arc::new(Store { host: host.clone(), preset, top, files, base }))
         };
         let shared = preset.filter(|_| !mounted).map_or("shared", |preset| preset.name);
@@ -150,7 +153,7 @@ impl Store {
         }
         for (name, text) in &preset.preambles {
             if self.files.metadata(self.inside(name)).is_none() {
-                note(name, self.files.write(self.inside(name), text.as_bytes(), 0, None));
+                note(name, self.files.write(self.inside(name), text.as_bytes()));
             }
         }
         for name in &preset.settings {

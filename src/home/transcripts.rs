@@ -9,10 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::folder::{Folder, name_for};
+use super::name_for;
 use super::store::Store;
 use crate::agent::Transcripts;
-use crate::git::changed_at;
+use crate::fs::changed_at;
+use crate::fs::{FileMode, Folder, regular_files};
 use crate::policy::Places;
 
 const MAX_FIRST_LINE: u64 = 1 << 20;
@@ -30,7 +31,7 @@ pub enum Way {
 impl Store {
     pub fn carry_transcripts(&self, kind: &Transcripts, way: Way) -> io::Result<()> {
         let top = self.inside(&kind.path);
-        let inside = self.files.make(&top)?;
+        let inside = self.files.ensure_subfolder(&top)?;
         let host = match self.source(&top) {
             Some(real) => real,
             None if way == Way::In || inside.list()?.is_empty() => return Ok(()),
@@ -47,10 +48,10 @@ impl Store {
             return carry_all(self, from, to, kind);
         };
         for name in self.marked(from, mark)? {
-            let Ok(from) = from.view(&name.join(within)) else { continue };
+            let Ok(from) = from.subfolder(&name.join(within)) else { continue };
             let name = self.marked(to, mark)?.into_iter().min();
             let name = name.map_or_else(|| self.make_marked(to, mark), Ok)?;
-            carry_all(self, &from, &to.make(name.join(within))?, kind)?;
+            carry_all(self, &from, &to.ensure_subfolder(name.join(within))?, kind)?;
         }
         Ok(())
     }
@@ -68,12 +69,12 @@ impl Store {
     fn make_marked(&self, top: &Folder, mark: &str) -> io::Result<PathBuf> {
         let cwd = self.host.places.cwd.as_os_str().as_encoded_bytes();
         let name = PathBuf::from(&name_for(cwd)[..16]);
-        top.write(name.join(mark), cwd, 0, None).map(|()| name)
+        top.write(name.join(mark), cwd).map(|()| name)
     }
 
     /// A folder that projects share is sorted only once: a transcript's first line never changes.
     fn carry_in(&self, host: &Folder, inside: &Folder, kind: &Transcripts) -> io::Result<()> {
-        let list = Path::new(FOREIGN).join(name_for(host.path.as_os_str().as_encoded_bytes()));
+        let list = Path::new(FOREIGN).join(name_for(host.path().as_os_str().as_encoded_bytes()));
         let known = self.top.read(&list)?.unwrap_or_default();
         let known: BTreeSet<PathBuf> = serde_json::from_slice(&known).unwrap_or_default();
         let mut foreign = BTreeSet::new();
@@ -90,14 +91,14 @@ impl Store {
             Ok(())
         });
         if foreign != known {
-            self.top.write(list, &serde_json::to_vec(&foreign)?[..], 0, None)?;
+            self.top.write(list, &serde_json::to_vec(&foreign)?[..])?;
         }
         outcome
     }
 
     /// Only what has changed since the last time goes out, so what the user removed stays removed.
     fn carry_out(&self, inside: &Folder, host: &Folder, kind: &Transcripts) -> io::Result<()> {
-        let sides = [&inside.path, &host.path].map(|path| path.as_os_str().as_encoded_bytes());
+        let sides = [inside.path(), host.path()].map(|path| path.as_os_str().as_encoded_bytes());
         let mark = Path::new(CARRIED).join(name_for(sides.concat()));
         let last = self.top.metadata(&mark).and_then(|found| found.modified().ok());
         // A file's times come from a coarser clock.
@@ -114,7 +115,7 @@ impl Store {
             }
             Ok(())
         })?;
-        self.top.write(mark, io::empty(), 0, Some(began))?;
+        self.top.write_with(mark, io::empty(), FileMode::Private, Some(began))?;
         differing.map_or(Ok(()), |why| Err(io::Error::other(why)))
     }
 
@@ -127,7 +128,8 @@ impl Store {
     ) -> io::Result<Option<bool>> {
         let Some(pointer) = &kind.folder_at else { return Ok(Some(true)) };
         let mut line = Vec::new();
-        BufReader::new(folder.file(path)?.take(MAX_FIRST_LINE)).read_until(b'\n', &mut line)?;
+        BufReader::new(folder.open_file(path)?.take(MAX_FIRST_LINE))
+            .read_until(b'\n', &mut line)?;
         let first: Value = serde_json::from_slice(&line).unwrap_or_default();
         let Places { project, home, .. } = &self.host.places;
         Ok(first.pointer(pointer).and_then(Value::as_str).map(Path::new).map(|folder| {
@@ -145,7 +147,11 @@ fn each_transcript(
     let is_one = |path: &PathBuf| {
         path.extension().is_some_and(|kind| kind == "jsonl") && !path.starts_with("memory")
     };
-    folder.files(Path::new(""))?.into_iter().filter(is_one).map(visit).fold(Ok(()), Result::and)
+    regular_files(&folder, Path::new(""))?
+        .into_iter()
+        .filter(is_one)
+        .map(visit)
+        .fold(Ok(()), Result::and)
 }
 
 /// A copy has its original's.
@@ -155,16 +161,16 @@ fn stamp(folder: &Folder, path: &Path) -> Option<(u64, SystemTime)> {
 
 /// Gives `to` what it lacks of the transcript at `path`. False if the two have parted ways.
 fn carry(path: &Path, from: &Folder, to: &Folder) -> io::Result<bool> {
-    let mut new = from.file(path)?;
+    let mut new = from.open_file(path)?;
     let found = new.metadata()?;
     let Some(known) = to.metadata(path) else {
         let is_in_the_way = |up: &&Path| to.metadata(up).is_some_and(|found| !found.is_dir());
         if let Some(up) = path.ancestors().skip(1).find(is_in_the_way) {
             return Err(io::Error::other(format!("{} is not a plain folder", up.display())));
         }
-        return to.write(path, new, 0, found.modified().ok()).map(|()| true);
+        return to.write_with(path, new, FileMode::Private, found.modified().ok()).map(|()| true);
     };
-    let same = same_start(&mut to.file(path)?, &mut new, known.len().min(found.len()))?;
+    let same = same_start(&mut to.open_file(path)?, &mut new, known.len().min(found.len()))?;
     if same && known.len() < found.len() {
         // An agent on the host may have the file open, so it is added to and not replaced.
         let mut old = to.append(path)?;
