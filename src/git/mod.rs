@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use index::Index;
-pub use objects::{ObjectId, born_at, changed_at, objects};
+pub use objects::{ObjectId, objects};
 
 use crate::fs::{ancestors, normalize, read_no_symlinks, real_path, split_name};
 

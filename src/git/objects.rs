@@ -1,31 +1,20 @@
 //! Which objects a repository stores and since when, found from the names of its files and the
 //! indexes of its packs. No object is opened.
 
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{self, DirEntry};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use sha2::Digest;
 
 use super::{Repository, id_len, number};
-use crate::fs::read_no_symlinks;
+use crate::fs::{born_at, changed_at, read_no_symlinks};
 
 const MAX_PACK_INDEX_BYTES: u64 = 1 << 30;
 
 /// The start of an object's name, which is as good as the whole.
 pub type ObjectId = [u8; 16];
-
-/// When the file last changed in any way. Unlike its modification time, no program can set this.
-pub fn changed_at(found: &Metadata) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32)
-}
-
-/// When the file was made, or on a file system that does not say, when it last changed.
-pub fn born_at(found: &Metadata) -> SystemTime {
-    found.created().unwrap_or(changed_at(found))
-}
 
 /// The hash of `bytes` in a repository whose names have this length.
 pub(super) fn hash(bytes: &[u8], id_len: usize) -> Vec<u8> {

@@ -1,19 +1,17 @@
 //! What is at a path, read and written without following a link that a sandbox could have planted.
 
 use std::ffi::OsString;
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags};
-use rustix::io::Errno;
+use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Digest;
-use crate::fs::{open_beneath, open_no_symlinks, read_no_symlinks};
+use crate::fs::{Folder, open_no_symlinks, parent_and_name, read_no_symlinks, set_executable};
 use crate::redact::Redactor;
 
 /// The largest file that is held.
@@ -76,30 +74,16 @@ impl Content {
 
     /// As [`Self::put`], with no more than `mode` for what it has to create.
     pub(super) fn put_with(&self, path: &Path, mode: u32) -> io::Result<()> {
-        let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        let folder = make_folder(folder, mode)?;
-        let found =
-            open_beneath(&folder, Path::new(name), OFlags::PATH).and_then(|it| it.metadata()).ok();
-        // Through a hard link, the change would reach another file too.
-        let in_place = matches!(self, Self::File { .. })
-            && found
-                .as_ref()
-                .is_some_and(|it| it.is_file() && it.nlink() == 1 && it.mode() & 0o200 != 0);
-        if found.is_some() && !in_place {
-            rustix::fs::unlinkat(&folder, name, AtFlags::empty())?;
-        }
+        let (folder, name) = parent_and_name(path)?;
+        let folder = Folder::create(folder, mode)?;
         match self {
-            Self::Absent => Ok(()),
-            Self::Link(target) => Ok(rustix::fs::symlinkat(target, &folder, name)?),
+            Self::Absent => folder.unlink(name),
+            Self::Link(target) => {
+                folder.unlink(name)?;
+                folder.symlink(name, Path::new(target))
+            }
             Self::File { bytes, executable } => {
-                if !in_place {
-                    let mode = Mode::from_raw_mode(mode & 0o666);
-                    rustix::fs::mknodat(&folder, name, FileType::RegularFile, mode, 0)?;
-                }
-                let mut file = open_beneath(&folder, Path::new(name), OFlags::WRONLY)?;
-                file.write_all(bytes)?;
-                file.set_len(bytes.len() as u64)?;
-                set_executable(&file, *executable)
+                set_executable(&folder.overwrite(name, bytes, mode & 0o666)?, *executable)
             }
         }
     }
@@ -141,29 +125,6 @@ impl Content {
             (old, new) if old == new => lines,
             (old, new) => format!("was {old}, becomes {new}\n{lines}"),
         }
-    }
-}
-
-/// Lets those who may read `file` execute it, or nobody.
-pub fn set_executable(file: &File, executable: bool) -> io::Result<()> {
-    match file.metadata()?.mode() & 0o777 {
-        mode if (mode & 0o100 != 0) == executable => Ok(()),
-        mode if executable => {
-            file.set_permissions(Permissions::from_mode(mode | (mode & 0o444) >> 2))
-        }
-        mode => file.set_permissions(Permissions::from_mode(mode & 0o666)),
-    }
-}
-
-/// Opens the folder at `path`, making it and its parents if need be.
-fn make_folder(path: &Path, mode: u32) -> io::Result<File> {
-    let open = || open_no_symlinks(path, OFlags::PATH | OFlags::DIRECTORY);
-    match (open(), path.parent().zip(path.file_name())) {
-        (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
-            rustix::fs::mkdirat(make_folder(parent, mode)?, name, Mode::from_raw_mode(mode))?;
-            open()
-        }
-        (opened, _) => opened,
     }
 }
 

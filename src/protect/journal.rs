@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sweep::{Sweep, Swept};
 use super::{Content, FORMAT, Origins};
-use crate::fs::{create_private_dir, key};
-use crate::git::{self, changed_at};
+use crate::fs::{changed_at, create_private_dir, key};
+use crate::git;
 use crate::policy::{Error, Exposure, Observation, Places, Policy, View};
 use crate::redact::Redactor;
 

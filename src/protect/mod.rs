@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use content::{Content, MAX_BYTES, set_executable};
+pub use content::{Content, MAX_BYTES};
 pub use journal::{Journal, sweep_abandoned};
 pub use judge::is_harmless;
 pub use origins::Origins;

@@ -11,7 +11,8 @@ use std::time::SystemTime;
 
 use super::journal::{Baseline, Known, Notes, Stamp, folder_of, stamp};
 use super::{Change, Content, Held, Origins, is_harmless};
-use crate::git::{self, Index, Repository};
+use crate::fs::born_at;
+use crate::git::{Index, Repository};
 use crate::policy::{Error, Observation, Places, View};
 
 pub(super) struct Sweep<'a> {
@@ -117,7 +118,7 @@ impl Sweep<'_> {
         let found = repository.symlink_metadata();
         // One that was half deleted is no repository any more.
         let stayed = found.is_ok_and(|found| {
-            git::born_at(&found) <= self.baseline.began
+            born_at(&found) <= self.baseline.began
                 && (found.is_file() || repository.join("HEAD").exists())
         });
         match Content::at(path) {

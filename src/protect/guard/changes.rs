@@ -14,11 +14,11 @@ use super::closes::Watch;
 use super::writes::Writing;
 use super::{Guard, State, failure, give};
 use crate::event::Ticket;
-use crate::fs::{key, open_no_symlinks};
+use crate::fs::{key, open_no_symlinks, set_executable};
 use crate::git::{self, OwnFile};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::{Access, Protection, Refusal};
-use crate::protect::{Change, Content, set_executable};
+use crate::protect::{Change, Content};
 
 pub enum Step {
     Rule(Ruling),

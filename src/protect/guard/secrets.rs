@@ -16,8 +16,7 @@ use super::closes::Watch;
 use super::{Guard, State, failure, give};
 use crate::event::Body;
 use crate::event::meta::{SecretMasked, Standing};
-use crate::fs::{open_beneath, open_no_symlinks, relative};
-use crate::git;
+use crate::fs::{changed_at, open_beneath, open_no_symlinks, relative};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::{Access, Entry, Exposure, Masked, Refusal, Secret};
 
@@ -72,7 +71,7 @@ impl Guard {
     /// The host's secret at `path`, if that is what the file is now.
     pub(super) fn secret_at(&self, secrets: &mut Secrets, path: &Path) -> Option<Secret> {
         let found = path.symlink_metadata().ok().filter(|_| !secrets.is_own(path))?;
-        let stamp = (found.ino(), git::changed_at(&found));
+        let stamp = (found.ino(), changed_at(&found));
         if let Some((_, secret)) = secrets.examined.get(path).filter(|(known, _)| *known == stamp) {
             return secret.clone();
         }

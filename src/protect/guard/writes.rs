@@ -14,11 +14,11 @@ use super::files::Case;
 use super::git::Command;
 use super::{Guard, State};
 use crate::event::Body;
-use crate::fs::{key, open_no_symlinks};
+use crate::fs::{key, open_no_symlinks, set_executable};
 use crate::git::{self, Repository, Role};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::Protection;
-use crate::protect::{Change, Content, set_executable};
+use crate::protect::{Change, Content};
 
 /// The most files that are open for a change.
 const MAX_OPEN: usize = 10_000;
