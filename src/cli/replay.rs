@@ -8,7 +8,7 @@ use super::{Exit, events};
 use crate::policy::vetto_home;
 use crate::redact::escape;
 use crate::term::{Console, Player};
-use crate::ui::{Replay, Wake};
+use crate::ui::{Replay, WakePipe};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Exit {
             .filter(|_| args.look.start.filter.is_none())
             .map_or(Ok(0), |cast| last_screen(&cast));
     };
-    let wake = Wake::new()?;
+    let wake = WakePipe::new()?;
     let mut replay = Replay::open(
         &session,
         vetto_home()?,

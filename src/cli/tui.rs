@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::Exit;
 use crate::policy::vetto_home;
 use crate::term::Console;
-use crate::ui::{Browser, Settings, Start, Wake};
+use crate::ui::{Browser, Settings, StartOptions, WakePipe};
 
 #[derive(clap::Args)]
 #[command(mut_args = needing_a_command, override_usage = "vetto tui [OPTIONS] [-- COMMAND...]")]
@@ -35,7 +35,7 @@ fn needing_a_command(option: clap::Arg) -> clap::Arg {
 #[derive(clap::Args)]
 pub struct Look {
     #[command(flatten)]
-    pub start: Start,
+    pub start: StartOptions,
     /// terminal, dark, light, high-contrast, or a theme of your own by name or path
     #[arg(long, value_name = "NAME")]
     theme: Option<String>,
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Exit {
     if !args.command.is_empty() {
         return live(args, settings);
     }
-    let (console, wake) = (console("`vetto audit` lists the sessions")?, Wake::new()?);
+    let (console, wake) = (console("`vetto audit` lists the sessions")?, WakePipe::new()?);
     let mut browser = Browser::new(vetto_home()?, settings, args.look.start, wake.waker.clone())?;
     console.run(&mut browser, Some(wake.fd()))?;
     Ok(0)

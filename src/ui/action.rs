@@ -1,9 +1,9 @@
 //! Everything that a key can do. One table gives the default keys, their names in the settings
 //! file, the hints and the help.
 
-use super::cursor::Motion;
+use super::selection::Motion;
 
-/// Where a key is pressed.
+/// The part of the interface that has the focus, which decides what a key means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Context {
     /// Directly after the prefix.
@@ -17,7 +17,7 @@ pub enum Context {
     Browser,
 }
 
-pub struct Command {
+pub struct ActionInfo {
     pub action: Action,
     /// Its name in the settings file.
     pub name: &'static str,
@@ -28,7 +28,7 @@ pub struct Command {
     pub help: &'static str,
 }
 
-macro_rules! commands {
+macro_rules! actions {
     ($($action:ident $name:literal [$($context:ident)*] [$($key:literal)*] $hint:literal $help:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Action {
@@ -36,7 +36,7 @@ macro_rules! commands {
         }
 
         /// In the order of [`Action`].
-        pub const COMMANDS: &[Command] = &[$(Command {
+        pub const ACTIONS: &[ActionInfo] = &[$(ActionInfo {
             action: Action::$action,
             name: $name,
             contexts: &[$(Context::$context),*],
@@ -47,7 +47,7 @@ macro_rules! commands {
     };
 }
 
-commands! {
+actions! {
     Focus "focus" [Prefix List Replay] ["tab"] "events" "switch between the agent and the event pane";
     Zoom "zoom" [Prefix List Replay] ["z"] "zoom" "fill the screen with one side, or show both";
     Wider "wider" [Prefix List Replay] ["<"] "wider" "widen the event pane";
@@ -97,8 +97,8 @@ commands! {
 }
 
 impl Action {
-    pub fn command(self) -> &'static Command {
-        &COMMANDS[self as usize]
+    pub fn info(self) -> &'static ActionInfo {
+        &ACTIONS[self as usize]
     }
 
     pub fn motion(self) -> Option<Motion> {

@@ -10,12 +10,12 @@ const SPEEDS: (f64, f64) = (1.0 / 1024.0, 1_048_576.0);
 pub struct Clock {
     position: Duration,
     speed: f64,
-    /// While it plays, the real time at which `position` was right.
+    /// The real time at which `position` was last set. `None` while paused.
     since: Option<Instant>,
 }
 
 impl Clock {
-    /// Paused at the start.
+    /// A paused clock at position zero.
     pub fn new(speed: f64) -> Self {
         Self { position: Duration::ZERO, speed: speed.clamp(SPEEDS.0, SPEEDS.1), since: None }
     }
@@ -55,7 +55,8 @@ impl Clock {
         Some(self.since? + Duration::from_secs_f64(wait.min(LONGEST_WAIT.as_secs_f64())))
     }
 
-    /// Moves on once `next`, the time of the next change, is due. Returns whether it was.
+    /// Advances the position if `next`, the time of the next change, is due. Returns whether it was
+    /// due.
     pub fn advance(&mut self, next: Duration, now: Instant) -> bool {
         let Some(due) = self.due(next).filter(|&due| due <= now) else { return false };
         self.seek(next.max(self.position).saturating_add((now - due).mul_f64(self.speed)), now);

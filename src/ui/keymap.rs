@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::action::{Action, COMMANDS, Context};
+use super::action::{ACTIONS, Action, Context};
 use crate::policy::Error;
 use crate::policy::toml_file::{TomlFile, unknown};
 use crate::term::{Code, Key};
 
-/// Free in every supported agent, and in tmux.
+/// The default prefix key. No supported agent uses it, nor does tmux.
 const PREFIX: &str = "ctrl-\\";
 
 /// A `[keys]` table.
-pub type Bindings = BTreeMap<Spanned<String>, Spanned<Keys>>;
+pub type Bindings = BTreeMap<Spanned<String>, Spanned<KeyList>>;
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a key such as \"ctrl-q\", or a list of keys")]
-pub enum Keys {
+pub enum KeyList {
     One(String),
     Many(Vec<String>),
 }
@@ -26,7 +26,7 @@ pub enum Keys {
 #[derive(Clone, Debug)]
 pub struct Keymap {
     pub prefix: Key,
-    /// In the order of [`COMMANDS`].
+    /// The keys of each action, in the order of [`ACTIONS`].
     keys: Vec<Vec<Key>>,
 }
 
@@ -37,7 +37,7 @@ fn parse<S: AsRef<str>>(names: &[S]) -> Result<Vec<Key>, String> {
 
 impl Keymap {
     pub fn standard() -> Result<Self, Error> {
-        let keys = COMMANDS.iter().map(|command| parse(command.keys)).collect::<Result<_, _>>();
+        let keys = ACTIONS.iter().map(|command| parse(command.keys)).collect::<Result<_, _>>();
         let prefix = parse(&[PREFIX]).map_err(Error::Invalid)?[0];
         Ok(Self { prefix, keys: keys.map_err(Error::Invalid)? })
     }
@@ -52,13 +52,13 @@ impl Keymap {
         let mut changed = Vec::new();
         for (name, keys) in bindings {
             let wanted = name.get_ref().to_lowercase().replace('_', "-");
-            let Some(command) = COMMANDS.iter().find(|command| command.name == wanted) else {
-                let names = COMMANDS.iter().map(|command| command.name);
+            let Some(command) = ACTIONS.iter().find(|command| command.name == wanted) else {
+                let names = ACTIONS.iter().map(|command| command.name);
                 return Err(file.error(name.span(), unknown("command", name.get_ref(), names)));
             };
             let parsed = match keys.get_ref() {
-                Keys::One(key) => parse(&[key]),
-                Keys::Many(keys) => parse(keys),
+                KeyList::One(key) => parse(&[key]),
+                KeyList::Many(keys) => parse(keys),
             };
             self.keys[command.action as usize] =
                 parsed.map_err(|message| file.error(keys.span(), message))?;
@@ -79,20 +79,20 @@ impl Keymap {
         if !(key.mods.ctrl || key.mods.alt || matches!(key.code, Code::F(_))) {
             return Err(format!("`{key}` is ordinary typing; use a key like \"ctrl-q\" or \"f5\""));
         }
-        if let Some(taken) = COMMANDS.iter().find(|other| self.keys(other.action).contains(&key)) {
+        if let Some(taken) = ACTIONS.iter().find(|other| self.keys(other.action).contains(&key)) {
             return Err(format!("`{key}` is the key of `{}`; give that another", taken.name));
         }
         self.prefix = key;
         Ok(())
     }
 
-    /// Says which of `action`'s keys means something else in the same place.
+    /// An error message if one of `action`'s keys has another meaning in the same context.
     fn clash(&self, action: Action) -> Option<String> {
         if self.keys(action).contains(&self.prefix) {
             return Some(format!("`{}` is the prefix", self.prefix));
         }
-        let contexts = action.command().contexts;
-        let others = COMMANDS.iter().filter(|other| other.action != action);
+        let contexts = action.info().contexts;
+        let others = ACTIONS.iter().filter(|other| other.action != action);
         let mut rivals = others.filter(|other| other.contexts.iter().any(|c| contexts.contains(c)));
         rivals.find_map(|rival| {
             let key = self.keys(action).iter().find(|key| self.keys(rival.action).contains(key))?;
@@ -105,7 +105,7 @@ impl Keymap {
     }
 
     pub fn action(&self, context: Context, key: Key) -> Option<Action> {
-        let here = COMMANDS.iter().filter(|command| command.contexts.contains(&context));
+        let here = ACTIONS.iter().filter(|command| command.contexts.contains(&context));
         here.map(|command| command.action).find(|&action| self.keys(action).contains(&key))
     }
 
@@ -138,7 +138,7 @@ mod tests {
     #[test]
     fn no_standard_key_means_two_things_in_one_place() {
         let keymap = Keymap::standard().unwrap();
-        for command in COMMANDS {
+        for command in ACTIONS {
             assert_eq!(keymap.clash(command.action), None, "{}", command.name);
         }
     }
@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn the_manual_names_every_command() {
         let manual = include_str!("../../docs/keys.md");
-        for command in COMMANDS {
+        for command in ACTIONS {
             assert!(manual.contains(&format!("| `{}` |", command.name)), "{}", command.name);
         }
     }

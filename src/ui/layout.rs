@@ -3,11 +3,11 @@
 
 use ratatui::layout::Rect;
 
-/// Agents lay themselves out for this many columns, so the pane gives way first.
+/// Agents are designed for this many columns, so the event pane shrinks before the agent does.
 const AGENT_COLUMNS: u16 = 80;
 /// Narrower than this, the event pane says too little to be worth its place.
 const PANE_COLUMNS: u16 = 34;
-const WIDEST_DEFAULT: u16 = 76;
+const MAX_DEFAULT_WIDTH: u16 = 76;
 
 /// How the user has divided the screen.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,7 +25,7 @@ impl Split {
     pub fn pane_width(self, columns: u16) -> Option<u16> {
         let room = columns.checked_sub(AGENT_COLUMNS + 1).filter(|&room| room >= PANE_COLUMNS)?;
         let rest = self.recorded.map(|agent| columns.saturating_sub(agent.saturating_add(1)));
-        let wanted = self.pane.or(rest).unwrap_or((columns / 5 * 2).min(WIDEST_DEFAULT));
+        let wanted = self.pane.or(rest).unwrap_or((columns / 5 * 2).min(MAX_DEFAULT_WIDTH));
         Some(wanted.clamp(PANE_COLUMNS, room))
     }
 
@@ -41,7 +41,7 @@ pub struct Areas {
     pub agent: Rect,
     /// Empty unless the pane is beside the agent.
     pub divider: Rect,
-    /// Empty while it is hidden. Without a divider, it lies over the agent.
+    /// The event pane; empty while hidden. If there is no divider, it covers the agent.
     pub pane: Rect,
 }
 

@@ -1,34 +1,27 @@
 //! The screens: live, replay and the browser of sessions.
 //!
-//! Keys become an `Action`; updating and drawing do no I/O and are told the time; what must touch
-//! the world comes back as an effect, which [`Live`], [`Replay`] or [`Browser`] carries out.
-//! Widgets know a session's state and log, not whether it is live.
+//! Only `driver` opens or writes files, reads the clock, starts threads or calls the session. The
+//! rest is update and view: keys become an `Action`, the time is an argument, and whatever needs I/O
+//! is returned to the driver. Its one way to the disk is the read-only [`crate::store::Log`] that
+//! the driver lends it, from which it fetches the rows in view, since a log may not fit in memory.
 
 mod action;
-mod browser;
 mod clock;
-mod cursor;
-mod export;
+mod driver;
 mod keymap;
 mod layout;
 #[cfg(target_os = "linux")]
 mod live;
 mod panel;
 mod prompt;
-mod replay;
-mod settings;
-mod theme;
-mod view;
-mod viewer;
-mod wake;
-
+mod selection;
+mod split_screen;
 #[cfg(test)]
 mod tests;
+mod theme;
+mod view;
 
-pub use browser::Browser;
 #[cfg(target_os = "linux")]
-pub use live::Live;
-pub use replay::Replay;
-pub use settings::Settings;
-pub use viewer::Start;
-pub use wake::Wake;
+pub use driver::Live;
+pub use driver::{Browser, Replay, Settings, WakePipe};
+pub use split_screen::StartOptions;

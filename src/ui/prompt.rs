@@ -11,7 +11,7 @@ use super::view::{blank, inset};
 use crate::redact::escape;
 use crate::term::{Code, Key};
 
-const MOST_CHARS: usize = 256;
+const MAX_CHARS: usize = 256;
 
 #[derive(Debug, Default)]
 pub struct Prompt {
@@ -19,16 +19,16 @@ pub struct Prompt {
 }
 
 /// Whether `key` is Ctrl-C, which always stops something.
-pub fn interrupts(key: Key) -> bool {
+pub fn is_ctrl_c(key: Key) -> bool {
     key.mods.ctrl && key.code == Code::Char('c')
 }
 
 impl Prompt {
-    /// Returns whether typing goes on. Cancelling leaves no text.
+    /// Edits the text, and returns whether the prompt stays open. Cancelling clears the text.
     pub fn key(&mut self, key: Key) -> bool {
         match key.code {
             Code::Enter => return false,
-            _ if key.code == Code::Esc || interrupts(key) => {
+            _ if key.code == Code::Esc || is_ctrl_c(key) => {
                 self.text.clear();
                 return false;
             }
@@ -40,11 +40,11 @@ impl Prompt {
     }
 
     pub fn paste(&mut self, text: &str) {
-        let room = MOST_CHARS.saturating_sub(self.text.chars().count());
+        let room = MAX_CHARS.saturating_sub(self.text.chars().count());
         self.text.extend(text.chars().filter(|c| !c.is_control()).take(room));
     }
 
-    /// Returns the place of the cursor.
+    /// Draws the prompt, and returns the position of the cursor.
     pub fn draw(&self, buf: &mut Buffer, area: Rect, theme: &Theme) -> Position {
         blank(buf, area, theme.bar);
         let (area, text) = (inset(area), escape(&self.text));

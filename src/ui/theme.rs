@@ -1,7 +1,6 @@
 //! The styles of vetto's own widgets. The agent's colours are never touched.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
@@ -80,18 +79,17 @@ impl Theme {
         theme.apply_built_in(BUILT_IN[0].0).map(|_| theme)
     }
 
-    /// The theme called `name`: a file in `folder`, a built-in one, or a path. `None` if there is none.
-    pub fn find(name: &str, folder: &Path) -> Result<Option<Self>, Error> {
+    /// The built-in theme `name`, if there is one, changed by the user's `file`, if there is one.
+    /// `None` if there is neither.
+    pub fn named(name: &str, file: Option<&TomlFile>) -> Result<Option<Self>, Error> {
         let mut theme = Self::terminal()?;
-        let is_path = name.contains('/') || name.ends_with(".toml");
-        let path = if is_path { name.into() } else { folder.join(format!("{name}.toml")) };
         let built_in = theme.apply_built_in(name)?;
-        let Some(file) = TomlFile::read(&path)? else { return Ok(built_in.then_some(theme)) };
-        theme.apply_file(&file)?;
+        let Some(file) = file else { return Ok(built_in.then_some(theme)) };
+        theme.apply_file(file)?;
         Ok(Some(theme))
     }
 
-    /// Says that there is no theme called `name`.
+    /// The error message for an unknown theme `name`.
     pub fn unknown(name: &str) -> String {
         unknown("theme", name, BUILT_IN.map(|(name, _)| name))
     }
@@ -124,7 +122,7 @@ impl Theme {
         Ok(())
     }
 
-    /// For `NO_COLOR`: the default theme, which bold, dim and reverse carry alone.
+    /// For `NO_COLOR`: the default theme with only its bold, dim and reverse attributes.
     pub fn colourless() -> Result<Self, Error> {
         let mut theme = Self::terminal()?;
         for name in Self::NAMES {
@@ -156,8 +154,11 @@ fn parse(text: &str) -> Result<Style, String> {
 }
 
 fn colour(word: &str) -> Result<Color, String> {
-    word.parse().map_err(|_| match word.starts_with(|c: char| c == '#' || c.is_ascii_digit()) {
-        true => format!("`{word}` is not a colour; write #rrggbb, or a number from 0 to 255"),
-        false => unknown("word", word, COLOURS.into_iter().chain(MODIFIERS.map(|(name, _)| name))),
+    word.parse().map_err(|_| {
+        if word.starts_with(|c: char| c == '#' || c.is_ascii_digit()) {
+            format!("`{word}` is not a colour; write #rrggbb, or a number from 0 to 255")
+        } else {
+            unknown("word", word, COLOURS.into_iter().chain(MODIFIERS.map(|(name, _)| name)))
+        }
     })
 }

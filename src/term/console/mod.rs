@@ -30,7 +30,8 @@ use super::signals::Signals;
 const WAKE_INTERVAL: Duration = Duration::from_millis(33);
 
 pub trait App {
-    fn update(&mut self, event: Event, requests: &mut Vec<Request>);
+    /// Handles `event`, which happened at `now`.
+    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>);
 
     /// Draws into a blank buffer of the terminal's size. Called only after an update or a resize.
     fn draw(&mut self, buffer: &mut Buffer) -> Layout;
@@ -265,7 +266,7 @@ impl<A: App> Running<'_, A> {
     /// `bytes` are those of a key.
     fn update_with(&mut self, event: Event, bytes: &[u8]) -> io::Result<()> {
         let mut requests = Vec::new();
-        self.app.update(event, &mut requests);
+        self.app.update(event, Instant::now(), &mut requests);
         self.composer.outdated = true;
         for request in requests {
             match request {

@@ -7,32 +7,32 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::desk::{Desk, InSight, Mode};
+use super::model::{LiveModel, Mode, OnScreen};
 use crate::state::{Tone, plural};
 use crate::term::{Layout, Scroll};
 use crate::ui::action::Action;
 use crate::ui::keymap::label;
 use crate::ui::layout::{take_bottom, take_top};
-use crate::ui::panel::Facts;
-use crate::ui::view::item::Link;
+use crate::ui::panel::SessionData;
+use crate::ui::view::item::Subject;
 use crate::ui::view::status::Chip;
 use crate::ui::view::text::number;
 use crate::ui::view::{self, blank, hint, hint_line, inset};
 
-impl Desk {
+impl LiveModel {
     /// `used_rows` says how far down the agent has written.
     pub fn draw(
         &mut self,
         buf: &mut Buffer,
         scroll: Scroll,
         used_rows: usize,
-        facts: &Facts,
+        data: &SessionData,
         now: Instant,
     ) -> Layout {
         let mut body = buf.area;
         let status = take_bottom(&mut body, 1);
-        let mut layout = self.viewer.arrange(body, true);
-        let mut pane = self.viewer.areas.pane;
+        let mut layout = self.split_screen.arrange(body, true);
+        let mut pane = self.split_screen.areas.pane;
         if pane.is_empty() {
             // The banner keeps away from the agent's last line, where its prompt is.
             let asking = self.request.shown().or(self.offer.open()).is_some();
@@ -41,28 +41,28 @@ impl Desk {
         } else {
             self.draw_banner(buf, &mut pane, true, now);
         }
-        let hints = self.viewer.on_pane.then(|| self.pane_hints(facts));
-        self.viewer.draw_pane(buf, pane, hints, facts);
-        self.draw_status(buf, status, scroll, facts);
+        let hints = self.split_screen.pane_focused.then(|| self.pane_hints(data));
+        self.split_screen.draw_pane(buf, pane, hints, data);
+        self.draw_status(buf, status, scroll, data);
         // An overlay never hides a request that a key could answer.
         if self.request.shown().or(self.offer.open()).is_some() && !pane.is_empty() {
-            body = if layout.pane.is_some() { self.viewer.areas.agent } else { pane };
+            body = if layout.pane.is_some() { self.split_screen.areas.agent } else { pane };
         }
-        self.viewer.draw_over(buf, body, status, &mut layout);
+        self.split_screen.draw_over(buf, body, status, &mut layout);
         if let Some(prompt) = self.scrollback.as_ref().and_then(|back| back.prompt.as_ref()) {
-            layout.cursor = Some(prompt.draw(buf, status, &self.viewer.settings.theme));
+            layout.cursor = Some(prompt.draw(buf, status, &self.split_screen.settings.theme));
         }
         layout.covers.retain(|cover| !cover.is_empty());
         layout
     }
 
-    fn pane_hints(&self, facts: &Facts) -> &'static [Action] {
-        let denied = |row| facts.log.row(row).is_some_and(|row| row.describe().tone == Tone::Bad);
-        match self.viewer.panel.subject(facts) {
+    fn pane_hints(&self, data: &SessionData) -> &'static [Action] {
+        let denied = |row| data.log.row(row).is_some_and(|row| row.describe().tone == Tone::Bad);
+        match self.split_screen.panel.subject(data) {
             _ if self.exited.is_some() => &[Action::Quit],
-            Link::Event(row) if denied(row) => &[Action::Grant],
-            Link::Port(_) => &[Action::Grant],
-            Link::Process(_) => &[Action::Arguments],
+            Subject::Event(row) if denied(row) => &[Action::Grant],
+            Subject::Port(_) => &[Action::Grant],
+            Subject::Process(_) => &[Action::Arguments],
             _ => &[],
         }
     }
@@ -75,18 +75,19 @@ impl Desk {
         at_bottom: bool,
         now: Instant,
     ) -> Rect {
-        let settings = &*self.viewer.settings;
+        let settings = &*self.split_screen.settings;
         let (open, offer) = (self.request.open(), self.offer.open());
         let (columns, others) =
             (inset(*area).width, self.questions.len().saturating_sub(open.iter().len()));
-        let rows = if self.viewer.overlay.is_some() { 0 } else { usize::from(area.height) / 2 };
+        let rows =
+            if self.split_screen.overlay.is_some() { 0 } else { usize::from(area.height) / 2 };
         let request = self.request.shown().into_iter();
         let mut lines: Vec<_> = request
             .flat_map(|shown| shown.banner((columns, rows), open.is_some(), others, now, settings))
             .collect();
         lines.extend(offer.into_iter().flat_map(|offer| offer.offer(columns, settings)));
         self.drawn =
-            InSight { request: open.map(|open| open.id), offer: offer.map(|offer| offer.id) };
+            OnScreen { request: open.map(|open| open.id), offer: offer.map(|offer| offer.id) };
         if lines.is_empty() {
             return Rect::ZERO;
         }
@@ -125,13 +126,13 @@ impl Desk {
         words.extend((waiting > 1).then(|| plural(waiting, "request")));
         words
             .into_iter()
-            .map(|word| Chip::new(word, Tone::Warn, &self.viewer.settings.theme))
+            .map(|word| Chip::new(word, Tone::Warn, &self.split_screen.settings.theme))
             .collect()
     }
 
-    fn draw_status(&self, buf: &mut Buffer, area: Rect, scroll: Scroll, facts: &Facts) {
+    fn draw_status(&self, buf: &mut Buffer, area: Rect, scroll: Scroll, data: &SessionData) {
         use Action::*;
-        let (settings, theme) = (&*self.viewer.settings, &self.viewer.settings.theme);
+        let (settings, theme) = (&*self.split_screen.settings, &self.split_screen.settings.theme);
         let prefix = label(settings.keymap.prefix);
         let line = match self.mode {
             Mode::Confirming => Line::from(vec![
@@ -139,7 +140,7 @@ impl Desk {
                 Span::styled("  y", theme.key),
                 " end  any other key: go on".into(),
             ]),
-            Mode::Armed(seen) => {
+            Mode::AfterPrefix(seen) => {
                 let request = self.request.open().filter(|open| Some(open.id) == seen.request);
                 let mut actions = request.map(|open| open.keys()).unwrap_or_default();
                 actions.extend(seen.offer.map(|_| Accept));
@@ -152,19 +153,19 @@ impl Desk {
                 );
                 Line::from_iter([chip, " ".into()].into_iter().chain(hints.spans))
             }
-            Mode::Normal => return self.draw_badges(buf, area, scroll, facts),
+            Mode::Normal => return self.draw_badges(buf, area, scroll, data),
         };
         blank(buf, area, theme.bar);
         line.render(inset(area), buf);
     }
 
-    fn draw_badges(&self, buf: &mut Buffer, area: Rect, scroll: Scroll, facts: &Facts) {
+    fn draw_badges(&self, buf: &mut Buffer, area: Rect, scroll: Scroll, data: &SessionData) {
         use Action::*;
-        let settings = &*self.viewer.settings;
+        let settings = &*self.split_screen.settings;
         let line = match self.scrollback {
             Some(_) => Some(hint_line(&[Out, Search, NextMatch], u16::MAX, settings)),
             None if self.exited.is_some() => hint(Quit, "quit", settings),
-            None if self.viewer.on_pane => hint(Focus, "agent", settings),
+            None if self.split_screen.pane_focused => hint(Focus, "agent", settings),
             None => hint(Help, "help", settings).map(|mut line| {
                 line.spans.insert(
                     0,
@@ -175,7 +176,7 @@ impl Desk {
         };
         let line = line.unwrap_or_default();
         let wanted = if self.scrollback.is_some() { line.width() + 2 } else { 0 };
-        let rest = self.viewer.draw_status(buf, area, self.chips(scroll), wanted, facts);
+        let rest = self.split_screen.draw_status(buf, area, self.chips(scroll), wanted, data);
         if line.width() <= usize::from(rest.width) {
             line.right_aligned().render(rest, buf);
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ratatui::text::{Line, Span};
 
-use super::slot::Identified;
+use super::banner::Identified;
 use crate::approval::Pending;
 use crate::policy::{Grant, Scope};
 use crate::redact::{Redactor, escape};
@@ -13,8 +13,8 @@ use crate::state::Tone;
 use crate::ui::Settings;
 use crate::ui::action::Action;
 use crate::ui::keymap::label;
-use crate::ui::view::sheet::{Entry, lay_out};
-use crate::ui::view::text::{Paths, pad};
+use crate::ui::view::sheet::{Paragraph, lay_out};
+use crate::ui::view::text::{PathShortener, pad};
 use crate::ui::view::{flow, hints};
 
 /// Each answer that allows, with how long it lasts.
@@ -32,7 +32,7 @@ pub enum Origin {
     Agent,
     /// The user picked a denial or a server.
     User,
-    /// vetto offers it, under a key of its own.
+    /// vetto suggests the grant unasked. Offers are accepted with a different key than requests.
     Offer,
 }
 
@@ -43,10 +43,10 @@ pub struct Question {
     pub grant: Rc<Grant>,
     pub scopes: Vec<Scope>,
     pub expires: Instant,
-    /// Who asks, and what: redacted and escaped.
+    /// The process that asks, and what it asks for. Both are redacted and escaped.
     who: String,
     pub what: String,
-    pub entries: Rc<[Entry]>,
+    pub entries: Rc<[Paragraph]>,
 }
 
 impl Identified for Question {
@@ -56,7 +56,12 @@ impl Identified for Question {
 }
 
 impl Question {
-    pub fn new(pending: Pending, origin: Origin, redactor: &Redactor, paths: &Paths) -> Self {
+    pub fn new(
+        pending: Pending,
+        origin: Origin,
+        redactor: &Redactor,
+        paths: &PathShortener,
+    ) -> Self {
         let Pending { id, grant, proc, expires, scopes, .. } = pending;
         let safe = |text: &str| escape(&redactor.redact(text)).into_owned();
         let verb = match grant {
@@ -72,7 +77,8 @@ impl Question {
         };
         let what = format!("{verb} {}", paths.short(&safe(&grant.target())));
         let consequence = format!("If allowed, {}.", grant.consequence());
-        let mut entries = vec![Entry::Heading(what.clone()), Entry::Text(consequence, Tone::Plain)];
+        let mut entries =
+            vec![Paragraph::Heading(what.clone()), Paragraph::Text(consequence, Tone::Plain)];
         if let Grant::Change { diff, .. } = &grant {
             entries.extend(redactor.redact(diff).split_terminator('\n').map(|line| {
                 let tone = match line.as_bytes().first() {
@@ -80,7 +86,7 @@ impl Question {
                     Some(b'-') => Tone::Warn,
                     _ => Tone::Dim,
                 };
-                Entry::Text(escape(&line.replace('\t', "    ")).into_owned(), tone)
+                Paragraph::Text(escape(&line.replace('\t', "    ")).into_owned(), tone)
             }));
         }
         let who = match (proc, origin) {
@@ -114,7 +120,7 @@ impl Question {
         keys
     }
 
-    /// The lines of an offer: why, then its key and all of what it allows.
+    /// The banner of an offer: the reason, then the key that accepts it and what that allows.
     pub fn offer(&self, columns: u16, settings: &Settings) -> Vec<Line<'static>> {
         let (keymap, theme) = (&settings.keymap, &settings.theme);
         let Some(key) = keymap.label(Action::Accept) else { return Vec::new() };
@@ -122,15 +128,16 @@ impl Question {
             Grant::Publish(_) => ("A server inside is listening.", self.what.clone()),
             _ => ("The agent cannot see what you pasted.", format!("let it {}", self.what)),
         };
-        let entries = [Entry::Fact(format!("{} {key}", label(keymap.prefix)), what, Tone::Plain)];
+        let entries =
+            [Paragraph::Field(format!("{} {key}", label(keymap.prefix)), what, Tone::Plain)];
         [Line::styled(why, theme.faint)]
             .into_iter()
             .chain(lay_out(&entries, columns, theme))
             .collect()
     }
 
-    /// The banner, in at most `rows` lines if its head and keys allow. `open` is false once it is
-    /// over; `others` wait behind it.
+    /// The banner of a request, shortened to `rows` lines where possible. `open` is false once the
+    /// request has expired or was withdrawn. `others` counts the requests queued behind it.
     pub fn banner(
         &self,
         (columns, rows): (u16, usize),

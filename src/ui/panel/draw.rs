@@ -5,27 +5,28 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::{Body, Facts, Panel, TABS, Target, items};
+use super::{ClickTarget, PageContent, Panel, SessionData, TABS, items};
 use crate::state::{DenialKind, Filter, Select, SessionState};
 use crate::ui::Settings;
 use crate::ui::action::Action;
 use crate::ui::layout::{take_bottom, take_top};
-use crate::ui::view::item::{Item, Link};
-use crate::ui::view::text::{Paths, fit, number};
+use crate::ui::view::item::{Item, Subject};
+use crate::ui::view::text::{PathShortener, fit, number};
 use crate::ui::view::{inset, rule};
 
-const MOST_PINNED: usize = 6;
+const MAX_PINNED: usize = 6;
 
-/// The newest alarms, with half of the places kept for secrets, which no flood may push out.
+/// The newest unexpected denials. Half of the places are reserved for secrets, so that a flood of
+/// other denials cannot push them out.
 fn worth_pinning(state: &SessionState) -> Vec<Item> {
-    let (denials, paths) = (state.denials(), Paths::of(state));
+    let (denials, paths) = (state.denials(), PathShortener::of(state));
     let alarms = || denials.iter().filter(|denial| !denial.first.expected);
     let secrets = alarms().filter(|denial| denial.kind == DenialKind::Secret).rev();
-    let mut chosen: Vec<_> = secrets.take(MOST_PINNED / 2).collect();
+    let mut chosen: Vec<_> = secrets.take(MAX_PINNED / 2).collect();
     let mut rest: Vec<_> =
         alarms().filter(|denial| chosen.iter().all(|c| c.row != denial.row)).collect();
     rest.sort_unstable_by_key(|denial| std::cmp::Reverse(denial.row));
-    chosen.extend(rest.into_iter().take(MOST_PINNED - chosen.len()));
+    chosen.extend(rest.into_iter().take(MAX_PINNED - chosen.len()));
     let item = |denial: &crate::state::Refused| Item {
         time: Some(denial.ts),
         who: Some(crate::state::join(&denial.programs)),
@@ -46,25 +47,25 @@ impl Panel {
         }
     }
 
-    /// `marked` shows the selection.
+    /// Draws the pane. The selection is highlighted only if `marked` is set.
     pub fn draw(
         &mut self,
         buf: &mut Buffer,
         mut area: Rect,
         marked: bool,
-        facts: &Facts,
+        data: &SessionData,
         settings: &Settings,
     ) {
         self.targets.clear();
         self.draw_tabs(buf, take_top(&mut area, 1), marked, settings);
         let header = take_top(&mut area, 1);
         if self.on_timeline() {
-            self.draw_filters(buf, header, facts, settings);
+            self.draw_filters(buf, header, data, settings);
             if buf.area.height >= 36 {
                 let line = Line::styled("─".repeat(area.width.into()), settings.theme.border);
                 line.render(take_top(&mut area, 1), buf);
             }
-            self.draw_pinned(buf, &mut area, facts, settings);
+            self.draw_pinned(buf, &mut area, data, settings);
         } else {
             let titles: Vec<_> =
                 self.pages[self.tab].iter().map(|page| page.title.as_str()).collect();
@@ -72,43 +73,42 @@ impl Panel {
                 fit(&titles.join(" › "), header.width.saturating_sub(4).into()).into_owned();
             rule(buf, header, vec![trail.into()], settings);
         }
-        if let Link::Process(id) = self.page().about
-            && let Some(process) = facts.state.processes.get(id)
+        if let Subject::Process(id) = self.page().about
+            && let Some(process) = data.state.processes.get(id)
         {
-            items::process(process, facts.state).draw(buf, take_top(&mut area, 1), false, settings);
+            items::process(process, data.state).draw(buf, take_top(&mut area, 1), false, settings);
             rule(buf, take_top(&mut area, 1), vec!["its events".into()], settings);
         }
-        let remark = self.remark(facts);
+        let remark = self.remark(data);
         if !remark.is_empty() {
             let line = Line::styled(remark, settings.theme.warning);
             line.render(inset(take_bottom(&mut area, 1)), buf);
         }
         self.list_area = area;
         match self.body() {
-            Body::List(list) => list.draw(buf, area, marked, facts, settings),
-            Body::Sheet(sheet) => sheet.draw(buf, inset(area), &settings.theme),
+            PageContent::List(list) => list.draw(buf, area, marked, data, settings),
+            PageContent::Sheet(sheet) => sheet.draw(buf, inset(area), &settings.theme),
         }
     }
 
-    /// Says why the list is not simply everything, up to now.
-    fn remark(&self, facts: &Facts) -> String {
+    /// A footer for a list that is searched, filtered or scrolled back. Empty otherwise.
+    fn remark(&self, data: &SessionData) -> String {
         let Some(list) = self.list() else { return String::new() };
-        let (len, mut parts) = (list.len(facts), Vec::new());
-        if !list.search().is_empty() && self.page().about == Link::Itself {
+        let (len, mut parts) = (list.len(data), Vec::new());
+        if !list.search().is_empty() && self.page().about == Subject::Itself {
             parts.push(format!(
                 "{} with “{}”",
                 number(len as u64),
                 crate::redact::escape(list.search())
             ));
         }
-        if self.on_timeline() && facts.reached.is_none() && !list.cursor.following() {
-            parts.push(match list.cursor.unseen(len) {
+        if self.on_timeline() && data.reached.is_none() && !list.selection.following() {
+            parts.push(match list.selection.unseen(len) {
                 0 => "not following".into(),
                 unseen => format!("↓ {} new", number(unseen as u64)),
             });
         }
-        let expected =
-            facts.log.count(Filter::Deny).saturating_sub(facts.log.count(Select::Alarms));
+        let expected = data.log.count(Filter::Deny).saturating_sub(data.log.count(Select::Alarms));
         if self.on_timeline()
             && self.filter == Some(Filter::Deny)
             && expected > 0
@@ -120,7 +120,13 @@ impl Panel {
     }
 
     /// Draws as many of `parts` as fit, and makes them clickable.
-    fn draw_strip(&mut self, buf: &mut Buffer, area: Rect, gap: u16, parts: Vec<(Line, Target)>) {
+    fn draw_strip(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        gap: u16,
+        parts: Vec<(Line, ClickTarget)>,
+    ) {
         let mut rest = inset(area);
         for (line, target) in parts {
             let width = line.width() as u16;
@@ -141,20 +147,26 @@ impl Panel {
             let key = settings.keymap.label(action).filter(|_| area.width >= 50);
             let key = key
                 .map(|key| Span::styled(key + " ", if marked { theme.key } else { theme.faint }));
-            let name = Span::styled(action.command().hint, style);
-            (Line::from_iter(key.into_iter().chain([name])), Target::Act(action))
+            let name = Span::styled(action.info().hint, style);
+            (Line::from_iter(key.into_iter().chain([name])), ClickTarget::Act(action))
         });
         self.draw_strip(buf, area, if area.width >= 38 { 2 } else { 1 }, tabs.collect());
     }
 
-    fn draw_filters(&mut self, buf: &mut Buffer, area: Rect, facts: &Facts, settings: &Settings) {
+    fn draw_filters(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        data: &SessionData,
+        settings: &Settings,
+    ) {
         let theme = &settings.theme;
         let mut filters: Vec<_> = [None].into_iter().chain(Filter::ALL.map(Some)).collect();
-        // The one in use is never among those that there is no room for.
+        // Put the active filter first, so that it shows even in a narrow pane.
         filters[1..].sort_by_key(|&filter| filter != self.filter);
         let parts = filters.into_iter().map(|filter| {
             let name = filter.map_or("all".into(), |filter| filter.to_string());
-            let count = facts.state.count(filter).map(|_| facts.log.count(filter));
+            let count = data.state.count(filter).map(|_| data.log.count(filter));
             let text =
                 count.map_or(name.clone(), |count| format!("{name} {}", number(count as u64)));
             let style = match filter {
@@ -162,7 +174,7 @@ impl Panel {
                 None if filter == self.filter => theme.accent,
                 _ => theme.faint,
             };
-            (Line::from(Span::styled(text, style)), Target::Filter(filter))
+            (Line::from(Span::styled(text, style)), ClickTarget::Filter(filter))
         });
         self.draw_strip(buf, area, 2, parts.collect());
     }
@@ -172,12 +184,12 @@ impl Panel {
         &mut self,
         buf: &mut Buffer,
         area: &mut Rect,
-        facts: &Facts,
+        data: &SessionData,
         settings: &Settings,
     ) {
-        let alarms = facts.state.denial_counts().alarms();
+        let alarms = data.state.denial_counts().alarms();
         if std::mem::replace(&mut self.pinned.1, alarms) != alarms {
-            self.pinned.0 = worth_pinning(facts.state);
+            self.pinned.0 = worth_pinning(data.state);
         }
         let mut shown: Vec<_> = self.pinned.0.iter().take(usize::from(area.height) / 4).collect();
         if shown.is_empty() || self.filter == Some(Filter::Deny) {
@@ -193,7 +205,7 @@ impl Panel {
         );
         for (item, line) in shown.into_iter().zip(place.rows()) {
             item.draw(buf, line, false, settings);
-            self.targets.push((line, Target::Open(item.link.clone())));
+            self.targets.push((line, ClickTarget::Open(item.link.clone())));
         }
     }
 }

@@ -7,11 +7,11 @@ use crate::event::meta::Standing;
 use crate::state::{
     DenialKind, Process, Refused, SessionState, Tone, bytes, endpoint, plural, word,
 };
-use crate::ui::view::item::{Item, Link};
-use crate::ui::view::text::{Paths, number};
+use crate::ui::view::item::{Item, Subject};
+use crate::ui::view::text::{PathShortener, number};
 
 /// Deeper processes are drawn at this depth.
-const DEEPEST: usize = 12;
+const MAX_DEPTH: usize = 12;
 
 fn omitted(count: u64, noun: &str) -> Option<Item> {
     let text = format!("{} not kept here; the log has all", plural(count, noun));
@@ -44,7 +44,7 @@ pub fn process(process: &Process, state: &SessionState) -> Item {
         }
     };
     notes.extend(process.program.as_ref().map(ToString::to_string));
-    item.note(notes.join(", ")).link(Link::Process(process.row))
+    item.note(notes.join(", ")).link(Subject::Process(process.row))
 }
 
 pub fn tree(state: &SessionState) -> Vec<Item> {
@@ -52,7 +52,7 @@ pub fn tree(state: &SessionState) -> Vec<Item> {
     let mut open: Vec<bool> = Vec::new();
     let lines = state.processes.tree().into_iter().rev().map(|(depth, node)| {
         open.resize(depth + 1, false);
-        let columns = open[..depth].iter().skip(1).take(DEEPEST);
+        let columns = open[..depth].iter().skip(1).take(MAX_DEPTH);
         let mut branch: String = columns.map(|&open| if open { "│ " } else { "  " }).collect();
         if depth > 0 {
             branch += if std::mem::replace(&mut open[depth], true) { "├ " } else { "└ " };
@@ -66,7 +66,7 @@ pub fn tree(state: &SessionState) -> Vec<Item> {
     items
 }
 
-pub fn refused(refused: &Refused, paths: &Paths) -> Item {
+pub fn refused(refused: &Refused, paths: &PathShortener) -> Item {
     let (verb, tone) = match refused.kind {
         _ if refused.first.expected => ("expected", Tone::Dim),
         DenialKind::Secret => ("SECRET", Tone::Bad),
@@ -77,12 +77,12 @@ pub fn refused(refused: &Refused, paths: &Paths) -> Item {
     let by = if programs.is_empty() { "" } else { " by " };
     let note = format!("{access}{}{by}{}", times(refused.count), programs.join(", "));
     let item = Item::new(verb, paths.short(&refused.target.to_string()), tone);
-    item.note(note.trim()).link(Link::Event(refused.row as usize))
+    item.note(note.trim()).link(Subject::Event(refused.row as usize))
 }
 
-/// `allowed` between the alarms of `kinds` and their expected denials.
+/// The unexpected denials of `kinds`, then `allowed`, then the expected denials of `kinds`.
 fn with_denials(state: &SessionState, kinds: &[DenialKind], allowed: Vec<Item>) -> Vec<Item> {
-    let (denials, paths) = (state.denials(), Paths::of(state));
+    let (denials, paths) = (state.denials(), PathShortener::of(state));
     let items = denials.iter().filter(|denial| kinds.contains(&denial.kind));
     let (mut items, expected): (Vec<_>, Vec<_>) =
         items.map(|denial| refused(denial, &paths)).partition(|item| item.tone == Tone::Bad);
@@ -102,11 +102,11 @@ pub fn is_published(state: &SessionState, port: u16) -> bool {
 }
 
 pub fn files(state: &SessionState) -> Vec<Item> {
-    let (files, paths) = (state.files(), Paths::of(state));
+    let (files, paths) = (state.files(), PathShortener::of(state));
     let mut items = Vec::from_iter((!state.sees_files()).then(|| unwatched("files", state)));
     items.extend(state.held.iter().map(|held| {
         let item = Item::new("held", paths.short(&held.path.to_string()), Tone::Warn);
-        item.note("see vetto review").link(Link::Mentions(held.path.to_string()))
+        item.note("see vetto review").link(Subject::Mentions(held.path.to_string()))
     }));
     // One commit touches dozens of git's own files, which would bury the work.
     let mut sorted: Vec<_> = files.iter().collect();
@@ -117,7 +117,7 @@ pub fn files(state: &SessionState) -> Vec<Item> {
         let tone = if routine { Tone::Dim } else { Tone::Plain };
         let accesses: Vec<_> = file.accesses.iter().filter(|_| file.changed()).map(word).collect();
         let (path, note) = (file.path.to_string(), accesses.join(", ") + &times(file.count));
-        Item::new(verb, paths.short(&path), tone).note(note.trim()).link(Link::Mentions(path))
+        Item::new(verb, paths.short(&path), tone).note(note.trim()).link(Subject::Mentions(path))
     }));
     items.extend(omitted(files.omitted, "access"));
     with_denials(state, &[DenialKind::Secret, DenialKind::File], items)
@@ -127,13 +127,15 @@ pub fn network(state: &SessionState) -> Vec<Item> {
     let hosts = state.hosts();
     let servers = state.listening.iter().map(|&port| {
         let note = if is_published(state, port) { "published" } else { "" };
-        Item::new("listen", format!("port {port}"), Tone::Plain).note(note).link(Link::Port(port))
+        Item::new("listen", format!("port {port}"), Tone::Plain)
+            .note(note)
+            .link(Subject::Port(port))
     });
     let allowed = hosts.iter().map(|host| {
         let (sent, received) = (bytes(host.bytes_tx), bytes(host.bytes_rx));
         Item::new("connect", endpoint(&host.host, host.port).to_string(), Tone::Plain)
             .note(format!("↑{sent} ↓{received}{}", times(host.connections)))
-            .link(Link::Mentions(host.host.to_string()))
+            .link(Subject::Mentions(host.host.to_string()))
     });
     let items = servers.chain(allowed).chain(omitted(hosts.omitted, "connection")).collect();
     with_denials(state, &[DenialKind::Network], items)
@@ -143,7 +145,7 @@ pub fn policy(state: &SessionState) -> Vec<Item> {
     let Some(snapshot) = &state.snapshot else {
         return vec![Item::new("no signal", "this log has no policy", Tone::Warn)];
     };
-    let (mut items, paths) = (Vec::new(), Paths::of(state));
+    let (mut items, paths) = (Vec::new(), PathShortener::of(state));
     let mut section = |title: &str, lines: Vec<Item>| {
         items.extend((!lines.is_empty()).then(|| Item::heading(title)).into_iter().chain(lines));
     };

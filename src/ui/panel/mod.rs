@@ -10,24 +10,32 @@ use std::time::Instant;
 use ratatui::layout::{Position, Rect};
 
 use super::action::Action;
-use super::cursor::{Cursor, Motion};
-use super::export::Export;
-use super::view::item::{Item, Link};
-use super::view::sheet::Entry;
+use super::selection::{Motion, Selection};
+
+use super::view::item::{Item, Subject};
+use super::view::sheet::Paragraph;
 use crate::state::{Filter, Select, SessionState};
 use crate::store::Log;
 #[cfg(target_os = "linux")]
 pub use items::is_published;
 pub use list::events;
-use list::{List, Source};
-use page::{Body, Page};
+use list::{List, ListSource};
+use page::{Page, PageContent};
 
-/// What is known of the session that is shown.
-pub struct Facts<'a> {
+/// The session that is shown. The model reads rows from `log` on demand, and changes nothing here.
+pub struct SessionData<'a> {
     pub state: &'a SessionState,
     pub log: &'a Log,
     /// In a replay, how many rows have happened.
     pub reached: Option<usize>,
+}
+
+/// The content of a page, for saving to a file.
+#[derive(Debug, PartialEq)]
+pub enum Export {
+    /// Rows of the log, saved as JSON lines.
+    Rows(Vec<usize>),
+    Text(Vec<String>),
 }
 
 /// The views, as the actions that show them.
@@ -39,24 +47,28 @@ pub struct Panel {
     /// For each view: its own list, then what was opened from it.
     pages: [Vec<Page>; TABS.len()],
     filter: Option<Filter>,
-    /// The alarms that stay in sight below the events, and the count that they were chosen at.
+    /// The denials pinned below the events, and the total of denials when they were chosen.
     pinned: (Vec<Item>, u64),
     /// Where the last frame put the list, and the other things that a click can hit.
     list_area: Rect,
-    targets: Vec<(Rect, Target)>,
+    targets: Vec<(Rect, ClickTarget)>,
 }
 
 #[derive(Clone)]
-enum Target {
+enum ClickTarget {
     Act(Action),
     Filter(Option<Filter>),
-    Open(Link),
+    Open(Subject),
 }
 
 impl Panel {
     pub fn new(filter: Option<Filter>) -> Self {
         let view = |title, make| {
-            vec![Page::list(title, Link::Itself, List::new(Source::State(make), Cursor::at_top()))]
+            vec![Page::list(
+                title,
+                Subject::Itself,
+                List::new(ListSource::State(make), Selection::at_top()),
+            )]
         };
         let pages = [
             vec![Page::events(filter)],
@@ -80,18 +92,18 @@ impl Panel {
         &pages[pages.len() - 1]
     }
 
-    fn body(&mut self) -> &mut Body {
+    fn body(&mut self) -> &mut PageContent {
         let pages = &mut self.pages[self.tab];
         let last = pages.len() - 1;
         &mut pages[last].body
     }
 
     fn list(&self) -> Option<&List> {
-        if let Body::List(list) = &self.page().body { Some(list) } else { None }
+        if let PageContent::List(list) = &self.page().body { Some(list) } else { None }
     }
 
     fn list_mut(&mut self) -> Option<&mut List> {
-        if let Body::List(list) = self.body() { Some(list) } else { None }
+        if let PageContent::List(list) = self.body() { Some(list) } else { None }
     }
 
     /// Whether the session's events are shown, with nothing opened.
@@ -100,12 +112,13 @@ impl Panel {
     }
 
     pub fn following(&self) -> bool {
-        self.list().is_some_and(|list| list.cursor.following())
+        self.list().is_some_and(|list| list.selection.following())
     }
 
-    /// Does a frame's worth of catching up. Returns when to go on, if more is left.
-    pub fn catch_up(&mut self, facts: &Facts, now: Instant) -> Option<Instant> {
-        self.list_mut()?.catch_up(facts, now)
+    /// Does one frame's share of searching or rebuilding. Returns when to call again, if work is
+    /// left.
+    pub fn refresh(&mut self, data: &SessionData, now: Instant) -> Option<Instant> {
+        self.list_mut()?.refresh(data, now)
     }
 
     /// The text that narrows the list, if a list is shown.
@@ -113,37 +126,37 @@ impl Panel {
         self.list().map(List::search)
     }
 
-    pub fn narrow(&mut self, text: &str) {
+    pub fn set_search(&mut self, text: &str) {
         if let Some(list) = self.list_mut() {
-            list.narrow(text);
+            list.set_search(text);
         }
     }
 
     /// Makes the events follow the end again.
     pub fn follow(&mut self) {
-        if let Body::List(list) = &mut self.pages[0][0].body {
-            list.cursor.follow();
+        if let PageContent::List(list) = &mut self.pages[0][0].body {
+            list.selection.follow();
         }
     }
 
     /// Moves the selection among the events to the log's `row`.
-    pub fn select_row(&mut self, row: usize, facts: &Facts) {
-        if let Body::List(list) = &mut self.pages[0][0].body {
-            list.select_row(row, facts);
+    pub fn select_row(&mut self, row: usize, data: &SessionData) {
+        if let PageContent::List(list) = &mut self.pages[0][0].body {
+            list.select_row(row, data);
         }
     }
 
     /// What is selected, or else what the page is about.
-    pub fn subject(&self, facts: &Facts) -> Link {
-        let selected = self.list().and_then(|list| list.selected(facts));
+    pub fn subject(&self, data: &SessionData) -> Subject {
+        let selected = self.list().and_then(|list| list.selected(data));
         selected.map_or_else(|| self.page().about.clone(), |item| item.link)
     }
 
     /// The row of the event that is selected or opened.
-    pub fn moment(&self, facts: &Facts) -> Option<usize> {
+    pub fn selected_event(&self, data: &SessionData) -> Option<usize> {
         match (self.list(), &self.page().about) {
-            (Some(list), _) => list.selected_row(facts),
-            (None, Link::Event(row)) => Some(*row),
+            (Some(list), _) => list.selected_row(data),
+            (None, Subject::Event(row)) => Some(*row),
             _ => None,
         }
     }
@@ -153,32 +166,32 @@ impl Panel {
     }
 
     /// Returns false if there was nothing to do.
-    pub fn act(&mut self, action: Action, facts: &Facts) -> bool {
+    pub fn act(&mut self, action: Action, data: &SessionData) -> bool {
         let (current, shown) = (self.filter, self.on_timeline());
-        let toggled = |filter| Some(filter).filter(|_| !(shown && current == Some(filter)));
+        let toggled = |filter| if shown && current == Some(filter) { None } else { Some(filter) };
         match action {
             Action::Denials => self.set_filter(toggled(Filter::Deny)),
             Action::Degraded => self.set_filter(toggled(Filter::Degraded)),
             Action::NextFilter => self.set_filter(Filter::next(current)),
-            Action::NextDenial => return self.go_to_alarm(true, facts),
-            Action::PreviousDenial => return self.go_to_alarm(false, facts),
-            Action::In => match self.list().and_then(|list| list.selected(facts)) {
-                Some(item) => self.open(&item, facts),
+            Action::NextDenial => return self.go_to_alarm(true, data),
+            Action::PreviousDenial => return self.go_to_alarm(false, data),
+            Action::In => match self.list().and_then(|list| list.selected(data)) {
+                Some(item) => self.open(&item, data),
                 None => return false,
             },
             Action::Out
                 if self.search().is_some_and(|text| !text.is_empty())
                     && self.pages[self.tab].len() == 1 =>
             {
-                let row = self.moment(facts);
-                self.narrow("");
+                let row = self.selected_event(data);
+                self.set_search("");
                 if let Some(row) = row {
-                    self.select_row(row, facts);
+                    self.select_row(row, data);
                 }
             }
             Action::Out if self.pages[self.tab].len() > 1 => drop(self.pages[self.tab].pop()),
             _ => match (action.motion(), TABS.iter().position(|&tab| tab == action)) {
-                (Some(motion), _) => self.go(motion, facts),
+                (Some(motion), _) => self.go(motion, data),
                 (_, Some(tab)) => {
                     self.pages[tab].truncate(1);
                     self.tab = tab;
@@ -189,69 +202,76 @@ impl Panel {
         true
     }
 
-    pub fn go(&mut self, motion: Motion, facts: &Facts) {
+    pub fn go(&mut self, motion: Motion, data: &SessionData) {
         match self.body() {
-            Body::List(list) => list.go(motion, facts),
-            Body::Sheet(sheet) => sheet.go(motion),
+            PageContent::List(list) => list.go(motion, data),
+            PageContent::Sheet(sheet) => sheet.go(motion),
         }
     }
 
-    /// Stays in a list of the state. From anywhere else, goes to the session's events.
-    fn go_to_alarm(&mut self, forward: bool, facts: &Facts) -> bool {
+    /// Selects the next or previous unexpected denial: within the tree, files or network view if
+    /// one is shown, and otherwise among the session's events. Returns whether there is one.
+    fn go_to_alarm(&mut self, forward: bool, data: &SessionData) -> bool {
         if let Some(list) = self.list_mut().filter(|list| !list.is_log()) {
             return list.go_to_alarm(forward);
         }
-        let (log, opened) = (facts.log, self.list().is_none());
+        let (log, opened) = (data.log, self.list().is_none());
         let reached =
-            facts.reached.filter(|_| self.on_timeline()).map(|rows| rows.saturating_sub(1));
-        let here =
-            reached.or(self.moment(facts).filter(|_| !self.following())).unwrap_or(log.len());
-        let index = match forward {
-            true => Some(log.rank(Select::Alarms, log.len().min(here + 1))),
-            false => log.rank(Select::Alarms, here).checked_sub(1),
+            data.reached.filter(|_| self.on_timeline()).map(|rows| rows.saturating_sub(1));
+        let here = reached
+            .or(self.selected_event(data).filter(|_| !self.following()))
+            .unwrap_or(log.len());
+        let index = if forward {
+            Some(log.rank(Select::Alarms, log.len().min(here + 1)))
+        } else {
+            log.rank(Select::Alarms, here).checked_sub(1)
         };
         let Some(row) = index.and_then(|index| log.nth(Select::Alarms, index)) else {
             return false;
         };
         self.tab = 0;
         self.pages[0].truncate(1);
-        self.select_row(row, facts);
-        if self.moment(facts) != Some(row) {
+        self.select_row(row, data);
+        if self.selected_event(data) != Some(row) {
             self.set_filter(None);
-            self.select_row(row, facts);
+            self.select_row(row, data);
         }
         if opened {
-            self.act(Action::In, facts);
+            self.act(Action::In, data);
         }
         true
     }
 
-    fn open(&mut self, item: &Item, facts: &Facts) {
-        self.pages[self.tab].extend(Page::of(item, facts));
+    fn open(&mut self, item: &Item, data: &SessionData) {
+        self.pages[self.tab].extend(Page::of(item, data));
     }
 
     /// Opens `entries` as a page.
-    pub fn show(&mut self, title: &str, entries: Vec<Entry>) {
-        self.pages[self.tab].push(Page::sheet(title, Link::Itself, entries));
+    pub fn show(&mut self, title: &str, entries: Vec<Paragraph>) {
+        self.pages[self.tab].push(Page::sheet(title, Subject::Itself, entries));
     }
 
     /// A first click selects a line, and a second opens it.
-    pub fn click(&mut self, at: Position, facts: &Facts) {
+    pub fn click(&mut self, at: Position, data: &SessionData) {
         let (area, hit) = (self.list_area, self.targets.iter().find(|(area, _)| area.contains(at)));
         match hit.map(|(_, target)| target.clone()) {
-            Some(Target::Act(action)) => drop(self.act(action, facts)),
-            Some(Target::Filter(filter)) => self.set_filter(filter),
-            Some(Target::Open(link)) => self.open(&Item::default().link(link), facts),
+            Some(ClickTarget::Act(action)) => drop(self.act(action, data)),
+            Some(ClickTarget::Filter(filter)) => self.set_filter(filter),
+            Some(ClickTarget::Open(link)) => self.open(&Item::default().link(link), data),
             None => {
-                let Some(list) = self.list_mut().filter(|_| area.contains(at)) else { return };
-                let len = list.len(facts);
-                match list.cursor.row_at((at.y - area.y).into(), len) {
+                if !area.contains(at) {
+                    return;
+                }
+                let Some(list) = self.list_mut() else { return };
+                let len = list.len(data);
+                match list.selection.row_at((at.y - area.y).into(), len) {
                     Some(index)
-                        if list.cursor.selected(len) != Some(index) || list.cursor.following() =>
+                        if list.selection.selected(len) != Some(index)
+                            || list.selection.following() =>
                     {
-                        list.cursor.select(index, len);
+                        list.selection.select(index, len);
                     }
-                    Some(_) => drop(self.act(Action::In, facts)),
+                    Some(_) => drop(self.act(Action::In, data)),
                     None => {}
                 }
             }
@@ -259,14 +279,14 @@ impl Panel {
     }
 
     /// All of the page that is shown, not only what is in view.
-    pub fn export(&mut self, facts: &Facts) -> Export {
-        while self.list_mut().is_some_and(|list| list.scan(facts)) {}
+    pub fn export(&mut self, data: &SessionData) -> Export {
+        while self.list_mut().is_some_and(|list| list.scan(data)) {}
         match self.body() {
-            Body::List(list) if list.is_log() => Export::Rows(
-                (0..list.len(facts)).filter_map(|index| list.row(index, facts)).collect(),
+            PageContent::List(list) if list.is_log() => Export::Rows(
+                (0..list.len(data)).filter_map(|index| list.row(index, data)).collect(),
             ),
-            Body::List(list) => Export::Text(list.items().iter().map(Item::text).collect()),
-            Body::Sheet(sheet) => Export::Text(sheet.text()),
+            PageContent::List(list) => Export::Text(list.items().iter().map(Item::text).collect()),
+            PageContent::Sheet(sheet) => Export::Text(sheet.text()),
         }
     }
 }

@@ -1,14 +1,14 @@
 //! A page of the event pane, and which page each kind of item opens.
 
-use super::Facts;
-use super::list::{List, Source};
+use super::SessionData;
+use super::list::{List, ListSource};
 use crate::state::{Filter, Select, Tone};
-use crate::ui::cursor::Cursor;
-use crate::ui::view::item::{Item, Link};
-use crate::ui::view::sheet::{Entry, Sheet};
-use crate::ui::view::text::Paths;
+use crate::ui::selection::Selection;
+use crate::ui::view::item::{Item, Subject};
+use crate::ui::view::sheet::{Paragraph, Sheet};
+use crate::ui::view::text::PathShortener;
 
-pub enum Body {
+pub enum PageContent {
     List(List),
     Sheet(Sheet),
 }
@@ -16,68 +16,78 @@ pub enum Body {
 /// A view, or something opened from one.
 pub struct Page {
     pub title: String,
-    pub about: Link,
-    pub body: Body,
+    pub about: Subject,
+    pub body: PageContent,
 }
 
 impl Page {
-    pub fn list(title: &str, about: Link, list: List) -> Self {
-        Self { title: title.to_owned(), about, body: Body::List(list) }
+    pub fn list(title: &str, about: Subject, list: List) -> Self {
+        Self { title: title.to_owned(), about, body: PageContent::List(list) }
     }
 
-    pub fn sheet(title: &str, about: Link, entries: Vec<Entry>) -> Self {
-        Self { title: title.to_owned(), about, body: Body::Sheet(Sheet::new(entries)) }
+    pub fn sheet(title: &str, about: Subject, entries: Vec<Paragraph>) -> Self {
+        Self { title: title.to_owned(), about, body: PageContent::Sheet(Sheet::new(entries)) }
     }
 
     pub fn events(filter: Option<Filter>) -> Self {
-        Self::list("events", Link::Itself, List::new(Source::log(filter), Cursor::default()))
+        Self::list(
+            "events",
+            Subject::Itself,
+            List::new(ListSource::log(filter), Selection::default()),
+        )
     }
 
-    /// What `item` opens, unless that is no longer known.
-    pub fn of(item: &Item, facts: &Facts) -> Option<Self> {
+    /// The page that `item` opens. `None` if its event or process is no longer known.
+    pub fn of(item: &Item, data: &SessionData) -> Option<Self> {
         match &item.link {
-            Link::Event(row) => Self::event(*row, facts),
-            Link::Process(id) => Self::process(*id, facts),
-            Link::Mentions(text) => {
-                let mut list = List::new(Source::log(None), Cursor::at_top());
-                list.narrow(text);
+            Subject::Event(row) => Self::event(*row, data),
+            Subject::Process(id) => Self::process(*id, data),
+            Subject::Mentions(text) => {
+                let mut list = List::new(ListSource::log(None), Selection::at_top());
+                list.set_search(text);
                 Some(Self::list(&item.target, item.link.clone(), list))
             }
-            Link::Itself | Link::Port(_) => {
+            Subject::Itself | Subject::Port(_) => {
                 let heading = format!("{} {}", item.verb, item.target).trim().to_owned();
-                let entries =
-                    vec![Entry::Heading(heading), Entry::Text(item.note.clone(), Tone::Plain)];
+                let entries = vec![
+                    Paragraph::Heading(heading),
+                    Paragraph::Text(item.note.clone(), Tone::Plain),
+                ];
                 Some(Self::sheet("detail", item.link.clone(), entries))
             }
         }
     }
 
-    fn event(row: usize, facts: &Facts) -> Option<Self> {
-        let line = facts.log.row(row)?;
-        let said = line.describe();
-        let summary = format!("{} {}", said.verb, Paths::of(facts.state).short(&said.target));
+    fn event(row: usize, data: &SessionData) -> Option<Self> {
+        let line = data.log.row(row)?;
+        let description = line.describe();
+        let summary = format!(
+            "{} {}",
+            description.verb,
+            PathShortener::of(data.state).short(&description.target)
+        );
         let mut entries = vec![
-            Entry::Text(summary, said.tone.max(Tone::Plain)),
-            Entry::Text(String::new(), Tone::Plain),
+            Paragraph::Text(summary, description.tone.max(Tone::Plain)),
+            Paragraph::Text(String::new(), Tone::Plain),
         ];
         let details = line.detail().into_iter();
-        entries.extend(details.map(|(label, text)| Entry::Fact(label, text, Tone::Plain)));
-        Some(Self::sheet("detail", Link::Event(row), entries))
+        entries.extend(details.map(|(label, text)| Paragraph::Field(label, text, Tone::Plain)));
+        Some(Self::sheet("detail", Subject::Event(row), entries))
     }
 
     /// The events of a process, from its first alarm if it has one.
-    fn process(id: u64, facts: &Facts) -> Option<Self> {
-        let processes = &facts.state.processes;
+    fn process(id: u64, data: &SessionData) -> Option<Self> {
+        let processes = &data.state.processes;
         let process = processes.get(id)?;
         // The pid is this process's until another one starts with it.
         let successor = processes.iter().find(|next| next.pid == process.pid && next.row > id);
         let (first, last) = (id as usize, successor.map(|next| next.row as usize - 1));
-        let source = Source::Log { select: Select::All, pid: Some(process.pid), first, last };
-        let mut list = List::new(source, Cursor::at_top());
+        let source = ListSource::Log { select: Select::All, pid: Some(process.pid), first, last };
+        let mut list = List::new(source, Selection::at_top());
         if process.alarms > 0 {
-            list.scan(facts);
-            list.go_to_first_alarm(facts);
+            list.scan(data);
+            list.go_to_first_alarm(data);
         }
-        Some(Self::list(&process.comm.to_string(), Link::Process(id), list))
+        Some(Self::list(&process.comm.to_string(), Subject::Process(id), list))
     }
 }

@@ -9,30 +9,30 @@ use crate::policy::{Grant, Scope};
 use crate::state::SessionState;
 use crate::store::Log;
 use crate::term::Scroll;
-use crate::ui::Start;
-use crate::ui::action::COMMANDS;
-use crate::ui::live::desk::{Desk, Effect};
+use crate::ui::StartOptions;
+use crate::ui::action::ACTIONS;
+use crate::ui::live::model::{Effect, LiveModel};
 use crate::ui::live::question::{Origin, Question};
-use crate::ui::panel::Facts;
-use crate::ui::view::text::Paths;
-use crate::ui::viewer::Viewer;
+use crate::ui::panel::SessionData;
+use crate::ui::split_screen::SplitScreen;
+use crate::ui::view::text::PathShortener;
 
 const PREFIX: &str = "ctrl-\\";
 
-struct Seat {
+struct LiveFixture {
     _sample: Sample,
-    desk: Desk,
+    model: LiveModel,
     log: Log,
     state: SessionState,
     now: Instant,
 }
 
-impl Seat {
+impl LiveFixture {
     fn new() -> Self {
         let sample = Sample::new();
         let log = Log::open(&sample.located(), Arc::new(|| {})).unwrap();
-        let desk = Desk::new(Viewer::new(sample.settings(), Start::default()));
-        Self { _sample: sample, desk, state: log.state_at(log.len()), log, now: Instant::now() }
+        let model = LiveModel::new(SplitScreen::new(sample.settings(), StartOptions::default()));
+        Self { _sample: sample, model, state: log.state_at(log.len()), log, now: Instant::now() }
     }
 
     fn ask(&mut self, id: u64, grant: Grant, origin: Origin) {
@@ -41,11 +41,11 @@ impl Seat {
             (self.now + Duration::from_secs(60), vec![Scope::Once, Scope::Session]);
         let pending = Pending { id, grant, proc, waiting: 1, expires, scopes };
         let question =
-            Question::new(pending, origin, &Redactor::default(), &Paths::of(&self.state));
+            Question::new(pending, origin, &Redactor::default(), &PathShortener::of(&self.state));
         if origin == Origin::Agent {
-            self.desk.questions.push(question)
+            self.model.questions.push(question)
         } else {
-            self.desk.raise(question)
+            self.model.raise(question)
         }
     }
 
@@ -58,18 +58,19 @@ impl Seat {
     }
 
     fn look(&mut self, size: (u16, u16)) -> String {
-        let facts = Facts { state: &self.state, log: &self.log, reached: None };
-        self.desk.settle(&facts, self.now);
-        picture(size, |buf| self.desk.draw(buf, Scroll::default(), 99, &facts, self.now))
+        let data = SessionData { state: &self.state, log: &self.log, reached: None };
+        self.model.refresh(&data, self.now);
+        picture(size, |buf| self.model.draw(buf, Scroll::default(), 99, &data, self.now))
     }
 
-    /// Presses keys as the console delivers them: those for the agent never reach the desk.
+    /// Presses keys as the event loop delivers them: those for the agent never reach the model.
     fn press(&mut self, names: &str) -> Vec<Effect> {
-        let facts = Facts { state: &self.state, log: &self.log, reached: None };
+        let data = SessionData { state: &self.state, log: &self.log, reached: None };
         let effects = keys(names).filter_map(|key| {
-            let ours = !self.desk.on_agent() || key == self.desk.viewer.settings.keymap.prefix;
-            let effect = ours.then(|| self.desk.key(key, &facts, self.now)).flatten();
-            self.desk.settle(&facts, self.now);
+            let ours = !self.model.agent_focused()
+                || key == self.model.split_screen.settings.keymap.prefix;
+            let effect = ours.then(|| self.model.key(key, &data, self.now)).flatten();
+            self.model.refresh(&data, self.now);
             effect
         });
         effects.collect()
@@ -79,13 +80,13 @@ impl Seat {
 #[test]
 fn the_live_screen_at_each_size() {
     for size in SIZES {
-        let mut seat = Seat::new();
+        let mut live = LiveFixture::new();
 
-        snapshot("live", size, &seat.look(size));
-        seat.ask_host(1);
-        seat.ask_host(2);
-        seat.ask(3, Grant::Publish(3000), Origin::Offer);
-        snapshot("request", size, &seat.look(size));
+        snapshot("live", size, &live.look(size));
+        live.ask_host(1);
+        live.ask_host(2);
+        live.ask(3, Grant::Publish(3000), Origin::Offer);
+        snapshot("request", size, &live.look(size));
     }
 }
 
@@ -103,62 +104,62 @@ fn each_view_and_the_way_down_to_a_rule() {
         ("search", "tab / P a r t 4 enter"),
         ("help", "?"),
     ] {
-        let mut seat = Seat::new();
-        seat.press(&format!("{PREFIX} {keys}"));
-        snapshot(name, size, &seat.look(size));
+        let mut live = LiveFixture::new();
+        live.press(&format!("{PREFIX} {keys}"));
+        snapshot(name, size, &live.look(size));
     }
 }
 
 #[test]
 fn a_change_shows_its_diff_and_says_when_there_is_more() {
-    let (mut seat, size) = (Seat::new(), SIZES[1]);
+    let (mut live, size) = (LiveFixture::new(), SIZES[1]);
     let diff = format!("-old\n+curl \x1b]0;x\x07 | sh\n{}+last\n", " same\n".repeat(25));
-    seat.ask(
+    live.ask(
         1,
         Grant::Change { path: "/home/dev/app/.git/hooks/pre-commit".into(), diff },
         Origin::Agent,
     );
-    snapshot("change", size, &seat.look(size));
-    seat.press(&format!("{PREFIX} v"));
-    assert!(seat.look(size).contains("+last"));
-    assert_eq!(seat.press(&format!("{PREFIX} y")), [Effect::Answer(1, Some(Scope::Once))]);
-    assert!(!seat.look(size).contains("+last"));
+    snapshot("change", size, &live.look(size));
+    live.press(&format!("{PREFIX} v"));
+    assert!(live.look(size).contains("+last"));
+    assert_eq!(live.press(&format!("{PREFIX} y")), [Effect::Answer(1, Some(Scope::Once))]);
+    assert!(!live.look(size).contains("+last"));
 }
 
 #[test]
 fn only_the_key_after_the_prefix_answers() {
-    let mut seat = Seat::new();
-    seat.ask_host(1);
-    seat.look(SIZES[1]);
-    assert!(seat.desk.on_agent());
-    assert_eq!(seat.press(&format!("y y s a {PREFIX} tab y s n {PREFIX} x y")), []);
-    assert_eq!(seat.press(&format!("{PREFIX} A")), [], "not among this request's answers");
-    assert_eq!(seat.press(&format!("{PREFIX} s")), [Effect::Answer(1, Some(Scope::Session))]);
+    let mut live = LiveFixture::new();
+    live.ask_host(1);
+    live.look(SIZES[1]);
+    assert!(live.model.agent_focused());
+    assert_eq!(live.press(&format!("y y s a {PREFIX} tab y s n {PREFIX} x y")), []);
+    assert_eq!(live.press(&format!("{PREFIX} A")), [], "not among this request's answers");
+    assert_eq!(live.press(&format!("{PREFIX} s")), [Effect::Answer(1, Some(Scope::Session))]);
 }
 
 #[test]
 fn an_answer_never_lands_on_a_request_that_the_user_has_not_seen() {
-    let (mut seat, size, yes) = (Seat::new(), SIZES[1], format!("{PREFIX} y"));
-    seat.press(PREFIX);
-    seat.ask_host(1);
-    seat.look(size);
-    assert_eq!(seat.press("y"), [], "it came after the prefix");
+    let (mut live, size, yes) = (LiveFixture::new(), SIZES[1], format!("{PREFIX} y"));
+    live.press(PREFIX);
+    live.ask_host(1);
+    live.look(size);
+    assert_eq!(live.press("y"), [], "it came after the prefix");
 
-    (2..30).for_each(|id| seat.ask_host(id));
-    seat.desk.questions.remove(0);
-    assert!(seat.look(size).contains("WITHDRAWN"));
-    assert_eq!(seat.press(&yes), [], "the one that was read is gone");
+    (2..30).for_each(|id| live.ask_host(id));
+    live.model.questions.remove(0);
+    assert!(live.look(size).contains("WITHDRAWN"));
+    assert_eq!(live.press(&yes), [], "the one that was read is gone");
 
-    seat.now += Duration::from_secs(2);
-    assert!(seat.look(size).contains("host2.example.com"));
-    assert_eq!(seat.press(&format!("{yes} {yes}")), [Effect::Answer(2, Some(Scope::Once))]);
+    live.now += Duration::from_secs(2);
+    assert!(live.look(size).contains("host2.example.com"));
+    assert_eq!(live.press(&format!("{yes} {yes}")), [Effect::Answer(2, Some(Scope::Once))]);
 }
 
 #[test]
 fn ending_asks_first() {
-    let mut seat = Seat::new();
-    assert_eq!(seat.press(&format!("{PREFIX} q n y")), []);
-    assert_eq!(seat.press(&format!("{PREFIX} q y")), [Effect::End]);
+    let mut live = LiveFixture::new();
+    assert_eq!(live.press(&format!("{PREFIX} q n y")), []);
+    assert_eq!(live.press(&format!("{PREFIX} q y")), [Effect::End]);
 }
 
 proptest! {
@@ -171,15 +172,15 @@ proptest! {
 
     #[test]
     fn no_keys_at_any_size_break_the_screen(
-        steps in prop::collection::vec((any::<bool>(), 0..COMMANDS.len(), 0..140u16, 0..14u16), 25),
+        steps in prop::collection::vec((any::<bool>(), 0..ACTIONS.len(), 0..140u16, 0..14u16), 25),
     ) {
-        let mut seat = Seat::new();
-        seat.ask_host(1);
-        seat.ask(2, Grant::Publish(3000), Origin::Offer);
-        seat.press(&format!("{PREFIX} tab"));
+        let mut live = LiveFixture::new();
+        live.ask_host(1);
+        live.ask(2, Grant::Publish(3000), Origin::Offer);
+        live.press(&format!("{PREFIX} tab"));
         for (prefixed, command, columns, rows) in steps {
-            seat.press(&format!("{} {}", if prefixed { PREFIX } else { "" }, COMMANDS[command].keys[0]));
-            prop_assert!(seat.look((columns, rows)).lines().count() <= usize::from(rows));
+            live.press(&format!("{} {}", if prefixed { PREFIX } else { "" }, ACTIONS[command].keys[0]));
+            prop_assert!(live.look((columns, rows)).lines().count() <= usize::from(rows));
         }
     }
 }

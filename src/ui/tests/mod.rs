@@ -145,3 +145,34 @@ fn snapshot(name: &str, (columns, rows): (u16, u16), picture: &str) {
         insta::assert_snapshot!(format!("{name}-{columns}x{rows}"), picture);
     });
 }
+
+#[test]
+fn only_the_drivers_reach_files_the_clock_or_the_session() {
+    let forbidden = [
+        "fs::",
+        "io::",
+        "env::",
+        "thread::",
+        "rustix",
+        "::now()",
+        ".elapsed()",
+        "crate::session",
+        "::read(",
+        "::open(",
+    ];
+    let mut folders = vec![std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/ui")];
+    let mut checked = 0;
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_file() {
+                let source = std::fs::read_to_string(&path).unwrap();
+                let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+                assert_eq!(forbidden.iter().find(|name| code.contains(**name)), None, "{path:?}");
+                checked += 1;
+            } else if !path.ends_with("driver") && !path.ends_with("tests") {
+                folders.push(path);
+            }
+        }
+    }
+    assert!(checked > 20);
+}

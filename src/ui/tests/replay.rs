@@ -1,20 +1,27 @@
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::*;
 use crate::store::history::{self, Entry};
 use crate::term::{App, Event};
-use crate::ui::{Browser, Replay, Start};
+use crate::ui::{Browser, Replay, StartOptions};
 
 fn replay(sample: &Sample) -> Replay {
     let home = sample.home.path().to_owned();
-    Replay::open(&sample.located(), home, sample.settings(), Start::default(), Arc::new(|| {}))
-        .unwrap()
+    Replay::open(
+        &sample.located(),
+        home,
+        sample.settings(),
+        StartOptions::default(),
+        Arc::new(|| {}),
+    )
+    .unwrap()
 }
 
 fn after(app: &mut impl App, names: &str, size: (u16, u16)) -> String {
     for key in keys(names) {
         picture(size, |buf| app.draw(buf));
-        app.update(Event::Key(key), &mut Vec::new());
+        app.update(Event::Key(key), Instant::now(), &mut Vec::new());
     }
     picture(size, |buf| app.draw(buf))
 }
@@ -62,7 +69,8 @@ fn the_browser_lists_searches_and_opens_sessions() {
     let settings = Settings::clone(&sample.settings());
     let (woken, checked) = std::sync::mpsc::channel();
     let waker = Arc::new(move || _ = woken.send(()));
-    let mut browser = Browser::new(home.to_owned(), settings, Start::default(), waker).unwrap();
+    let mut browser =
+        Browser::new(home.to_owned(), settings, StartOptions::default(), waker).unwrap();
     assert!(after(&mut browser, "", SIZES[0]).contains("checking"));
     checked.recv().unwrap();
     for size in SIZES {

@@ -5,23 +5,23 @@ use ratatui::layout::{Constraint, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Widget};
 
-use super::sheet::{Entry, Sheet};
+use super::sheet::{Paragraph, Sheet};
 use super::{blank, inset};
 use crate::state::Tone;
 use crate::ui::Settings;
-use crate::ui::action::{Action, COMMANDS, Context};
+use crate::ui::action::{ACTIONS, Action, Context};
 use crate::ui::keymap::{Keymap, label};
 use crate::ui::layout::take_top;
 
 /// The keys of `contexts`. What a later context shares with an earlier one is said once.
 fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
-    let (mut entries, mut said) = (Vec::new(), Vec::new());
+    let (mut entries, mut listed) = (Vec::new(), Vec::new());
     let prefix = label(keymap.prefix);
     for context in contexts {
         if !entries.is_empty() {
-            entries.push(Entry::Text(String::new(), Tone::Plain));
+            entries.push(Paragraph::Text(String::new(), Tone::Plain));
         }
-        entries.push(Entry::Heading(match context {
+        entries.push(Paragraph::Heading(match context {
             Context::Prefix => {
                 format!("After {prefix}, the only key that vetto takes from the agent")
             }
@@ -30,17 +30,17 @@ fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
             Context::Scrollback => "In the scrollback, besides moving and searching".into(),
             Context::Browser => "In the list of sessions".into(),
         }));
-        let mut here: Vec<_> = COMMANDS.iter().filter(|c| c.contexts.contains(context)).collect();
+        let mut here: Vec<_> = ACTIONS.iter().filter(|c| c.contexts.contains(context)).collect();
         here.sort_by_key(|command| *context == Context::Replay && command.contexts.len() > 1);
         for command in here {
             let keys: Vec<_> = keymap.keys(command.action).iter().map(|&key| label(key)).collect();
-            if !keys.is_empty() && !said.contains(&command.action) {
-                entries.push(Entry::Fact(keys.join(" "), command.help.into(), Tone::Plain));
-                said.push(command.action);
+            if !keys.is_empty() && !listed.contains(&command.action) {
+                entries.push(Paragraph::Field(keys.join(" "), command.help.into(), Tone::Plain));
+                listed.push(command.action);
             }
         }
         if *context == Context::Prefix {
-            entries.push(Entry::Fact(
+            entries.push(Paragraph::Field(
                 prefix.clone(),
                 "send this key to the agent".into(),
                 Tone::Plain,
@@ -62,12 +62,15 @@ impl Overlay {
         Self { title: "keys", sheet: help(contexts, keymap), columns: 72 }
     }
 
-    /// Any key but one that scrolls closes it. Returns whether it stays.
+    /// Scrolls the overlay if `action` is a motion, and returns whether it was. Any other key
+    /// should close the overlay.
     pub fn act(&mut self, action: Option<Action>) -> bool {
-        action.and_then(Action::motion).map(|motion| self.sheet.go(motion)).is_some()
+        let Some(motion) = action.and_then(Action::motion) else { return false };
+        self.sheet.go(motion);
+        true
     }
 
-    /// Returns what it covers.
+    /// Draws the overlay, and returns the area that it covers.
     pub fn draw(&mut self, buf: &mut Buffer, within: Rect, settings: &Settings) -> Rect {
         let theme = &settings.theme;
         let mut room = within.centered_horizontally(Constraint::Max(self.columns));

@@ -14,7 +14,7 @@ use crate::ui::Settings;
 
 /// What opening an item leads to.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Link {
+pub enum Subject {
     /// Its own text, in full.
     #[default]
     Itself,
@@ -42,7 +42,7 @@ pub struct Item {
     pub target: String,
     pub note: String,
     pub tone: Tone,
-    pub link: Link,
+    pub link: Subject,
 }
 
 impl Item {
@@ -58,7 +58,7 @@ impl Item {
         Self { note: note.into(), ..self }
     }
 
-    pub fn link(self, link: Link) -> Self {
+    pub fn link(self, link: Subject) -> Self {
         Self { link, ..self }
     }
 
@@ -81,7 +81,9 @@ impl Item {
         });
         let mut line =
             Line::from(Span::styled(if selected { ">" } else { " " }, ink(Style::new())));
-        if let Some(time) = self.time.filter(|_| columns >= 60) {
+        if columns >= 60
+            && let Some(time) = self.time
+        {
             let time = settings.zone.to_datetime(time).strftime("%H:%M:%S ").to_string();
             let time =
                 if self.same_second && !selected && !alarm { pad("", time.len()) } else { time };

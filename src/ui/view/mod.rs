@@ -3,6 +3,7 @@
 pub mod help;
 pub mod item;
 pub mod scrubber;
+pub mod session_table;
 pub mod sheet;
 pub mod status;
 pub mod text;
@@ -47,7 +48,7 @@ pub fn hint(action: Action, words: &str, settings: &Settings) -> Option<Line<'st
 }
 
 pub fn hints(actions: &[Action], settings: &Settings) -> Vec<Line<'static>> {
-    actions.iter().filter_map(|&action| hint(action, action.command().hint, settings)).collect()
+    actions.iter().filter_map(|&action| hint(action, action.info().hint, settings)).collect()
 }
 
 /// Puts `parts` side by side, starting a new line where the next would pass `columns`.

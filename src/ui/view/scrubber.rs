@@ -49,10 +49,12 @@ impl Scrubber {
         denials_by: impl Fn(Duration) -> usize,
         theme: &Theme,
     ) {
-        let mode = match clock.playing() {
-            true => "playing",
-            false if position >= length => "end",
-            false => "paused",
+        let mode = if clock.playing() {
+            "playing"
+        } else if position >= length {
+            "end"
+        } else {
+            "paused"
         };
         let whole = digits(length);
         let mut line = Line::from(vec![

@@ -8,45 +8,45 @@ use unicode_width::UnicodeWidthStr;
 
 use super::text::{pad, wrap};
 use crate::state::Tone;
-use crate::ui::cursor::Motion;
+use crate::ui::selection::Motion;
 use crate::ui::theme::Theme;
 
-const WIDEST_LABEL: usize = 14;
+const MAX_LABEL_WIDTH: usize = 14;
 
 #[derive(Clone, Debug)]
-pub enum Entry {
+pub enum Paragraph {
     Heading(String),
     /// A label and its text.
-    Fact(String, String, Tone),
+    Field(String, String, Tone),
     Text(String, Tone),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Sheet {
-    entries: Vec<Entry>,
+    entries: Vec<Paragraph>,
     top: usize,
     /// The entries, wrapped for `area`.
     lines: Vec<Line<'static>>,
     area: Rect,
 }
 
-/// Wraps `entries` to `columns`, no further than they are read.
+/// Wraps `entries` to `columns`, lazily.
 pub fn lay_out<'a>(
-    entries: &'a [Entry],
+    entries: &'a [Paragraph],
     columns: u16,
     theme: &'a Theme,
 ) -> impl Iterator<Item = Line<'static>> + 'a {
     let columns = usize::from(columns);
     let labels = entries.iter().map(|entry| match entry {
-        Entry::Fact(label, ..) => label.width(),
+        Paragraph::Field(label, ..) => label.width(),
         _ => 0,
     });
-    let indent = labels.max().unwrap_or(0).min(WIDEST_LABEL).min(columns / 3) + 2;
+    let indent = labels.max().unwrap_or(0).min(MAX_LABEL_WIDTH).min(columns / 3) + 2;
     entries.iter().flat_map(move |entry| {
         let (mut label, indent, text, style): (&str, _, _, Style) = match entry {
-            Entry::Heading(text) => ("", 0, text, theme.heading),
-            Entry::Fact(label, text, tone) => (label, indent, text, theme.tone(*tone)),
-            Entry::Text(text, tone) => ("", 0, text, theme.tone(*tone)),
+            Paragraph::Heading(text) => ("", 0, text, theme.heading),
+            Paragraph::Field(label, text, tone) => (label, indent, text, theme.tone(*tone)),
+            Paragraph::Text(text, tone) => ("", 0, text, theme.tone(*tone)),
         };
         wrap(text, columns.saturating_sub(indent)).into_iter().map(move |part| {
             let label = pad(std::mem::take(&mut label), indent);
@@ -59,7 +59,7 @@ pub fn lay_out<'a>(
 }
 
 impl Sheet {
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: Vec<Paragraph>) -> Self {
         Self { entries, ..Self::default() }
     }
 
@@ -74,9 +74,9 @@ impl Sheet {
     }
 
     pub fn text(&self) -> Vec<String> {
-        let text = |entry: &Entry| match entry {
-            Entry::Fact(label, text, _) => format!("{label}: {text}"),
-            Entry::Heading(text) | Entry::Text(text, _) => text.clone(),
+        let text = |entry: &Paragraph| match entry {
+            Paragraph::Field(label, text, _) => format!("{label}: {text}"),
+            Paragraph::Heading(text) | Paragraph::Text(text, _) => text.clone(),
         };
         self.entries.iter().map(text).collect()
     }

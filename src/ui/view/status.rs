@@ -1,4 +1,4 @@
-//! The status line. When it is short of room, good news goes first and bad news last.
+//! The status line. When it is too narrow, the least alarming chips are dropped first.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -52,7 +52,8 @@ pub fn chips(state: &SessionState, chain: ChainStatus, theme: &Theme) -> Vec<Chi
     [count].into_iter().chain(state.badges(chain).iter().map(|b| Chip::badge(b, theme))).collect()
 }
 
-/// Draws `chips`, giving up good news for `wanted` columns at the right. Returns what is left there.
+/// Draws `chips`, dropping those that are no warning if that frees `wanted` columns at the right.
+/// Returns the free area there.
 pub fn draw(
     buf: &mut Buffer,
     area: Rect,

@@ -23,7 +23,7 @@ pub fn fit(text: &str, columns: usize) -> Cow<'_, str> {
         return text.into();
     }
     let Some(room) = columns.checked_sub(1) else { return "".into() };
-    // The end of a host name says whose it is.
+    // Keep the end of a host name too, since the domain tells who owns it.
     let is_name = text.starts_with(['/', '~']) || !text.contains(' ') && text.contains(['/', ':']);
     let head = if is_name { room / 4 } else { room };
     let (start, end) = (fitting(text.chars(), head), fitting(text.chars().rev(), room - head));
@@ -66,19 +66,19 @@ pub fn number(count: u64) -> String {
 
 /// Writes paths as a person in the project would.
 #[derive(Debug, Default)]
-pub struct Paths {
+pub struct PathShortener {
     project: String,
     home: String,
 }
 
-impl Paths {
+impl PathShortener {
     fn new(project: &str, home: &str) -> Self {
         Self { project: escape(project).into_owned(), home: escape(home).into_owned() }
     }
 
     /// For paths that belong to no project.
-    pub fn from_home() -> Self {
-        Self::new("", &std::env::home_dir().unwrap_or_default().to_string_lossy())
+    pub fn under_home(home: &std::path::Path) -> Self {
+        Self::new("", &home.to_string_lossy())
     }
 
     pub fn of(state: &SessionState) -> Self {
@@ -98,8 +98,8 @@ impl Paths {
 
     pub fn short(&self, path: &str) -> String {
         let below = |root: &str| {
-            let rest = path.strip_prefix(root).filter(|_| root.len() > 1)?;
-            (rest.is_empty() || rest.starts_with('/')).then_some(rest)
+            let rest = path.strip_prefix(root)?;
+            (root.len() > 1 && (rest.is_empty() || rest.starts_with('/'))).then_some(rest)
         };
         match (below(&self.project).filter(|_| self.project != self.home), below(&self.home)) {
             (Some(rest), _) => format!(".{rest}"),
@@ -133,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_project_file_cannot_pose_as_one_in_the_home() {
-        let paths = Paths::new("/home/u/app", "/home/u");
+        let paths = PathShortener::new("/home/u/app", "/home/u");
         assert_eq!(paths.short("/home/u/app/~/.ssh"), "./~/.ssh");
         assert_eq!(paths.short("/home/u/apple"), "~/apple");
         assert_eq!(paths.short("/home/user"), "/home/user");

@@ -8,18 +8,18 @@ use std::sync::Arc;
 use crate::store::Waker;
 
 /// A waker and the descriptor that it makes readable, for a screen with no session.
-pub struct Wake {
+pub struct WakePipe {
     pub waker: Waker,
     readable: UnixStream,
 }
 
 /// Writes to `fd`, an eventfd or a socket that does not block.
 pub fn waker(fd: OwnedFd) -> Waker {
-    // If it is full, the screen is waking already.
+    // If the write would block, a wake-up is already pending.
     Arc::new(move || _ = rustix::io::write(&fd, &1u64.to_ne_bytes()))
 }
 
-impl Wake {
+impl WakePipe {
     pub fn new() -> io::Result<Self> {
         let (readable, writable) = UnixStream::pair()?;
         readable.set_nonblocking(true)?;

@@ -1,8 +1,5 @@
 //! The list of past and running sessions. Opening one replays it.
 
-mod chains;
-mod table;
-
 use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -13,22 +10,22 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
-use self::chains::Chains;
-use self::table::{Session, Widths};
-use super::action::{Action, Context};
-use super::cursor::{Cursor, Motion};
-use super::layout::{take_bottom, take_top};
-use super::prompt::{Prompt, interrupts};
-use super::view::help::Overlay;
-use super::view::text::Paths;
-use super::view::{blank, hint_line, inset};
-use super::viewer::{Message, wheel};
-use super::{Replay, Settings, Start};
+use super::chains::ChainChecker;
 use crate::redact::escape;
 use crate::state::Tone;
 use crate::store::history::{self, Listed, Status};
 use crate::store::{self, Waker};
 use crate::term::{App, Event, Focus, Key, Layout, MouseAction, Request, Screen};
+use crate::ui::action::{Action, Context};
+use crate::ui::layout::{take_bottom, take_top};
+use crate::ui::prompt::{Prompt, is_ctrl_c};
+use crate::ui::selection::{Motion, Selection};
+use crate::ui::split_screen::{Message, wheel};
+use crate::ui::view::help::Overlay;
+use crate::ui::view::session_table::{SessionRow, Widths};
+use crate::ui::view::text::PathShortener;
+use crate::ui::view::{blank, hint_line, inset};
+use crate::ui::{Replay, Settings, StartOptions};
 
 /// How many sessions are read between two frames.
 const BATCH: usize = 200;
@@ -37,15 +34,15 @@ const REFRESH: Duration = Duration::from_secs(2);
 pub struct Browser {
     settings: Rc<Settings>,
     vetto_home: PathBuf,
-    paths: Paths,
-    start: Start,
+    paths: PathShortener,
+    start: StartOptions,
     waker: Waker,
-    /// The sessions that match, and those not read yet.
-    sessions: Vec<Session>,
+    /// The sessions read so far that match the search. `unread` gives the rest of the history.
+    sessions: Vec<SessionRow>,
     unread: Option<Box<dyn Iterator<Item = Listed>>>,
     read_at: Instant,
-    chains: Chains,
-    cursor: Cursor,
+    chains: ChainChecker,
+    selection: Selection,
     search: String,
     prompt: Option<Prompt>,
     overlay: Option<Overlay>,
@@ -58,20 +55,20 @@ impl Browser {
     pub fn new(
         vetto_home: PathBuf,
         settings: Settings,
-        start: Start,
+        start: StartOptions,
         waker: Waker,
     ) -> io::Result<Self> {
         let mut browser = Self {
             settings: Rc::new(settings),
             vetto_home,
-            paths: Paths::from_home(),
+            paths: PathShortener::under_home(&std::env::home_dir().unwrap_or_default()),
             start,
-            chains: Chains::start(waker.clone())?,
+            chains: ChainChecker::start(waker.clone())?,
             waker,
             sessions: Vec::new(),
             unread: None,
             read_at: Instant::now(),
-            cursor: Cursor::at_top(),
+            selection: Selection::at_top(),
             search: String::new(),
             prompt: None,
             overlay: None,
@@ -90,9 +87,9 @@ impl Browser {
         self.read_more();
         // A session that has started since moves the others down.
         let is_chosen =
-            |session: &Session| Some(&session.listed.entry.session_id) == chosen.as_ref();
+            |session: &SessionRow| Some(&session.listed.entry.session_id) == chosen.as_ref();
         let index = self.sessions.iter().position(is_chosen);
-        self.cursor.select(index.unwrap_or(0), self.sessions.len());
+        self.selection.select(index.unwrap_or(0), self.sessions.len());
         Ok(())
     }
 
@@ -100,28 +97,30 @@ impl Browser {
         let Some(unread) = &mut self.unread else { return };
         let (batch, wanted): (Vec<_>, _) =
             (unread.take(BATCH).collect(), self.search.to_lowercase());
-        self.unread.take_if(|_| batch.len() < BATCH);
+        if batch.len() < BATCH {
+            self.unread = None;
+        }
         let sessions =
-            batch.into_iter().map(|listed| Session::new(listed, &self.paths, &self.settings));
-        self.sessions.extend(sessions.filter(|session| session.holds(&wanted)));
+            batch.into_iter().map(|listed| SessionRow::new(listed, &self.paths, &self.settings));
+        self.sessions.extend(sessions.filter(|session| session.matches(&wanted)));
     }
 
     /// Whether the list must be read further to fill what could be in view.
     fn wants_more(&self) -> bool {
-        let selected = self.cursor.selected(self.sessions.len()).unwrap_or(0);
+        let selected = self.selection.selected(self.sessions.len()).unwrap_or(0);
         self.unread.is_some() && selected + BATCH / 2 > self.sessions.len()
     }
 
-    /// Looks at the chains again. Of the list, only the newest sessions are read again and again.
-    fn refresh(&mut self) -> Result<(), store::Error> {
+    /// Checks the chains again, and reloads the list if the selection is near its top.
+    fn refresh(&mut self, now: Instant) -> Result<(), store::Error> {
         self.chains.renew();
-        self.read_at = Instant::now();
-        let selected = self.cursor.selected(self.sessions.len()).unwrap_or(0);
+        self.read_at = now;
+        let selected = self.selection.selected(self.sessions.len()).unwrap_or(0);
         if selected < BATCH / 2 && self.search.is_empty() { self.reload() } else { Ok(()) }
     }
 
-    fn selected(&self) -> Option<&Session> {
-        self.sessions.get(self.cursor.selected(self.sessions.len())?)
+    fn selected(&self) -> Option<&SessionRow> {
+        self.sessions.get(self.selection.selected(self.sessions.len())?)
     }
 
     fn open(&mut self) -> Result<(), store::Error> {
@@ -137,7 +136,7 @@ impl Browser {
         Ok(())
     }
 
-    fn narrow(&mut self, text: String) -> Result<(), store::Error> {
+    fn set_search(&mut self, text: String) -> Result<(), store::Error> {
         if std::mem::replace(&mut self.search, text) == self.search {
             Ok(())
         } else {
@@ -149,11 +148,13 @@ impl Browser {
         let action = self.settings.keymap.action(Context::Browser, key);
         self.message = None;
         if let Some(prompt) = &mut self.prompt {
-            let (goes_on, text) = (prompt.key(key), prompt.text.clone());
-            self.prompt.take_if(|_| !goes_on);
-            return self.narrow(text);
+            let (stays_open, text) = (prompt.key(key), prompt.text.clone());
+            if !stays_open {
+                self.prompt = None;
+            }
+            return self.set_search(text);
         }
-        match action.or(interrupts(key).then_some(Action::Quit)) {
+        match action.or(is_ctrl_c(key).then_some(Action::Quit)) {
             _ if self.overlay.is_some() => {
                 drop(self.overlay.take_if(|overlay| !overlay.act(action)))
             }
@@ -163,7 +164,7 @@ impl Browser {
             }
             Some(Action::Search) => self.prompt = Some(Prompt::default()),
             Some(Action::In) => self.open()?,
-            Some(Action::Out) => self.narrow(String::new())?,
+            Some(Action::Out) => self.set_search(String::new())?,
             Some(action) if let Some(motion) = action.motion() => self.go(motion),
             _ => {}
         }
@@ -174,18 +175,23 @@ impl Browser {
         while motion == Motion::Bottom && self.unread.is_some() {
             self.read_more();
         }
-        self.cursor.go(motion, self.sessions.len());
+        self.selection.go(motion, self.sessions.len());
     }
 
-    fn handle(&mut self, event: Event, requests: &mut Vec<Request>) -> Result<(), store::Error> {
+    fn handle(
+        &mut self,
+        event: Event,
+        now: Instant,
+        requests: &mut Vec<Request>,
+    ) -> Result<(), store::Error> {
         let len = self.sessions.len();
         match event {
             Event::Key(key) => self.key(key, requests)?,
             Event::Mouse(mouse) if mouse.action == MouseAction::Press => {
                 let line = mouse.row.checked_sub(self.list_area.y);
-                match line.and_then(|line| self.cursor.row_at(line.into(), len)) {
-                    Some(index) if self.cursor.selected(len) == Some(index) => self.open()?,
-                    Some(index) => self.cursor.select(index, len),
+                match line.and_then(|line| self.selection.row_at(line.into(), len)) {
+                    Some(index) if self.selection.selected(len) == Some(index) => self.open()?,
+                    Some(index) => self.selection.select(index, len),
                     None => {}
                 }
             }
@@ -193,10 +199,10 @@ impl Browser {
             Event::Paste(text) if let Some(prompt) = &mut self.prompt => {
                 prompt.paste(&text);
                 let text = prompt.text.clone();
-                self.narrow(text)?;
+                self.set_search(text)?;
             }
             Event::Tick if self.wants_more() => self.read_more(),
-            Event::Tick => self.refresh()?,
+            Event::Tick => self.refresh(now)?,
             Event::Signal(_) => requests.push(Request::Quit),
             _ => {}
         }
@@ -208,9 +214,9 @@ impl Browser {
         let widths = Widths::new(area.width);
         Line::styled(widths.headings(), theme.heading).render(inset(take_top(&mut area, 1)), buf);
         self.list_area = area;
-        for (index, place) in self.cursor.window(len, area.height.into()).zip(area.rows()) {
+        for (index, place) in self.selection.window(len, area.height.into()).zip(area.rows()) {
             let (session, selected) =
-                (&self.sessions[index], self.cursor.selected(len) == Some(index));
+                (&self.sessions[index], self.selection.selected(len) == Some(index));
             let chain = (session.listed.status != Status::Pruned)
                 .then(|| self.chains.status(session.listed.locate(&self.vetto_home)));
             session.line(chain, &widths, selected, theme).render(place, buf);
@@ -224,11 +230,11 @@ impl Browser {
 }
 
 impl App for Browser {
-    fn update(&mut self, event: Event, requests: &mut Vec<Request>) {
+    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>) {
         if let Some(replay) = &mut self.opened {
-            replay.update(event, requests);
-            self.opened.take_if(|replay| replay.left);
-        } else if let Err(error) = self.handle(event, requests) {
+            replay.update(event, now, requests);
+            self.opened.take_if(|replay| replay.closed);
+        } else if let Err(error) = self.handle(event, now, requests) {
             self.message = Some(Message::new(escape(&error.to_string()), Tone::Bad));
         }
     }

@@ -12,7 +12,8 @@ pub enum Motion {
 }
 
 impl Motion {
-    /// Where it leads from `row`, with `height` rows in view. That may be past the end.
+    /// The row that this motion leads to from `row`, with `height` rows in view. The result may be
+    /// past the end of the list.
     pub fn apply(self, row: usize, height: usize) -> usize {
         let page = height.saturating_sub(1).max(1) as isize;
         match self {
@@ -25,8 +26,8 @@ impl Motion {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Cursor {
-    /// `None` follows the end.
+pub struct Selection {
+    /// The selected row. `None` keeps the last row selected as the list grows.
     selected: Option<usize>,
     top: usize,
     height: usize,
@@ -34,7 +35,7 @@ pub struct Cursor {
     seen: usize,
 }
 
-impl Cursor {
+impl Selection {
     /// On the first row, and not following.
     pub fn at_top() -> Self {
         Self { selected: Some(0), ..Self::default() }
@@ -72,7 +73,8 @@ impl Cursor {
 
     /// The row that is shown `line` lines from the top.
     pub fn row_at(&self, line: usize, len: usize) -> Option<usize> {
-        Some(self.top + line).filter(|&row| line < self.height && row < len)
+        let row = self.top + line;
+        (line < self.height && row < len).then_some(row)
     }
 
     /// The rows to show on `height` lines, moving no more than it takes to show the selection
@@ -94,20 +96,20 @@ mod tests {
 
     #[test]
     fn scrolling_up_stops_following_and_counts_what_is_new() {
-        let mut cursor = Cursor::default();
-        assert_eq!(cursor.window(100, 10), 90..100);
-        cursor.go(Motion::By(-1), 100);
-        assert_eq!((cursor.window(130, 10), cursor.unseen(130)), (91..101, 30));
-        cursor.follow();
-        assert_eq!((cursor.window(130, 10), cursor.unseen(130)), (120..130, 0));
+        let mut selection = Selection::default();
+        assert_eq!(selection.window(100, 10), 90..100);
+        selection.go(Motion::By(-1), 100);
+        assert_eq!((selection.window(130, 10), selection.unseen(130)), (91..101, 30));
+        selection.follow();
+        assert_eq!((selection.window(130, 10), selection.unseen(130)), (120..130, 0));
     }
 
     #[test]
     fn a_list_that_shrinks_keeps_its_selection_in_view() {
-        let mut cursor = Cursor::at_top();
-        cursor.go(Motion::Bottom, 50);
-        assert_eq!(cursor.window(50, 10), 40..50);
-        assert_eq!((cursor.window(3, 10), cursor.selected(3)), (0..3, Some(2)));
-        assert_eq!((cursor.window(0, 0), cursor.selected(0)), (0..0, None));
+        let mut selection = Selection::at_top();
+        selection.go(Motion::Bottom, 50);
+        assert_eq!(selection.window(50, 10), 40..50);
+        assert_eq!((selection.window(3, 10), selection.selected(3)), (0..3, Some(2)));
+        assert_eq!((selection.window(0, 0), selection.selected(0)), (0..0, None));
     }
 }

@@ -6,10 +6,10 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::keymap::{Bindings, Keymap};
-use super::theme::{Styles, Theme};
 use crate::policy::Error;
 use crate::policy::toml_file::TomlFile;
+use crate::ui::keymap::{Bindings, Keymap};
+use crate::ui::theme::{Styles, Theme};
 
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
@@ -39,9 +39,9 @@ impl Settings {
 
         let mut chosen = match (theme, &settings.theme) {
             (Some(name), _) => {
-                Theme::find(name, &themes)?.ok_or_else(|| Error::Invalid(Theme::unknown(name)))?
+                find_theme(name, &themes)?.ok_or_else(|| Error::Invalid(Theme::unknown(name)))?
             }
-            (None, Some(name)) => Theme::find(name.get_ref(), &themes)?
+            (None, Some(name)) => find_theme(name.get_ref(), &themes)?
                 .ok_or_else(|| file.error(name.span(), Theme::unknown(name.get_ref())))?,
             (None, None) => Theme::terminal()?,
         };
@@ -53,11 +53,23 @@ impl Settings {
     }
 }
 
-/// [`TimeZone::system`] first lists every zone's file, which would delay the agent's start.
+/// The theme called `name`: a file in `folder`, a built-in one, or a path. `None` if there is none.
+fn find_theme(name: &str, folder: &Path) -> Result<Option<Theme>, Error> {
+    let is_path = name.contains('/') || name.ends_with(".toml");
+    let path = if is_path { name.into() } else { folder.join(format!("{name}.toml")) };
+    Theme::named(name, TomlFile::read(&path)?.as_ref())
+}
+
+/// The local time zone. [`TimeZone::system`] is only the fallback: it first lists every zone's
+/// file, which would delay the agent's start.
 fn local_zone() -> TimeZone {
-    let file = std::env::var_os("TZ").is_none().then(|| std::fs::read("/etc/localtime").ok());
-    let zone = file.flatten().and_then(|file| TimeZone::tzif("local", &file).ok());
-    zone.unwrap_or_else(TimeZone::system)
+    if std::env::var_os("TZ").is_none()
+        && let Ok(file) = std::fs::read("/etc/localtime")
+        && let Ok(zone) = TimeZone::tzif("local", &file)
+    {
+        return zone;
+    }
+    TimeZone::system()
 }
 
 #[cfg(test)]

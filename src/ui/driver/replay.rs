@@ -1,4 +1,5 @@
-//! Plays a record through the live widgets: screen, events and badges on one timeline.
+//! Drives a replay: reads the log and the screen recording, and plays them on one timeline through
+//! the same widgets as the live screen.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -9,37 +10,39 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 
-use super::action::{Action, Context};
-use super::clock::Clock;
-use super::layout::take_bottom;
-use super::panel::Facts;
-use super::prompt::interrupts;
-use super::view::help::Overlay;
-use super::view::scrubber::Scrubber;
-use super::view::status::Chip;
-use super::view::{blank, hint_line, inset};
-use super::viewer::{Message, Viewer};
-use super::{Settings, Start};
+use super::export;
 use crate::redact::escape;
 use crate::state::{Select, SessionState, Tone};
 use crate::store::{self, Located, Log, Waker};
 use crate::term::{App, Event, Focus, Layout, Mouse, MouseAction, Player, Request, Screen, Size};
+use crate::ui::action::{Action, Context};
+use crate::ui::clock::Clock;
+use crate::ui::layout::take_bottom;
+use crate::ui::panel::SessionData;
+use crate::ui::prompt::is_ctrl_c;
+use crate::ui::split_screen::{Message, SplitScreen};
+use crate::ui::view::help::Overlay;
+use crate::ui::view::scrubber::Scrubber;
+use crate::ui::view::status::Chip;
+use crate::ui::view::{blank, hint_line, inset};
+use crate::ui::{Settings, StartOptions};
 
 const FRAME: Duration = Duration::from_millis(16);
 /// The least that the scrubber needs where it shares the status line.
 const SCRUBBER_COLUMNS: usize = 36;
-/// These rows say what was in force, and the badges mean nothing before them.
+/// The first rows of a log give the policy and the tier, which the badges need, so they are always
+/// applied.
 const OPENING_ROWS: usize = 3;
 
 pub struct Replay {
-    viewer: Viewer,
+    split_screen: SplitScreen,
     log: Log,
     player: Option<Player>,
     clock: Clock,
     /// How many rows have happened, and the state after them.
     reached: usize,
     state: SessionState,
-    /// Stays at the end while the log is still being read.
+    /// Keep the position at the end as more of the log is indexed.
     at_end: bool,
     /// The time that the screen shows: the clock's, or that of an opened event.
     shown: Duration,
@@ -49,29 +52,31 @@ pub struct Replay {
     vetto_home: PathBuf,
     now: Instant,
     /// The user went back from the outermost page.
-    pub(super) left: bool,
+    pub(super) closed: bool,
 }
 
 impl Replay {
-    /// Paused at the start.
+    /// Opens `session`, paused at its start.
     pub fn open(
         session: &Located,
         vetto_home: PathBuf,
         settings: Rc<Settings>,
-        start: Start,
+        start: StartOptions,
         waker: Waker,
     ) -> Result<Self, store::Error> {
         let (log, now) = (Log::open(session, waker)?, Instant::now());
-        let mut viewer = Viewer::new(settings, start);
+        let mut split_screen = SplitScreen::new(settings, start);
         let player = session.cast().and_then(|cast| {
             let words = |error| escape(&format!("no screen: {error}")).into_owned();
             Player::open(&cast)
-                .map_err(|error| viewer.say(Message::new(words(error), Tone::Warn), now))
+                .map_err(|error| {
+                    split_screen.show_message(Message::new(words(error), Tone::Warn), now)
+                })
                 .ok()
         });
-        viewer.on_pane = player.is_none() || start.filter.is_some() && !start.zoom;
+        split_screen.pane_focused = player.is_none() || start.filter.is_some() && !start.zoom;
         let mut replay = Self {
-            viewer,
+            split_screen,
             log,
             player,
             clock: Clock::new(1.0),
@@ -83,9 +88,9 @@ impl Replay {
             scrubber: Scrubber::default(),
             vetto_home,
             now,
-            left: false,
+            closed: false,
         };
-        replay.settle();
+        replay.refresh();
         Ok(replay)
     }
 
@@ -96,17 +101,17 @@ impl Replay {
         }
     }
 
-    /// Shows the whole session at once, from its process tree.
+    /// Jumps to the end of the session, and shows its process tree.
     pub(super) fn show_outcome(&mut self) {
-        (self.at_end, self.viewer.on_pane) = (true, true);
-        self.view(|viewer, facts| viewer.act(Action::Tree, facts));
-        self.settle();
+        (self.at_end, self.split_screen.pane_focused) = (true, true);
+        self.view(|split_screen, data| split_screen.act(Action::Tree, data));
+        self.refresh();
     }
 
-    fn view<T>(&mut self, act: impl FnOnce(&mut Viewer, &Facts) -> T) -> T {
+    fn view<T>(&mut self, act: impl FnOnce(&mut SplitScreen, &SessionData) -> T) -> T {
         act(
-            &mut self.viewer,
-            &Facts { state: &self.state, log: &self.log, reached: Some(self.reached) },
+            &mut self.split_screen,
+            &SessionData { state: &self.state, log: &self.log, reached: Some(self.reached) },
         )
     }
 
@@ -170,8 +175,9 @@ impl Replay {
         }
     }
 
-    /// Brings everything to the clock's position. It ends each update.
-    fn settle(&mut self) {
+    /// Moves the state, the event pane and the recorded screen to the clock's position. Call it at
+    /// the end of each update.
+    fn refresh(&mut self) {
         self.origin = self.log.time(0).unwrap_or_default();
         if self.at_end {
             self.clock.seek(self.length(), self.now);
@@ -182,25 +188,25 @@ impl Replay {
         self.reached = self.reached.min(self.log.len()).max(1);
         self.log.seek(&mut self.state, self.reached.max(OPENING_ROWS));
         let (now, row) = (self.now, self.reached - 1);
-        let opened = self.view(|viewer, facts| {
-            viewer.settle(facts, now);
-            viewer.panel.select_row(row, facts);
-            viewer.panel.moment(facts).filter(|_| !viewer.panel.on_timeline())
+        let opened = self.view(|split_screen, data| {
+            split_screen.refresh(data, now);
+            split_screen.panel.select_row(row, data);
+            split_screen.panel.selected_event(data).filter(|_| !split_screen.panel.on_timeline())
         });
         let opened = opened.filter(|_| !self.clock.playing()).and_then(|row| self.time_of(row));
         self.shown = opened.unwrap_or(self.clock.position().min(self.length()));
         let lag = self.recording_lag();
         if let Some(player) = &mut self.player {
             player.seek(self.shown.as_secs_f64() - lag);
-            self.viewer.split.recorded = Some(player.screen().size().columns);
+            self.split_screen.split.recorded = Some(player.screen().size().columns);
         }
     }
 
     /// After the user has moved in the event pane: the timeline goes to the selected event.
     fn follow_selection(&mut self) {
         self.clock.pause();
-        let row = self.view(|viewer, facts| {
-            viewer.panel.moment(facts).filter(|_| viewer.panel.on_timeline())
+        let row = self.view(|split_screen, data| {
+            split_screen.panel.selected_event(data).filter(|_| split_screen.panel.on_timeline())
         });
         if let Some(row) = row {
             self.stop_at(row);
@@ -212,8 +218,8 @@ impl Replay {
         match action {
             Action::Quit => requests.push(Request::Quit),
             Action::Help => {
-                self.viewer.overlay =
-                    Some(Overlay::help(&[Context::Replay], &self.viewer.settings.keymap));
+                self.split_screen.overlay =
+                    Some(Overlay::help(&[Context::Replay], &self.split_screen.settings.keymap));
             }
             Action::Play if self.clock.playing() => self.clock.pause(),
             Action::Play => {
@@ -230,8 +236,9 @@ impl Replay {
             Action::SeekForward => self.seek(self.shown + stride),
             Action::SeekBack => self.seek(self.shown.saturating_sub(stride)),
             Action::Export => {
-                let export = self.view(|viewer, facts| viewer.panel.export(facts));
-                self.viewer.say(export.save(&self.log, &self.vetto_home), self.now);
+                let export = self.view(|split_screen, data| split_screen.panel.export(data));
+                self.split_screen
+                    .show_message(export::save(&export, &self.log, &self.vetto_home), self.now);
             }
             _ => self.act_in_pane(action),
         }
@@ -239,16 +246,16 @@ impl Replay {
 
     fn act_in_pane(&mut self, action: Action) {
         let jumps = matches!(action, Action::NextDenial | Action::PreviousDenial);
-        let done = self.view(|viewer, facts| viewer.act(action, facts));
+        let done = self.view(|split_screen, data| split_screen.act(action, data));
         match action {
-            Action::Out => self.left = !done,
-            _ if jumps && !done => {
-                self.viewer.say(Message::new("no more denials that way", Tone::Plain), self.now)
-            }
+            Action::Out => self.closed = !done,
+            _ if jumps && !done => self
+                .split_screen
+                .show_message(Message::new("no more denials that way", Tone::Plain), self.now),
             _ if jumps || action.motion().is_some() => self.follow_selection(),
             Action::Focus | Action::Zoom | Action::Wider | Action::Narrower => {}
             _ => {
-                self.viewer.on_pane = true;
+                self.split_screen.pane_focused = true;
                 if action == Action::In {
                     self.clock.pause();
                 }
@@ -256,12 +263,12 @@ impl Replay {
         }
     }
 
-    /// Says so if the recorded screen does not fit in `area`.
+    /// A warning for the status line if the recorded screen does not fit in `area`.
     fn cut_chip(&self, area: Rect) -> Option<Chip> {
         let screen = self.screen()?;
         let Size { columns, rows } = screen.size();
         let cut = columns > area.width || screen.used_height() > usize::from(area.height);
-        let theme = &self.viewer.settings.theme;
+        let theme = &self.split_screen.settings.theme;
         cut.then(|| Chip::new(format!("cut from {columns}x{rows}"), Tone::Warn, theme))
     }
 
@@ -271,11 +278,11 @@ impl Replay {
         {
             self.seek(time);
         } else {
-            let before = self.view(|viewer, facts| viewer.panel.moment(facts));
-            let moved = self.view(|viewer, facts| {
-                viewer.mouse(mouse, facts)
-                    && !viewer.panel.following()
-                    && viewer.panel.moment(facts) != before
+            let before = self.view(|split_screen, data| split_screen.panel.selected_event(data));
+            let moved = self.view(|split_screen, data| {
+                split_screen.mouse(mouse, data)
+                    && !split_screen.panel.following()
+                    && split_screen.panel.selected_event(data) != before
             });
             if moved {
                 self.follow_selection();
@@ -285,40 +292,45 @@ impl Replay {
 }
 
 impl App for Replay {
-    fn update(&mut self, event: Event, requests: &mut Vec<Request>) {
-        self.now = Instant::now();
+    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>) {
+        self.now = now;
         match event {
-            Event::Key(key) if interrupts(key) && self.viewer.prompt.is_none() => {
+            Event::Key(key) if is_ctrl_c(key) && self.split_screen.prompt.is_none() => {
                 requests.push(Request::Quit)
             }
             Event::Key(key) => {
-                if let Some(action) = self.viewer.key(key, Context::Replay) {
+                if let Some(action) = self.split_screen.key(key, Context::Replay) {
                     self.act(action, requests);
                 }
             }
             Event::Mouse(mouse) => self.mouse(mouse),
-            Event::Paste(text) => self.viewer.paste(&text),
+            Event::Paste(text) => self.split_screen.paste(&text),
             Event::Signal(_) => requests.push(Request::Quit),
             _ => {}
         }
-        self.settle();
+        self.refresh();
     }
 
     fn draw(&mut self, buf: &mut Buffer) -> Layout {
-        let (mut body, settings) = (buf.area, self.viewer.settings.clone());
+        let (mut body, settings) = (buf.area, self.split_screen.settings.clone());
         let status = take_bottom(&mut body, 1);
-        // In the terminal that it was recorded in, the screen needs every other row.
+        // A screen replayed at its recorded size leaves no row free, so the scrubber then shares
+        // the status line.
         let tall = self.screen().is_some_and(|screen| screen.size().rows >= body.height);
         let own_line = (!tall || body.width < 115).then(|| take_bottom(&mut body, 1));
-        let mut layout = self.viewer.arrange(body, self.player.is_some());
-        let (pane, hidden) = (self.viewer.areas.pane, self.viewer.areas.pane.is_empty());
+        let mut layout = self.split_screen.arrange(body, self.player.is_some());
+        let (pane, hidden) =
+            (self.split_screen.areas.pane, self.split_screen.areas.pane.is_empty());
         let chips = Vec::from_iter(layout.pane.and_then(|area| self.cut_chip(area)));
         let wanted = if own_line.is_some() { "? help".len() + 2 } else { SCRUBBER_COLUMNS };
-        let rest = self.view(|viewer, facts| {
-            let hints: &[_] =
-                if viewer.panel.on_timeline() { &[Action::Play, Action::NextDenial] } else { &[] };
-            viewer.draw_pane(buf, pane, Some(hints), facts);
-            viewer.draw_status(buf, status, chips, wanted, facts)
+        let rest = self.view(|split_screen, data| {
+            let hints: &[_] = if split_screen.panel.on_timeline() {
+                &[Action::Play, Action::NextDenial]
+            } else {
+                &[]
+            };
+            split_screen.draw_pane(buf, pane, Some(hints), data);
+            split_screen.draw_status(buf, status, chips, wanted, data)
         });
         if let Some(line) = own_line {
             blank(buf, line, settings.theme.bar);
@@ -336,7 +348,7 @@ impl App for Replay {
         let alarms_by = |time| self.log.rank(Select::Alarms, self.rows_by(time));
         scrubber.draw(buf, place, times, &self.clock, alarms_by, &settings.theme);
         self.scrubber = scrubber;
-        self.viewer.draw_over(buf, body, status, &mut layout);
+        self.split_screen.draw_over(buf, body, status, &mut layout);
         layout
     }
 
@@ -349,7 +361,7 @@ impl App for Replay {
         let finished =
             self.clock.playing() && due.is_none() && self.log.indexed() && !self.log.running();
         let next = due.or(finished.then_some(self.now)).map(|due| due.max(self.now + FRAME));
-        next.into_iter().chain(self.viewer.deadline()).min()
+        next.into_iter().chain(self.split_screen.deadline()).min()
     }
 
     fn screen(&self) -> Option<&Screen> {

@@ -9,13 +9,13 @@ use crate::state::{ChainStatus, Tone, duration};
 use crate::store::history::{Listed, Status};
 use crate::ui::Settings;
 use crate::ui::theme::Theme;
-use crate::ui::view::text::{Paths, number, pad};
+use crate::ui::view::text::{PathShortener, number, pad};
 
 const HEADINGS: [&str; 8] =
     ["started", "agent", "project", "took", "end", "denials", "chain", "protection"];
 const CHAIN: usize = 6;
 
-/// Of each column. One of zero is left out.
+/// The width of each column. A column of width zero is left out.
 pub struct Widths([usize; HEADINGS.len()]);
 
 impl Widths {
@@ -36,14 +36,14 @@ impl Widths {
     }
 }
 
-pub struct Session {
+pub struct SessionRow {
     pub listed: Listed,
-    /// That of the chain is empty, since it is not known until the line is shown.
+    /// The text of each column. The chain's is empty: it is checked only when the line is shown.
     cells: [(String, Tone); HEADINGS.len()],
 }
 
-impl Session {
-    pub fn new(listed: Listed, paths: &Paths, settings: &Settings) -> Self {
+impl SessionRow {
+    pub fn new(listed: Listed, paths: &PathShortener, settings: &Settings) -> Self {
         let entry = &listed.entry;
         let end = match (listed.status, entry.exit_code) {
             (Status::Running, _) => ("running".into(), Tone::Good),
@@ -80,8 +80,8 @@ impl Session {
         Self { listed, cells }
     }
 
-    /// `wanted` is in lower case.
-    pub fn holds(&self, wanted: &str) -> bool {
+    /// Whether any column or the id contains `wanted`, which must be in lower case.
+    pub fn matches(&self, wanted: &str) -> bool {
         let cells = self.cells.iter().map(|(text, _)| text.as_str());
         let mut texts = cells.chain([self.listed.entry.session_id.as_str()]);
         wanted.is_empty() || texts.any(|text| text.to_lowercase().contains(wanted))

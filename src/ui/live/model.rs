@@ -1,4 +1,5 @@
-//! What keys do while a session runs.
+//! The live screen's state, and how keys change it. Anything that needs I/O is returned as an
+//! [`Effect`].
 //!
 //! A request is answered only by the key after the prefix, and only if it was on the screen when
 //! the prefix was pressed. So neither typing nor a request that arrives at the last moment can
@@ -6,28 +7,28 @@
 
 use std::time::Instant;
 
+use super::banner::Banner;
 use super::question::{ANSWERS, Origin, Question};
-use super::slot::Slot;
 use crate::policy::{Grant, Scope};
 use crate::state::Tone;
 use crate::term::{Code, Key};
 use crate::ui::action::{Action, Context};
-use crate::ui::cursor::Motion;
-use crate::ui::panel::Facts;
-use crate::ui::prompt::{Prompt, interrupts};
+use crate::ui::panel::SessionData;
+use crate::ui::prompt::{Prompt, is_ctrl_c};
+use crate::ui::selection::Motion;
+use crate::ui::split_screen::{Message, SplitScreen};
 use crate::ui::view::help::Overlay;
-use crate::ui::view::item::Link;
+use crate::ui::view::item::Subject;
 use crate::ui::view::sheet::Sheet;
-use crate::ui::viewer::{Message, Viewer};
 
-/// What the desk needs done.
+/// Something for the driver to do.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Answer(u64, Option<Scope>),
     Grant(Grant, Scope),
     /// Ask the user about allowing this denial or server.
-    Propose(Link),
-    Arguments(Link),
+    Propose(Subject),
+    Arguments(Subject),
     Export,
     Pause(bool),
     End,
@@ -43,7 +44,7 @@ pub enum Effect {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct InSight {
+pub struct OnScreen {
     pub request: Option<u64>,
     pub offer: Option<u64>,
 }
@@ -51,41 +52,41 @@ pub struct InSight {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Normal,
-    /// The prefix was pressed with these in sight.
-    Armed(InSight),
+    /// The prefix was pressed while this request and this offer were on the screen.
+    AfterPrefix(OnScreen),
     /// The user was asked whether to end the session.
     Confirming,
 }
 
 #[derive(Default)]
-pub struct Scrollback {
+pub struct ScrollbackSearch {
     pub prompt: Option<Prompt>,
     wanted: String,
 }
 
-pub struct Desk {
-    pub viewer: Viewer,
+pub struct LiveModel {
+    pub split_screen: SplitScreen,
     pub mode: Mode,
-    pub scrollback: Option<Scrollback>,
+    pub scrollback: Option<ScrollbackSearch>,
     pub paused: bool,
     pub ending: bool,
     /// The command's exit code, while the screen is held open.
     pub exited: Option<i32>,
-    /// Oldest first, but the user's own at the front.
+    /// Waiting requests, oldest first, except that those the user raised come first.
     pub questions: Vec<Question>,
     pub offers: Vec<Question>,
-    pub request: Slot<Question>,
-    pub offer: Slot<Question>,
-    /// What the last frame showed.
-    pub drawn: InSight,
+    pub request: Banner<Question>,
+    pub offer: Banner<Question>,
+    /// The request and the offer that the last frame showed.
+    pub drawn: OnScreen,
     /// The request that the overlay shows.
     inspected: Option<u64>,
 }
 
-impl Desk {
-    pub fn new(viewer: Viewer) -> Self {
+impl LiveModel {
+    pub fn new(split_screen: SplitScreen) -> Self {
         Self {
-            viewer,
+            split_screen,
             mode: Mode::Normal,
             scrollback: None,
             paused: false,
@@ -93,18 +94,19 @@ impl Desk {
             exited: None,
             questions: Vec::new(),
             offers: Vec::new(),
-            request: Slot::default(),
-            offer: Slot::default(),
-            drawn: InSight::default(),
+            request: Banner::default(),
+            offer: Banner::default(),
+            drawn: OnScreen::default(),
             inspected: None,
         }
     }
 
     /// Whether keys go to the agent.
-    pub fn on_agent(&self) -> bool {
-        let vettos =
-            self.viewer.on_pane || self.viewer.overlay.is_some() || self.scrollback.is_some();
-        self.mode == Mode::Normal && !vettos && self.exited.is_none()
+    pub fn agent_focused(&self) -> bool {
+        let ui_focused = self.split_screen.pane_focused
+            || self.split_screen.overlay.is_some()
+            || self.scrollback.is_some();
+        self.mode == Mode::Normal && !ui_focused && self.exited.is_none()
     }
 
     /// Shows `question` at once, since the user's own action raised it.
@@ -118,8 +120,9 @@ impl Desk {
         slot.clear();
     }
 
-    /// Brings everything up to date. It ends each update.
-    pub fn settle(&mut self, facts: &Facts, now: Instant) {
+    /// Drops expired questions and refreshes the banners and the event pane. Call it at the end of
+    /// each update.
+    pub fn refresh(&mut self, data: &SessionData, now: Instant) {
         let current =
             |question: &Question| question.origin == Origin::Agent || question.expires > now;
         self.questions.retain(current);
@@ -127,65 +130,72 @@ impl Desk {
         self.request.update(&self.questions, now);
         self.offer.update(&self.offers, now);
         let open = self.request.open().map(|question| question.id);
-        if self.inspected.take_if(|id| Some(*id) != open || self.viewer.overlay.is_none()).is_some()
+        if self.inspected.is_some()
+            && (self.inspected != open || self.split_screen.overlay.is_none())
         {
-            self.viewer.overlay = None;
+            (self.inspected, self.split_screen.overlay) = (None, None);
         }
-        self.viewer.settle(facts, now);
+        self.split_screen.refresh(data, now);
     }
 
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         let countdown = self.request.open().map(|question| question.next_second(now));
         let offer = self.offer.open().map(|offer| offer.expires);
         let slots = [countdown, offer, self.request.deadline(), self.offer.deadline()];
-        slots.into_iter().chain([self.viewer.deadline()]).flatten().min()
+        slots.into_iter().chain([self.split_screen.deadline()]).flatten().min()
     }
 
-    pub fn key(&mut self, key: Key, facts: &Facts, now: Instant) -> Option<Effect> {
-        let settings = self.viewer.settings.clone();
+    pub fn key(&mut self, key: Key, data: &SessionData, now: Instant) -> Option<Effect> {
+        let settings = self.split_screen.settings.clone();
         let is_prefix = key == settings.keymap.prefix;
         match std::mem::replace(&mut self.mode, Mode::Normal) {
-            Mode::Armed(_) if is_prefix || interrupts(key) => Some(Effect::Forward),
-            Mode::Armed(seen) => {
-                self.after_prefix(settings.keymap.action(Context::Prefix, key)?, seen, facts, now)
+            Mode::AfterPrefix(_) if is_prefix || is_ctrl_c(key) => Some(Effect::Forward),
+            Mode::AfterPrefix(seen) => {
+                self.after_prefix(settings.keymap.action(Context::Prefix, key)?, seen, data, now)
             }
             Mode::Confirming => {
                 self.ending |= key.code == Code::Char('y');
                 (key.code == Code::Char('y')).then_some(Effect::End)
             }
             Mode::Normal if is_prefix => {
-                self.mode = Mode::Armed(self.drawn);
-                self.viewer.hush();
+                self.mode = Mode::AfterPrefix(self.drawn);
+                self.split_screen.clear_message();
                 None
             }
-            Mode::Normal if self.scrollback.is_some() && self.viewer.overlay.is_none() => {
+            Mode::Normal if self.scrollback.is_some() && self.split_screen.overlay.is_none() => {
                 self.in_scrollback(key)
             }
-            Mode::Normal if interrupts(key) && self.viewer.prompt.is_none() => {
+            Mode::Normal if is_ctrl_c(key) && self.split_screen.prompt.is_none() => {
                 self.return_to_agent();
                 Some(if self.exited.is_some() { Effect::Quit } else { Effect::Forward })
             }
             Mode::Normal => {
-                let action = self.viewer.key(key, Context::List)?;
-                self.act(action, facts)
+                let action = self.split_screen.key(key, Context::List)?;
+                self.act(action, data)
             }
         }
     }
 
+    fn leave_scrollback(&mut self) -> Option<Effect> {
+        let was_open = self.scrollback.take().is_some();
+        was_open.then_some(Effect::LeaveScrollback)
+    }
+
     fn return_to_agent(&mut self) {
-        (self.viewer.on_pane, self.viewer.overlay, self.viewer.prompt) = (false, None, None);
-        self.viewer.panel.follow();
+        (self.split_screen.pane_focused, self.split_screen.overlay, self.split_screen.prompt) =
+            (false, None, None);
+        self.split_screen.panel.follow();
     }
 
     fn after_prefix(
         &mut self,
         action: Action,
-        seen: InSight,
-        facts: &Facts,
+        seen: OnScreen,
+        data: &SessionData,
         now: Instant,
     ) -> Option<Effect> {
         let scope = ANSWERS.iter().find(|(answer, _)| *answer == action).map(|(_, scope)| *scope);
-        self.viewer.prompt = None;
+        self.split_screen.prompt = None;
         match action {
             _ if scope.is_some() || action == Action::Deny => self.answer(scope, seen, now),
             Action::Accept => {
@@ -197,13 +207,13 @@ impl Desk {
             Action::Inspect => {
                 let question = self.request.open()?;
                 let sheet = Sheet::new(question.entries.to_vec());
-                self.viewer.overlay = Some(Overlay { title: "request", sheet, columns: 120 });
+                self.split_screen.overlay = Some(Overlay { title: "request", sheet, columns: 120 });
                 self.inspected = Some(question.id);
                 None
             }
             Action::Scrollback => {
                 self.return_to_agent();
-                self.scrollback = Some(Scrollback::default());
+                self.scrollback = Some(ScrollbackSearch::default());
                 None
             }
             Action::Pause if self.exited.is_none() => {
@@ -211,16 +221,16 @@ impl Desk {
                 Some(Effect::Pause(self.paused))
             }
             Action::Focus | Action::Denials | Action::Degraded => {
-                self.viewer.on_pane |= action != Action::Focus;
-                self.viewer.overlay = None;
-                self.act(action, facts);
-                self.scrollback.take().map(|_| Effect::LeaveScrollback)
+                self.split_screen.pane_focused |= action != Action::Focus;
+                self.split_screen.overlay = None;
+                self.act(action, data);
+                self.leave_scrollback()
             }
-            _ => self.act(action, facts),
+            _ => self.act(action, data),
         }
     }
 
-    fn answer(&mut self, scope: Option<Scope>, seen: InSight, now: Instant) -> Option<Effect> {
+    fn answer(&mut self, scope: Option<Scope>, seen: OnScreen, now: Instant) -> Option<Effect> {
         let refusal = match self.request.open() {
             None => "no request is waiting",
             Some(question) if Some(question.id) != seen.request => {
@@ -239,21 +249,23 @@ impl Desk {
                 };
             }
         };
-        self.viewer.say(Message::new(refusal, Tone::Warn), now);
+        self.split_screen.show_message(Message::new(refusal, Tone::Warn), now);
         None
     }
 
-    fn act(&mut self, action: Action, facts: &Facts) -> Option<Effect> {
+    fn act(&mut self, action: Action, data: &SessionData) -> Option<Effect> {
         match action {
             Action::Quit if self.exited.is_some() => return Some(Effect::Quit),
             Action::Quit => self.mode = Mode::Confirming,
             Action::Help => self.help(),
             Action::Export => return Some(Effect::Export),
-            Action::Grant => return Some(Effect::Propose(self.viewer.panel.subject(facts))),
-            Action::Arguments => return Some(Effect::Arguments(self.viewer.panel.subject(facts))),
-            Action::Focus if self.viewer.on_pane => self.return_to_agent(),
+            Action::Grant => return Some(Effect::Propose(self.split_screen.panel.subject(data))),
+            Action::Arguments => {
+                return Some(Effect::Arguments(self.split_screen.panel.subject(data)));
+            }
+            Action::Focus if self.split_screen.pane_focused => self.return_to_agent(),
             _ => {
-                if !self.viewer.act(action, facts) && action == Action::Out {
+                if !self.split_screen.act(action, data) && action == Action::Out {
                     self.return_to_agent();
                 }
             }
@@ -262,12 +274,14 @@ impl Desk {
     }
 
     fn help(&mut self) {
-        let contexts = match self.viewer.on_pane {
-            true => [Context::List, Context::Prefix, Context::Scrollback],
-            false => [Context::Prefix, Context::List, Context::Scrollback],
+        let contexts = if self.split_screen.pane_focused {
+            [Context::List, Context::Prefix, Context::Scrollback]
+        } else {
+            [Context::Prefix, Context::List, Context::Scrollback]
         };
         self.inspected = None;
-        self.viewer.overlay = Some(Overlay::help(&contexts, &self.viewer.settings.keymap));
+        self.split_screen.overlay =
+            Some(Overlay::help(&contexts, &self.split_screen.settings.keymap));
     }
 
     fn in_scrollback(&mut self, key: Key) -> Option<Effect> {
@@ -279,15 +293,15 @@ impl Desk {
             scrollback.wanted = scrollback.prompt.take()?.text;
             return Some(Effect::Find { text: scrollback.wanted.clone(), backwards: true });
         }
-        let action = self.viewer.key(key, Context::Scrollback);
-        match action.or(interrupts(key).then_some(Action::Out))? {
+        let action = self.split_screen.key(key, Context::Scrollback);
+        match action.or(is_ctrl_c(key).then_some(Action::Out))? {
             Action::Search => scrollback.prompt = Some(Prompt::default()),
             action @ (Action::NextMatch | Action::PreviousMatch) => {
                 let text = scrollback.wanted.clone();
                 return Some(Effect::Find { text, backwards: action == Action::NextMatch });
             }
             Action::Out | Action::Quit => {
-                return self.scrollback.take().map(|_| Effect::LeaveScrollback);
+                return self.leave_scrollback();
             }
             Action::Help => self.help(),
             action => return action.motion().map(Effect::Scroll),

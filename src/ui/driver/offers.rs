@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use crate::event::Event;
 use crate::policy::hosts::Target;
-use crate::policy::{Access, Grant, Policy, Refusal, Source, Tier, Verdict, View};
+use crate::policy::{Access, Grant, Policy, Refusal, Source, Verdict, View};
 
-/// Dropping many files pastes them all; this many get an offer.
-const MOST_PATHS: usize = 8;
-const FIRST_PICKED_PORT: u16 = 32768;
+/// Dragging files onto a terminal pastes all their paths. At most this many get an offer.
+const MAX_PATHS: usize = 8;
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 fn refusal(view: &View, path: &Path, access: Access, program: &str) -> Option<Refusal> {
     match view.check(path, access, program) {
@@ -45,12 +45,12 @@ pub fn for_denial(event: &Event, view: &View) -> Result<Grant, String> {
 
 /// Whether a server that listens on `port` is worth an offer.
 pub fn for_server(port: u16, policy: &Policy) -> bool {
-    // A preset that names the agent's ports has named all that are meant for the user, so one that
-    // the kernel picked is the agent talking to itself.
-    let internal = port >= FIRST_PICKED_PORT
+    // If the preset lists ports to publish, those are all that are meant for the user. The agent
+    // then uses any other ephemeral port only internally.
+    let internal = port >= FIRST_EPHEMERAL_PORT
         && policy.publish.iter().any(|rule| rule.source == Source::Preset);
-    // Without a network of its own, the sandbox listens on the host's already.
-    policy.tier == Tier::Full && !internal
+    // Without its own network namespace, the server already listens on the host.
+    policy.capabilities().own_network && !internal
 }
 
 /// Read grants for the files in `pasted` that the agent cannot see. Secrets get no offer.
@@ -58,10 +58,10 @@ pub fn for_paste(pasted: &str, home: &Path, view: &View) -> Vec<Grant> {
     let files = paths(pasted, home).into_iter().filter_map(|path| path.canonicalize().ok());
     let refusals = files.filter_map(|path| refusal(view, &path, Access::Read, ""));
     let grants = refusals.filter(|refusal| !refusal.secret).filter_map(|refusal| refusal.grant);
-    grants.filter(|grant| view.with(grant).is_ok()).take(MOST_PATHS).collect()
+    grants.filter(|grant| view.with(grant).is_ok()).take(MAX_PATHS).collect()
 }
 
-/// The paths in a paste of nothing else, written as terminals write a dropped file.
+/// The paths in `pasted`, if it holds only paths, quoted as terminals quote a dragged file.
 fn paths(pasted: &str, home: &Path) -> Vec<PathBuf> {
     let path = |word: &str| match (word.strip_prefix("file://"), word.strip_prefix("~/")) {
         (Some(url), _) => {
@@ -76,7 +76,7 @@ fn paths(pasted: &str, home: &Path) -> Vec<PathBuf> {
         shlex::split(&pasted).and_then(|words| words.iter().map(|word| path(word)).collect());
     let mut paths: Vec<_> =
         words.or_else(|| pasted.trim().lines().map(path).collect()).unwrap_or_default();
-    paths.truncate(MOST_PATHS);
+    paths.truncate(MAX_PATHS);
     paths
 }
 

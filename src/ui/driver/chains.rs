@@ -12,20 +12,21 @@ use crate::state::ChainStatus;
 use crate::store::{self, Located, Waker};
 use crate::sys::lock;
 
-/// A running session's log keeps changing, so it rests this many times as long as its check took.
-const REST: u32 = 50;
+/// A running session's log keeps changing. After a check, wait this many times as long as the check
+/// took before repeating it.
+const BACKOFF_FACTOR: u32 = 50;
 
-/// By the path of the log.
+/// The result of each check, by the path of the log.
 type Verdicts = Arc<Mutex<HashMap<PathBuf, ChainStatus>>>;
 
-pub struct Chains {
+pub struct ChainChecker {
     verdicts: Verdicts,
     asked: HashSet<PathBuf>,
-    /// Dropping it ends the thread.
+    /// Sessions to check. Dropping the sender ends the thread.
     queue: Sender<Located>,
 }
 
-impl Chains {
+impl ChainChecker {
     pub fn start(waker: Waker) -> io::Result<Self> {
         let (verdicts, (queue, queued)) = (Verdicts::default(), channel());
         let shared = verdicts.clone();
@@ -33,7 +34,8 @@ impl Chains {
         Ok(Self { verdicts, asked: HashSet::new(), queue })
     }
 
-    /// What is known so far. The waker is called when that changes.
+    /// The last known status of `session`'s chain. Queues a check if none was asked for yet; the
+    /// waker is called when the status changes.
     pub fn status(&mut self, session: Located) -> ChainStatus {
         let verdicts = lock(&self.verdicts);
         let status = verdicts.get(&session.log).copied().unwrap_or(ChainStatus::Checking);
@@ -43,7 +45,7 @@ impl Chains {
         status
     }
 
-    /// Has each session looked at again when it is next shown.
+    /// Makes the next [`Self::status`] of each session queue a new check.
     pub fn renew(&mut self) {
         self.asked.clear();
     }
@@ -51,7 +53,7 @@ impl Chains {
 
 fn check(queued: &Receiver<Located>, verdicts: &Verdicts, waker: &Waker) {
     let (mut checked, mut waiting) = (HashMap::new(), Vec::new());
-    // The latest goes first, since the others may have been scrolled past.
+    // Check the latest request first: the user may have scrolled past the others.
     let latest = std::iter::from_fn(|| {
         waiting.extend(queued.try_iter());
         waiting.pop().or_else(|| queued.recv().ok())
@@ -62,14 +64,14 @@ fn check(queued: &Receiver<Located>, verdicts: &Verdicts, waker: &Waker) {
             path?.metadata().ok().map(|file| (file.len(), file.ctime(), file.ctime_nsec()))
         });
         let seen = (stamps, running);
-        if let Some((before, rest_until)) = checked.get(&session.log)
-            && (*before == seen || running && start < *rest_until)
+        if let Some((before, not_before)) = checked.get(&session.log)
+            && (*before == seen || running && start < *not_before)
         {
             continue;
         }
         let status =
             store::verify(&session, None).map_or(ChainStatus::Broken, |found| found.status);
-        checked.insert(session.log.clone(), (seen, start + start.elapsed() * REST));
+        checked.insert(session.log.clone(), (seen, start + start.elapsed() * BACKOFF_FACTOR));
         let mut verdicts = lock(verdicts);
         if verdicts.insert(session.log, status) != Some(status) {
             waker();

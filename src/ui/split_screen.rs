@@ -10,10 +10,10 @@ use ratatui::widgets::Widget;
 
 use super::Settings;
 use super::action::{Action, Context};
-use super::cursor::Motion;
 use super::layout::{Areas, Split, take_bottom};
-use super::panel::{self, Facts, Panel};
+use super::panel::{self, Panel, SessionData};
 use super::prompt::Prompt;
+use super::selection::Motion;
 use super::view::help::Overlay;
 use super::view::status::{self, Chip};
 use super::view::text::fit;
@@ -27,7 +27,7 @@ const WHEEL_ROWS: isize = 3;
 
 // How a screen opens.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub struct Start {
+pub struct StartOptions {
     /// Show only these events
     #[arg(long, value_name = "F", ignore_case = true)]
     pub filter: Option<Filter>,
@@ -53,13 +53,13 @@ impl Message {
     }
 }
 
-pub struct Viewer {
+pub struct SplitScreen {
     pub settings: Rc<Settings>,
     pub panel: Panel,
     pub split: Split,
     /// The event pane has the focus, not the agent's screen.
-    pub on_pane: bool,
-    /// While it has the focus, it also fills the screen.
+    pub pane_focused: bool,
+    /// The event pane fills the screen while it has the focus.
     pane_zoom: bool,
     pub prompt: Option<Prompt>,
     pub overlay: Option<Overlay>,
@@ -68,20 +68,20 @@ pub struct Viewer {
     columns: u16,
     dragging: bool,
     message: Option<(Message, Instant)>,
-    /// When the event pane has more catching up to do.
+    /// When to continue the event pane's unfinished search or rebuild.
     resume_at: Option<Instant>,
     chain_break: Option<String>,
     /// How many alarms there had been at the last update.
     alarms: usize,
 }
 
-impl Viewer {
-    pub fn new(settings: Rc<Settings>, start: Start) -> Self {
+impl SplitScreen {
+    pub fn new(settings: Rc<Settings>, start: StartOptions) -> Self {
         Self {
             settings,
             panel: Panel::new(start.filter),
             split: Split { zoom: start.zoom, ..Split::default() },
-            on_pane: false,
+            pane_focused: false,
             pane_zoom: false,
             prompt: None,
             overlay: None,
@@ -95,41 +95,44 @@ impl Viewer {
         }
     }
 
-    pub fn say(&mut self, message: Message, now: Instant) {
+    pub fn show_message(&mut self, message: Message, now: Instant) {
         self.message = Some((message, now + MESSAGE_TIME));
     }
 
-    pub fn hush(&mut self) {
+    pub fn clear_message(&mut self) {
         self.message = None;
     }
 
-    /// Brings everything up to date. It ends each update.
-    pub fn settle(&mut self, facts: &Facts, now: Instant) {
+    /// Expires the message, refreshes the event pane, and announces a new denial or a broken chain.
+    /// Call it at the end of each update.
+    pub fn refresh(&mut self, data: &SessionData, now: Instant) {
         self.message.take_if(|(_, until)| *until <= now);
-        self.resume_at = self.panel.catch_up(facts, now);
-        self.pane_zoom &= self.on_pane;
-        self.name_new_alarm(facts, now);
-        let fault = facts.log.chain_break();
-        if let Some(fault) = fault.as_ref().filter(|_| fault != self.chain_break) {
-            self.say(Message::new(crate::redact::escape(fault), Tone::Bad), now);
+        self.resume_at = self.panel.refresh(data, now);
+        self.pane_zoom &= self.pane_focused;
+        self.announce_new_denial(data, now);
+        let fault = data.log.chain_break();
+        if fault != self.chain_break
+            && let Some(fault) = &fault
+        {
+            self.show_message(Message::new(crate::redact::escape(fault), Tone::Bad), now);
         }
         self.chain_break = fault;
     }
 
-    /// With the event pane hidden, the status line does so.
-    fn name_new_alarm(&mut self, facts: &Facts, now: Instant) {
-        let alarms = facts.log.rank(Select::Alarms, facts.reached.unwrap_or(facts.log.len()));
+    /// Shows a new denial in the status line if the event pane is hidden.
+    fn announce_new_denial(&mut self, data: &SessionData, now: Instant) {
+        let alarms = data.log.rank(Select::Alarms, data.reached.unwrap_or(data.log.len()));
         if std::mem::replace(&mut self.alarms, alarms) != alarms
             && self.areas.pane.is_empty()
             && !self.areas.agent.is_empty()
             && let Some(row) =
-                alarms.checked_sub(1).and_then(|last| facts.log.nth(Select::Alarms, last))
-            && let Some(item) = panel::events([row], facts).pop()
+                alarms.checked_sub(1).and_then(|last| data.log.nth(Select::Alarms, last))
+            && let Some(item) = panel::events([row], data).pop()
         {
             let lead = format!("{} {}", item.verb, item.who.unwrap_or_default());
             let target =
                 fit(&item.target, usize::from(self.columns).saturating_sub(lead.len() + 20));
-            self.say(Message::new(format!("{lead} {target}"), Tone::Bad), now);
+            self.show_message(Message::new(format!("{lead} {target}"), Tone::Bad), now);
         }
     }
 
@@ -142,9 +145,11 @@ impl Viewer {
         let action = self.settings.keymap.action(context, key);
         self.message = None;
         if let Some(prompt) = &mut self.prompt {
-            let goes_on = prompt.key(key);
-            self.panel.narrow(&prompt.text);
-            self.prompt.take_if(|_| !goes_on);
+            let stays_open = prompt.key(key);
+            self.panel.set_search(&prompt.text);
+            if !stays_open {
+                self.prompt = None;
+            }
         } else if self.overlay.is_some() {
             self.overlay.take_if(|overlay| !overlay.act(action));
         } else {
@@ -156,26 +161,28 @@ impl Viewer {
     pub fn paste(&mut self, text: &str) {
         if let Some(prompt) = &mut self.prompt {
             prompt.paste(text);
-            self.panel.narrow(&prompt.text);
+            self.panel.set_search(&prompt.text);
         }
     }
 
     /// Returns false if there was nothing to do.
-    pub fn act(&mut self, action: Action, facts: &Facts) -> bool {
+    pub fn act(&mut self, action: Action, data: &SessionData) -> bool {
         match action {
-            Action::Focus => self.on_pane = !self.on_pane,
-            Action::Zoom if self.on_pane && !self.split.zoom => self.pane_zoom = !self.pane_zoom,
+            Action::Focus => self.pane_focused = !self.pane_focused,
+            Action::Zoom if self.pane_focused && !self.split.zoom => {
+                self.pane_zoom = !self.pane_zoom
+            }
             Action::Zoom => self.split.zoom = !self.split.zoom,
             Action::Wider => self.split.widen(self.columns, SPLIT_STEP),
             Action::Narrower => self.split.widen(self.columns, -SPLIT_STEP),
             Action::Search => self.prompt = self.panel.search().map(|_| Prompt::default()),
-            _ => return self.panel.act(action, facts),
+            _ => return self.panel.act(action, data),
         }
         true
     }
 
-    /// Returns whether the event pane took it.
-    pub fn mouse(&mut self, mouse: Mouse, facts: &Facts) -> bool {
+    /// Handles a mouse event, and returns whether it went to the event pane.
+    pub fn mouse(&mut self, mouse: Mouse, data: &SessionData) -> bool {
         let at = Position::new(mouse.column, mouse.row);
         let wheel = wheel(mouse);
         match (mouse.action, &mut self.overlay) {
@@ -187,15 +194,18 @@ impl Viewer {
             }
             (MouseAction::Release, _) => self.dragging = false,
             (MouseAction::Press, _) if self.areas.pane.contains(at) => {
-                self.on_pane = true;
-                self.panel.click(at, facts);
+                self.pane_focused = true;
+                self.panel.click(at, data);
                 return true;
             }
             (MouseAction::Press, _) if self.areas.agent.contains(at) => {
-                (self.on_pane, self.prompt) = (false, None);
+                (self.pane_focused, self.prompt) = (false, None);
             }
-            _ if self.areas.pane.contains(at) => {
-                return wheel.map(|motion| self.panel.go(motion, facts)).is_some();
+            _ if self.areas.pane.contains(at)
+                && let Some(motion) = wheel =>
+            {
+                self.panel.go(motion, data);
+                return true;
             }
             _ => {}
         }
@@ -204,22 +214,23 @@ impl Viewer {
 
     /// Divides `body`. Without a screen to show, the event pane has all of it.
     pub fn arrange(&mut self, body: Rect, has_screen: bool) -> Layout {
-        let beside = self.split.pane_width(body.width).filter(|_| !self.split.zoom);
-        let pane_over = !has_screen || self.on_pane && (beside.is_none() || self.pane_zoom);
+        let beside = if self.split.zoom { None } else { self.split.pane_width(body.width) };
+        let pane_over = !has_screen || self.pane_focused && (beside.is_none() || self.pane_zoom);
         (self.columns, self.areas) = (body.width, Areas::new(body, beside, pane_over));
         Layout { pane: (!pane_over).then_some(self.areas.agent), ..Layout::default() }
     }
 
-    /// Draws the event pane in `area`. `hints` come first among its keys while it takes keys.
+    /// Draws the event pane in `area`. `hints` is set while the pane has the focus, and lists the
+    /// keys to show before the pane's own.
     pub fn draw_pane(
         &mut self,
         buf: &mut Buffer,
         mut area: Rect,
         hints: Option<&[Action]>,
-        facts: &Facts,
+        data: &SessionData,
     ) {
         let (settings, theme) = (&*self.settings, &self.settings.theme);
-        let edge = if self.on_pane { theme.accent } else { theme.border };
+        let edge = if self.pane_focused { theme.accent } else { theme.border };
         for at in self.areas.divider.positions() {
             buf[at].set_symbol("│").set_style(theme.text.patch(edge));
         }
@@ -232,22 +243,22 @@ impl Viewer {
             hint_line(&[hints, self.panel.hints()].concat(), line.width, settings)
                 .render(line, buf);
         }
-        self.panel.draw(buf, area, hints.is_some(), facts, settings);
+        self.panel.draw(buf, area, hints.is_some(), data, settings);
     }
 
-    /// Draws `chips` before the badges, and a search or a message. Returns the room that is left
-    /// for `wanted` columns more, unless one of those has taken it.
+    /// Draws `chips`, the badges and any message, trying to leave `wanted` columns free. Returns
+    /// the free area, which is empty if a message is shown.
     pub fn draw_status(
         &self,
         buf: &mut Buffer,
         area: Rect,
         mut chips: Vec<Chip>,
         wanted: usize,
-        facts: &Facts,
+        data: &SessionData,
     ) -> Rect {
         let (theme, message) =
             (&self.settings.theme, self.message.as_ref().map(|(message, _)| message));
-        chips.extend(status::chips(facts.state, facts.log.chain(), theme));
+        chips.extend(status::chips(data.state, data.log.chain(), theme));
         let wanted =
             message.map_or(wanted, |message| message.line(area.width, &self.settings).width() + 2);
         let rest = status::draw(buf, area, chips, wanted, theme);
