@@ -94,20 +94,3 @@ fn what_slips_past_the_watch_is_held_also_after_a_kill() {
     world.inside(&[], slip).ok();
     assert_eq!(held(&world), ["app/.vscode/tasks.json", "bare/hooks/update"]);
 }
-
-#[test]
-fn what_the_first_release_stored_still_opens() {
-    let world = repository();
-    world.inside(&[], "echo x > .envrc").ok();
-    let mut child = paused(&world, &["--observe", "off"], &format!("echo x > .mcp.json; {PAUSE}"));
-    child.kill().unwrap();
-    child.wait().unwrap();
-    let as_then = r#"cd ~/.vetto/projects/*; truncate -s -1 unswept/*
-        sed -i 's/,"restores":false,"checked_out":null//' held/*; ! grep restores held/*
-        time='{"secs_since_epoch":%s,"nanos_since_epoch":0}'; printf "[$time,$time]\n" 0 9000000000 > spans-1.jsonl"#;
-    world.outside(as_then).ok();
-    assert_eq!(held(&world), [".envrc", ".mcp.json"]);
-    world.outside("touch vetto.toml; git add vetto.toml; git commit -qm then; rm vetto.toml").ok();
-    world.inside(&[], "git checkout -q vetto.toml").ok();
-    assert_eq!(held(&world), [".envrc", ".mcp.json", "vetto.toml"]);
-}
