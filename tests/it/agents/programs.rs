@@ -88,7 +88,7 @@ fn the_commands_name_chooses_the_preset() {
     script(&world, "~/bin/codex", "#!/bin/sh\necho \"$@\"\n");
     let arguments = run(&world, "~/bin", &["codex", "exec"]).ok();
     assert!(arguments.starts_with("--no-daemon ") && arguments.ends_with(" exec\n"), "{arguments}");
-    let unknown = world.inside(&["--agent", "cloud"], "true");
+    let unknown = world.refused(&["--agent", "cloud"], "true");
     assert!(unknown.code != 0 && unknown.stderr.contains("claude, codex"), "{unknown:?}");
 }
 

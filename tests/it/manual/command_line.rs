@@ -33,7 +33,7 @@ fn a_slip_is_told_the_way_out() {
         ("run --allow-host .a.example -- true", 2, "*.example.com"),
         ("run --report - -- true", 2, "name a file"),
     ] {
-        let ran = Ran::of(world.command(VETTO).args(shlex::split(line).unwrap()));
+        let ran = Ran::refused(world.command(VETTO).args(shlex::split(line).unwrap()));
         assert!(ran.code == code && ran.stderr.contains(told), "{line}: {ran:#?}");
     }
 }
@@ -57,7 +57,7 @@ fn a_tilde_that_no_shell_expanded_is_the_home() {
 fn a_vetto_home_that_cannot_be_written_is_named() {
     let world = World::new();
     for (args, code) in [(&["run", "true"][..], 125), (&["doctor"], 1)] {
-        let ran = Ran::of(world.command(VETTO).env("VETTO_HOME", "/proc/vetto").args(args));
+        let ran = Ran::refused(world.command(VETTO).env("VETTO_HOME", "/proc/vetto").args(args));
         assert_eq!(ran.code, code);
         assert!(
             (ran.stdout + &ran.stderr).contains("set VETTO_HOME to another folder"),

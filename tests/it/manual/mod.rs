@@ -2,6 +2,7 @@
 //! links lead somewhere, and the code keeps to the layers that it draws.
 
 mod command_line;
+mod layers;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -179,37 +180,4 @@ fn every_link_leads_to_a_file_and_a_heading() {
             );
         }
     }
-}
-
-#[test]
-fn a_module_uses_only_the_rows_below_it() {
-    let page = include_str!("../../../docs/architecture.md");
-    let rows: Vec<Vec<&str>> = blocks(page, "text")
-        .next()
-        .unwrap()
-        .lines()
-        .map(|row| row.split("   ").next().unwrap().split_whitespace().collect())
-        .collect();
-    for (depth, row) in rows.iter().enumerate() {
-        for module in row {
-            for file in files(&Path::new(TOP).join("src").join(module), "rs") {
-                let source = fs::read_to_string(&file).unwrap();
-                let used = source
-                    .split("crate::")
-                    .skip(1)
-                    .filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric()).next());
-                for other in used.filter(|other| other != module) {
-                    assert!(
-                        !rows[..=depth].concat().contains(&other),
-                        "{} uses {other}",
-                        file.display()
-                    );
-                }
-            }
-        }
-    }
-    assert_eq!(
-        rows.concat().len(),
-        fs::read_dir(Path::new(TOP).join("src")).unwrap().count() - ["lib.rs", "main.rs"].len()
-    );
 }

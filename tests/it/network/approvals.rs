@@ -1,57 +1,47 @@
 //! Requests that wait for a key in `vetto tui`.
 
 use super::internet::Internet;
-use crate::support::tmux::Tmux;
+use crate::support::tmux::PREFIX;
 use crate::support::wait_for;
-
-fn enter(tmux: &Tmux, command: &str) {
-    tmux.text(command);
-    tmux.keys(&["Enter"]);
-}
-
-/// Presses the prefix and `key` until the `count`th request has its outcome, and gives that.
-fn answer(net: &Internet, tmux: &Tmux, count: usize, key: &str) -> String {
-    let outcome = || net.world.events_of("approval_resolved").get(count - 1).cloned();
-    wait_for("the request", || {
-        (net.world.events_of("approval_requested").len() == count).then_some(())
-    });
-    let resolved = wait_for("the outcome", || {
-        tmux.keys(&["C-\\", key]);
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        outcome()
-    });
-    format!("{} {}", resolved["meta"]["outcome"], resolved["meta"]["target"]).replace('"', "")
-}
 
 #[test]
 fn a_request_waits_for_one_key_and_then_completes() {
     let net = Internet::new();
     let tmux = net.tui();
-    enter(&tmux, "curl -sk https://a.test");
-    tmux.wait("a.test:443");
+    tmux.enter("curl -sk https://a.test");
+    tmux.wait_for_request("connect to a.test:443");
     assert_eq!(net.log(), "", "looked up before it was allowed");
-    assert_eq!(answer(&net, &tmux, 1, "a"), "approved a.test:443");
+    assert_eq!(tmux.answer("connect to a.test:443", &[PREFIX, "a"]), "approved");
     tmux.wait("hello from a.test");
 
-    enter(&tmux, "curl -s --noproxy '*' b.test");
-    assert_eq!(answer(&net, &tmux, 2, "n"), "denied b.test:80");
+    tmux.enter("curl -s --noproxy '*' b.test");
+    assert_eq!(tmux.answer("connect to b.test:80", &[PREFIX, "n"]), "denied");
     tmux.wait("vetto refused b.test:80");
 
     // An approval of the name is none of its address.
-    enter(&tmux, "curl -s --noproxy '*' private.test:8080");
-    assert_eq!(answer(&net, &tmux, 3, "y"), "approved private.test:8080");
-    assert_eq!(answer(&net, &tmux, 4, "y"), "approved 10.9.9.9:8080");
+    tmux.enter("curl -s --noproxy '*' private.test:8080");
+    assert_eq!(tmux.answer("connect to private.test:8080", &[PREFIX, "y"]), "approved");
+    assert_eq!(tmux.answer("connect to 10.9.9.9:8080", &[PREFIX, "y"]), "approved");
     tmux.wait("hello from private.test");
 
-    enter(&tmux, "curl -s 127.0.0.1:8081");
-    assert_eq!(answer(&net, &tmux, 5, "s"), "approved localhost:8081");
+    tmux.enter("curl -s 127.0.0.1:8081");
+    assert_eq!(tmux.answer("connect to your localhost:8081", &[PREFIX, "s"]), "approved");
     tmux.wait("hello from 127.0.0.1:8081");
 
-    enter(&tmux, "curl -s https://c.test");
-    tmux.wait("c.test:443");
-    tmux.keys(&["C-c"]);
-    let last = wait_for("the end", || net.world.events_of("approval_resolved").get(5).cloned());
-    assert_eq!(last["meta"]["outcome"], "cancelled");
+    tmux.enter("curl -s https://c.test");
+    assert_eq!(tmux.answer("connect to c.test:443", &["C-c"]), "cancelled");
+    let resolved = net.world.events_of("approval_resolved");
+    assert_eq!(
+        Vec::from_iter(resolved.iter().map(|event| &event["meta"]["target"])),
+        [
+            "a.test:443",
+            "b.test:80",
+            "private.test:8080",
+            "10.9.9.9:8080",
+            "localhost:8081",
+            "c.test:443"
+        ]
+    );
 
     assert_eq!(net.inside(&[], "curl -sk https://a.test").ok(), "hello from a.test\n");
 }
@@ -60,11 +50,11 @@ fn a_request_waits_for_one_key_and_then_completes() {
 fn one_key_publishes_a_server_that_started_inside() {
     let net = Internet::new();
     let tmux = net.tui();
-    enter(&tmux, &format!("{} 127.0.0.1", super::ports::SERVE.replace('\n', " ")));
+    tmux.enter(&format!("{} 127.0.0.1", super::ports::SERVE.replace('\n', " ")));
     tmux.wait("publish on localhost:7000");
     let visit = || net.outside("curl -s localhost:7000").stdout;
     assert_eq!(visit(), "");
-    tmux.keys(&["C-\\", "o"]);
+    tmux.keys(&[PREFIX, "o"]);
     wait_for("the page", || (visit() == "page\n").then_some(()));
 }
 
@@ -74,9 +64,9 @@ fn the_screen_answers_beside_a_thousand_connections() {
     net.world.write("~/.vetto/policy.toml", "allow-host = [\"a.test\"]\n");
     net.world.write("crowd.py", format!("{}print('typed', input().upper())", super::hosts::CROWD));
     let tmux = net.tui();
-    enter(&tmux, "python3 crowd.py");
+    tmux.enter("python3 crowd.py");
     tmux.wait("1000 answered");
-    enter(&tmux, "still here");
+    tmux.enter("still here");
     tmux.wait("typed STILL HERE");
 }
 
@@ -99,8 +89,8 @@ fn git_pushes_over_ssh_after_an_approval_that_names_the_repository() {
     assert!(!pushed());
 
     let tmux = net.tui();
-    enter(&tmux, "git push origin main");
-    assert_eq!(answer(&net, &tmux, 1, "a"), "approved git@git.test:remote.git");
+    tmux.enter("git push origin main");
+    assert_eq!(tmux.answer("push to git@git.test:remote.git", &[PREFIX, "a"]), "approved");
     tmux.wait("[new branch]");
     assert!(pushed());
 

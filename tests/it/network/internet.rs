@@ -72,6 +72,7 @@ impl Internet {
         self.command(&[&[VETTO, "run"], options, &["--", "sh", "-c", script]].concat())
     }
 
+    #[track_caller]
     pub fn inside(&self, options: &[&str], script: &str) -> Ran {
         Ran::of(&mut self.session(options, script))
     }

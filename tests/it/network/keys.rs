@@ -1,6 +1,7 @@
 //! The credential relay and the store of keys.
 
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -11,10 +12,16 @@ const MASTER: (&str, &str) = ("VETTO_MASTER_KEY", "MDEyMzQ1Njc4OWFiY2RlZjAxMjM0N
 const CALL: &str = r#"curl -s -H "Authorization: Bearer $KEY""#;
 
 /// A session whose host has `KEY` and trusts the test's servers.
-fn keyed(net: &Internet, options: &[&str], variables: &[(&str, &str)], script: &str) -> Ran {
+fn session(net: &Internet, options: &[&str], variables: &[(&str, &str)], script: &str) -> Command {
     let mut session = net.session(options, script);
     session.env("KEY", token()).env("SSL_CERT_FILE", net.world.path("ca.pem"));
-    Ran::of(session.envs(variables.iter().copied()))
+    session.envs(variables.iter().copied());
+    session
+}
+
+#[track_caller]
+fn keyed(net: &Internet, options: &[&str], variables: &[(&str, &str)], script: &str) -> Ran {
+    Ran::of(&mut session(net, options, variables, script))
 }
 
 #[test]
@@ -73,8 +80,8 @@ fn a_response_streams() {
 fn a_preset_relays_its_provider_s_key_beneath_the_base_url() {
     let net = Internet::new();
     let script = r#"for path in /v1 /../other; do curl -s --path-as-is -H "x-api-key: $ANTHROPIC_API_KEY" $ANTHROPIC_BASE_URL$path; done"#;
-    let run = |url| {
-        keyed(
+    let with_base_url = |url| {
+        session(
             &net,
             &["--agent=claude"],
             &[("ANTHROPIC_API_KEY", &token()), ("ANTHROPIC_BASE_URL", url)],
@@ -82,7 +89,7 @@ fn a_preset_relays_its_provider_s_key_beneath_the_base_url() {
         )
     };
     for (url, port) in [("https://private.test/team/", 443), ("http://localhost:8080/team", 8080)] {
-        assert!(run(url).ok().contains("no key for this URL"));
+        assert!(Ran::of(&mut with_base_url(url)).ok().contains("no key for this URL"));
         let log = net.log();
         let last = log.lines().last().unwrap();
         assert!(
@@ -96,7 +103,7 @@ fn a_preset_relays_its_provider_s_key_beneath_the_base_url() {
         "https://a.test/?key=hunter2",
         "https://a.test/#x",
     ] {
-        let ran = run(url);
+        let ran = Ran::refused(&mut with_base_url(url));
         assert_eq!(ran.code, 125);
         assert!(
             ran.stderr.contains("ANTHROPIC_BASE_URL") && !ran.stderr.contains("hunter2"),
@@ -137,18 +144,20 @@ fn a_stored_key_is_sealed_to_its_host_and_master_key() {
     assert!(!stored.contains("8uGi") && !stored.contains(&hex::encode("8uGi")));
 
     let call = |host| {
-        keyed(
+        session(
             &net,
             &[&format!("--secret=STORED@{host}")],
             &[MASTER],
             &format!("curl -su me:$STORED $VETTO_RELAY/{host}"),
         )
     };
-    call("a.test").ok();
+    Ran::of(&mut call("a.test")).ok();
     assert!(net.log().contains(&BASE64_STANDARD.encode(format!("me:{}", token()))));
-    assert!(call("b.test").stderr.contains("no value for the secret STORED@b.test"));
+    assert!(
+        Ran::refused(&mut call("b.test")).stderr.contains("no value for the secret STORED@b.test")
+    );
     std::fs::write(file, stored.replace("a.test", "b.test")).unwrap();
-    assert!(call("b.test").stderr.contains("the entry was changed"));
+    assert!(Ran::refused(&mut call("b.test")).stderr.contains("the entry was changed"));
 
     secret("", "$V secret clear STORED".into()).ok();
     assert_eq!(secret("", "$V secret list".into()).ok(), "");

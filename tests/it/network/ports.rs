@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use super::internet::{Internet, SETTINGS};
-use crate::support::{VETTO, wait_for};
+use crate::support::{Ran, VETTO, wait_for};
 
 /// Serves the project at `$1`, port 7000, and returns once that answers.
 pub const SERVE: &str = r#"serve() { python3 -m http.server -b $1 7000 >/dev/null 2>&1 &
@@ -76,7 +76,7 @@ fn a_published_port_answers_the_host_on_ipv4_and_ipv6() {
 
 #[test]
 fn a_port_that_the_host_uses_cannot_be_published() {
-    let ran = Internet::new().inside(&["--publish=8080"], "echo started");
+    let ran = Ran::refused(&mut Internet::new().session(&["--publish=8080"], "echo started"));
     assert_eq!((ran.code, ran.stdout.as_str()), (125, ""));
     assert!(ran.stderr.contains("cannot publish port 8080: Address already in use"), "{ran:?}");
 }

@@ -125,7 +125,7 @@ fn partial_observation_sees_lasting_processes_and_off_sees_none() {
 #[test]
 fn a_host_that_forbids_ptrace_never_claims_full_observation() {
     let world = World::new();
-    let ran = Ran::of(world.session(&[], "echo ran").env("VETTO_ASSUME", "no-ptrace"));
+    let ran = Ran::refused(world.session(&[], "echo ran").env("VETTO_ASSUME", "no-ptrace"));
     assert_eq!((ran.code, ran.stdout.as_str()), (125, ""));
     assert!(ran.stderr.contains("--observe partial"), "{ran:?}");
 }

@@ -22,9 +22,12 @@ fn a_project_that_was_closed_keeps_its_secret() {
     let world = repository();
     world.write(".env", format!("API_KEY={REAL}\n"));
     world.inside(&[], "chmod 311 .").ok();
-    let ran = world.inside(UNWATCHED, "cat .env");
     // Root can search it, and any other user is told how to.
-    assert!(ran.stdout.contains("stand-in") || ran.stderr.contains("chmod u+rx"), "{ran:?}");
+    if rustix::process::geteuid().is_root() {
+        assert!(world.inside(UNWATCHED, "cat .env").ok().contains("stand-in"));
+    } else {
+        assert!(world.refused(UNWATCHED, "cat .env").stderr.contains("chmod u+rx"));
+    }
     assert!(world.outside("cat .env; chmod 755 .").ok().contains(REAL));
 }
 
@@ -59,7 +62,7 @@ fn a_report_is_not_written_through_a_planted_link() {
     let world = repository();
     world.write("~/other/report.json", "mine");
     world.inside(&[], "ln -s ~/other out").ok();
-    let ran = world.inside(&["--report", "out/report.json"], "true");
+    let ran = world.refused(&["--report", "out/report.json"], "true");
     assert!(ran.code == 125 && ran.stderr.contains("name its target"), "{ran:?}");
     assert_eq!(world.read("~/other/report.json"), "mine");
 }

@@ -77,7 +77,7 @@ fn a_mistake_is_told_with_file_line_and_suggestion() {
         ("net = off", "vetto.toml:1:"),
     ] {
         world.write("vetto.toml", text);
-        let ran = world.inside(&[], "touch started");
+        let ran = world.refused(&[], "touch started");
         assert!(ran.code == 125 && ran.stderr.contains(told), "{text}: {ran:?}");
     }
     assert!(!world.path("started").exists());

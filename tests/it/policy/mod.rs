@@ -35,13 +35,7 @@ fn paused(world: &World, options: &[&str], script: &str) -> Child {
 fn meanwhile(world: &World, options: &[&str], script: &str, host: &str) -> Ran {
     let child = paused(world, options, script);
     world.outside(&format!("{host}\ntouch go")).ok();
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran {
-        code: output.status.code().unwrap(),
-        stdout: text(output.stdout),
-        stderr: text(output.stderr),
-    }
+    child.wait_with_output().unwrap().into()
 }
 
 fn json(world: &World, args: &[&str]) -> Value {

@@ -41,16 +41,17 @@ fn no_grant_exposes_a_store() {
 fn starting_in_the_home_or_the_root_exposes_no_store() {
     let world = with_stores();
     world.write("~/state/marker", REAL);
-    let run = |folder: &std::path::Path, script: &str| {
+    let start = |folder: &std::path::Path, script: &str| {
         let mut session = world.session(&["--observe", "off"], script);
-        Ran::of(session.current_dir(folder).env("VETTO_HOME", world.path("~/state")))
+        session.current_dir(folder).env("VETTO_HOME", world.path("~/state"));
+        session
     };
     let script = format!("{STORES}; echo x >> ~/.bashrc; echo more >> ~/notes/a; echo ran");
-    assert_eq!(run("/".as_ref(), &script).stdout, "ran\n");
-    assert_eq!(run(&world.home, &script).stdout, "ran\n");
+    assert_eq!(Ran::of(&mut start("/".as_ref(), &script)).stdout, "ran\n");
+    assert_eq!(Ran::of(&mut start(&world.home, &script)).stdout, "ran\n");
     assert_eq!(world.read("~/notes/a"), "note\nmore\n");
     assert!(!world.path("~/.bashrc").exists());
-    assert_eq!(run(&world.path("~/.ssh"), "cat id_rsa").code, 125);
+    assert_eq!(Ran::refused(&mut start(&world.path("~/.ssh"), "cat id_rsa")).code, 125);
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_planted_link_or_fifo_is_refused_before_the_command_starts() {
             let world = World::new();
             world.write("~/victim", "mine");
             world.outside(&format!("mkdir ~/.vetto; {plant} {name}")).ok();
-            let ran = world.inside(options, "touch ran");
+            let ran = world.refused(options, "touch ran");
             assert!(
                 ran.code == 125 && ran.stderr.contains("refusing to write"),
                 "{plant} {name}: {ran:#?}"

@@ -123,7 +123,7 @@ fn planted_secrets_reach_no_file_format_or_system_log() {
 #[test]
 fn a_system_log_that_is_not_there_stops_the_start() {
     let world = World::new();
-    let ran = Ran::of(
+    let ran = Ran::refused(
         world
             .session(&["--system-log"], "touch ran")
             .env("VETTO_JOURNAL_SOCKET", world.root().join("none")),
@@ -138,7 +138,7 @@ fn a_system_log_that_is_not_there_stops_the_start() {
 fn one_file_cannot_be_both_the_log_and_the_report() {
     let world = World::new();
     world.write("out", "mine");
-    let ran = world.inside(&["--jsonl", "out", "--report", "../project/out"], "touch ran");
+    let ran = world.refused(&["--jsonl", "out", "--report", "../project/out"], "touch ran");
     assert_eq!(ran.code, 125);
     assert!(ran.stderr.contains("give each its own file"), "{}", ran.stderr);
     assert_eq!(world.read("out"), "mine");

@@ -1,6 +1,7 @@
 //! Every way out leaves no process, and a record that can be read.
 
 use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -118,6 +119,7 @@ fn kills_at_random_moments_leave_no_survivor_and_no_unreadable_record() {
     let launch = std::time::Instant::now();
     world.inside(&[], "true").ok();
     let span = launch.elapsed().min(Duration::from_millis(60)) * 2;
+    let mut hit_at_work = 0;
     for round in 0..200 {
         let observe = ["full", "off"][round % 2];
         let mut child = world
@@ -126,16 +128,25 @@ fn kills_at_random_moments_leave_no_survivor_and_no_unreadable_record() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
+        // On a slow machine every random moment could fall before the command starts.
+        if round % 5 == 0 {
+            wait_for("the command to start", || anyone_left(&world).then_some(()));
+        }
         std::thread::sleep(span.mul_f64((0.0..1.0f64).new_tree(&mut runner).unwrap().current()));
-        child.kill().and(child.wait()).unwrap();
+        hit_at_work += usize::from(anyone_left(&world));
+        let status = child.kill().and(child.wait()).unwrap();
+        assert_eq!(status.signal(), Some(Signal::KILL.as_raw()), "round {round} ended by itself");
         wait_for("the children to end", || (!anyone_left(&world)).then_some(()));
     }
     let folders = std::fs::read_dir(world.path("~/.vetto/sessions")).unwrap();
     let names = folders.map(|folder| folder.unwrap().file_name().into_string().unwrap());
+    let mut unfinished = 0;
     for id in names.filter(|name| !name.starts_with('.')) {
         let checked = world.vetto(&["audit", "--verify-chain", &id]);
         assert!(matches!(checked.code, 0 | 3), "{checked:?}");
+        unfinished += usize::from(checked.stdout.contains("unfinished"));
     }
+    assert!(hit_at_work >= 40 && unfinished >= hit_at_work, "{hit_at_work} hit, {unfinished} logs");
     world.vetto(&["audit"]).ok();
     assert_eq!(world.inside(&[], "echo still").ok(), "still\n");
 }

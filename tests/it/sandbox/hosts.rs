@@ -12,6 +12,12 @@ fn lost(world: &World) -> String {
     serde_json::to_string(&world.events_of("capability_downgrade")).unwrap()
 }
 
+#[track_caller]
+fn refusal(world: &World, host: &str) -> Ran {
+    Ran::refused(world.session(&[], "true").env("VETTO_ASSUME", host))
+}
+
+#[track_caller]
 fn assuming(world: &World, host: &str, options: &[&str], script: &str) -> Ran {
     Ran::of(world.session(options, script).env("VETTO_ASSUME", host))
 }
@@ -111,7 +117,7 @@ fn every_landlock_version_confines_and_says_what_it_lacks() {
         );
         assert_eq!(verified.code, 0, "ABI {abi}: {verified:?}");
     }
-    let refused = assuming(&world, "landlock=0", &[], "true");
+    let refused = refusal(&world, "landlock=0");
     assert!(
         refused.code == 125
             && refused.stderr.contains("Landlock")
@@ -124,7 +130,7 @@ fn every_landlock_version_confines_and_says_what_it_lacks() {
 #[test]
 fn without_ptrace_less_observation_must_be_asked_for() {
     let world = World::new();
-    let refused = assuming(&world, "no-ptrace", &[], "true");
+    let refused = refusal(&world, "no-ptrace");
     assert!(refused.code == 125 && refused.stderr.contains("--observe partial"), "{refused:?}");
     assuming(&world, "no-ptrace", &["--observe", "partial"], "true").ok();
     assert!(lost(&world).contains("File activity"));
@@ -137,7 +143,7 @@ fn older_seccomp_notifications_see_the_same() {
         assert_eq!(assuming(&world, host, &[], "echo > /etc/x; echo done").ok(), "done\n");
         assert_eq!(world.alarms()[0]["meta"]["path"], "/etc/x");
     }
-    assert_eq!(assuming(&world, "more", &[], "true").code, 125);
+    assert_eq!(refusal(&world, "more").code, 125);
 }
 
 #[test]

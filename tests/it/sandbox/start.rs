@@ -13,19 +13,19 @@ fn the_exit_code_is_the_commands_own() {
     assert_eq!(world.inside(&[], "exit 42").code, 42);
     assert_eq!(world.inside(&[], "kill -USR1 $$").code, 138);
     assert_eq!(world.events_of("session_ended")[0]["meta"]["signaled"], true);
-    assert_eq!(world.vetto(&["run"]).code, 2);
+    assert_eq!(Ran::refused(world.command(VETTO).args(["run"])).code, 2);
 }
 
 #[test]
 fn a_command_that_cannot_run_is_named() {
     let world = World::new();
-    let missing = world.vetto(&["run", "--", "no-such-program"]);
+    let missing = Ran::refused(world.command(VETTO).args(["run", "--", "no-such-program"]));
     assert!(
         missing.code == 127 && missing.stderr.contains("no-such-program: command not found"),
         "{missing:?}"
     );
     world.outside("echo '#!/no/such/interpreter' > script; chmod +x script").ok();
-    let broken = world.vetto(&["run", "--", "./script"]);
+    let broken = Ran::refused(world.command(VETTO).args(["run", "--", "./script"]));
     assert!(broken.code == 127 && broken.stderr.contains("interpreter"), "{broken:?}");
 }
 

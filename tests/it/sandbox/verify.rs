@@ -61,7 +61,7 @@ fn verify_before_a_launch_fills_its_report_or_stops_it() {
     let world = World::new();
     assert_eq!(world.inside(&["--verify"], "echo ran").ok(), "ran\n");
     assert!(verification(&world).contains("read-outside"));
-    let refused = world.inside(&["--verify", "--env", "CANARY_API_TOKEN"], "echo ran");
+    let refused = world.refused(&["--verify", "--env", "CANARY_API_TOKEN"], "echo ran");
     assert!(
         refused.code == 125
             && refused.stdout.is_empty()

@@ -20,9 +20,7 @@ fn a_denial_stays_in_sight_and_opens_down_to_its_rule() {
     let world = World::new();
     world.write("~/.ssh/id_rsa", "private");
     let tmux = shell(&world, 160, "");
-    enter(
-        &tmux,
-        "cat ~/.ssh/id_rs?a ~/.ssh/id_rsa 2>/dev/null; for n in $(seq 99); do /bin/true; done; echo done-$n",
+    tmux.enter("cat ~/.ssh/id_rs?a ~/.ssh/id_rsa 2>/dev/null; for n in $(seq 99); do /bin/true; done; echo done-$n",
     );
     tmux.wait("done-99");
     let screen = tmux.wait("latest denials");
@@ -46,7 +44,7 @@ fn only_zoom_and_split_resize_the_agent() {
     let tmux = shell(&world, 160, "");
     let size = |keys: &[&str], mark: &str| {
         tmux.keys(keys);
-        enter(&tmux, &format!("echo $(stty size | tr ' ' x) {mark}$?"));
+        tmux.enter(&format!("echo $(stty size | tr ' ' x) {mark}$?"));
         let screen = tmux.wait(&format!(" {mark}0"));
         screen.split(&format!(" {mark}0")).next().unwrap().rsplit('\n').next().unwrap().to_owned()
     };
@@ -60,7 +58,7 @@ fn a_narrow_terminal_names_a_denial_in_its_status_line() {
     let world = World::new();
     world.write("~/.ssh/id_rsa", "private");
     let tmux = shell(&world, 80, "");
-    enter(&tmux, "stty size; cat ~/.ssh/id_rsa");
+    tmux.enter("stty size; cat ~/.ssh/id_rsa");
     assert!(tmux.wait("SECRET cat ~/.ssh/id_rsa").contains("39 80"));
 }
 
@@ -68,10 +66,10 @@ fn a_narrow_terminal_names_a_denial_in_its_status_line() {
 fn the_scrollback_is_searched_by_keys() {
     let world = World::new();
     let tmux = shell(&world, 120, "");
-    enter(&tmux, "seq -f line-%g. 500");
+    tmux.enter("seq -f line-%g. 500");
     tmux.wait("line-500.");
     tmux.keys(&[PREFIX, "[", "/"]);
-    enter(&tmux, "line-77.");
+    tmux.enter("line-77.");
     assert!(tmux.wait("line-78.").contains("scrollback"));
     tmux.keys(&["q"]);
     tmux.wait("line-500.");
@@ -83,7 +81,7 @@ fn pause_stops_every_process_until_it_is_pressed_again() {
     let tmux = shell(&world, 120, "");
     tmux.keys(&[PREFIX, "p"]);
     tmux.wait("paused");
-    enter(&tmux, "echo ran-$((6 * 7))");
+    tmux.enter("echo ran-$((6 * 7))");
     assert!(!tmux.wait("6 * 7").contains("ran-42"));
     tmux.keys(&[PREFIX, "p"]);
     tmux.wait("ran-42");
@@ -116,7 +114,7 @@ fn no_redact_shows_the_secret_and_a_badge_but_records_neither_way() {
     world.write("note", token());
     for (options, shown) in [("", false), ("--no-redact", true)] {
         let tmux = shell(&world, 120, options);
-        enter(&tmux, "cat note; echo; echo shown-$?");
+        tmux.enter("cat note; echo; echo shown-$?");
         let screen = tmux.wait("shown-0");
         assert_eq!(
             [screen.contains(&token()), screen.contains("redaction: off")],

@@ -4,10 +4,8 @@ mod live;
 mod replay;
 mod requests;
 
-use crate::support::tmux::Tmux;
+use crate::support::tmux::{PREFIX, Tmux};
 use crate::support::{World, wait_for};
-
-const PREFIX: &str = "C-\\";
 
 /// `vetto tui OPTIONS -- sh`, at its prompt.
 fn shell<'a>(world: &'a World, columns: u16, options: &str) -> Tmux<'a> {
@@ -15,11 +13,6 @@ fn shell<'a>(world: &'a World, columns: u16, options: &str) -> Tmux<'a> {
         Tmux::start(world, columns, 40, &format!("$VETTO tui {options} -- env PS1='ready> ' sh"));
     tmux.wait("ready>");
     tmux
-}
-
-fn enter(tmux: &Tmux, line: &str) {
-    tmux.text(line);
-    tmux.keys(&["Enter"]);
 }
 
 /// The screen, once it no longer shows `text`.

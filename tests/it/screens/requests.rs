@@ -25,7 +25,7 @@ fn outcomes(world: &World) -> Vec<String> {
 fn curl_waits_while_typing_answers_nothing_and_one_key_completes_it() {
     let (world, port) = (World::new(), server());
     let tmux = shell(&world, 120, "");
-    enter(&tmux, &format!("curl -s --noproxy '' http://localhost:{port}/"));
+    tmux.enter(&format!("curl -s --noproxy '' http://localhost:{port}/"));
     assert!(tmux.wait("REQUEST").contains(&format!("localhost:{port}")));
     tmux.text("yyyy");
     assert!(tmux.wait("yyyy").contains("REQUEST"));
@@ -41,7 +41,7 @@ fn a_read_and_a_write_elsewhere_wait_and_always_holds_in_the_next_session() {
     world.write("~/notes/plan", "the plan\n");
     world.write("~/out/keep", "");
     let tmux = shell(&world, 120, "");
-    enter(&tmux, "cat ~/notes/plan && echo made > ~/out/new && echo status-$?");
+    tmux.enter("cat ~/notes/plan && echo made > ~/out/new && echo status-$?");
     tmux.wait("read ~/notes/plan");
     tmux.keys(&[PREFIX, "a"]);
     assert!(tmux.wait("write in ~/out").contains("the plan"));
@@ -51,7 +51,7 @@ fn a_read_and_a_write_elsewhere_wait_and_always_holds_in_the_next_session() {
     end(&tmux);
 
     let next = shell(&world, 120, "");
-    enter(&next, "cat ~/notes/plan; echo again > ~/out/new; echo status-$?");
+    next.enter("cat ~/notes/plan; echo again > ~/out/new; echo status-$?");
     assert!(next.wait("write in ~/out").contains("the plan"));
     next.keys(&[PREFIX, "n"]);
     next.wait("status-2");
@@ -66,7 +66,7 @@ fn ctrl_c_withdraws_a_request() {
     let world = World::new();
     world.write("~/notes/plan", "the plan\n");
     let tmux = shell(&world, 80, "");
-    enter(&tmux, "cat ~/notes/plan");
+    tmux.enter("cat ~/notes/plan");
     tmux.wait("REQUEST");
     tmux.keys(&["C-c"]);
     gone(&tmux, "If allowed");
@@ -78,12 +78,12 @@ fn a_denial_is_granted_from_its_detail_view() {
     let world = World::new();
     world.write("~/.toolrc", "a setting\n");
     let tmux = shell(&world, 120, "");
-    enter(&tmux, "cat ~/.toolrc");
+    tmux.enter("cat ~/.toolrc");
     tmux.wait("latest denials");
     tmux.keys(&[PREFIX, "d", "Enter", "a"]);
     tmux.wait("ALLOW?");
     tmux.keys(&[PREFIX, "s", "Tab"]);
-    enter(&tmux, "cat ~/.toolrc");
+    tmux.enter("cat ~/.toolrc");
     tmux.wait("a setting");
 }
 
@@ -105,7 +105,7 @@ fn one_key_publishes_a_server() {
     let world = World::new();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let tmux = shell(&world, 160, "");
-    enter(&tmux, &format!("python3 -m http.server -b 127.0.0.1 {port}"));
+    tmux.enter(&format!("python3 -m http.server -b 127.0.0.1 {port}"));
     tmux.wait(&format!("publish on localhost:{port}"));
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     tmux.keys(&[PREFIX, "o"]);
@@ -120,7 +120,7 @@ fn a_new_hook_shows_its_diff_and_reaches_the_host_only_when_allowed() {
     world.git_init();
     world.write("draft", "echo planted\n");
     let tmux = shell(&world, 160, "");
-    enter(&tmux, "cp draft hook && mv hook .git/hooks/pre-commit; echo status-$?");
+    tmux.enter("cp draft hook && mv hook .git/hooks/pre-commit; echo status-$?");
     assert!(tmux.wait("+echo planted").contains("change ./.git/hooks/pre-commit"));
     assert!(!world.path(".git/hooks/pre-commit").exists());
     tmux.keys(&[PREFIX, "y"]);

@@ -1,5 +1,6 @@
 //! A throwaway home with a project in it, and ways to run commands inside and outside the sandbox.
 
+mod ran;
 pub mod tmux;
 
 use std::fs;
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use ran::Ran;
 use serde_json::Value;
 
 pub const VETTO: &str = env!("CARGO_BIN_EXE_vetto");
@@ -28,29 +30,12 @@ pub fn wait_for<T>(what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-#[derive(Debug)]
-pub struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        Self {
-            code: output.status.code().unwrap_or(-1),
-            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-        }
-    }
-
-    /// The output of a command that must have succeeded.
-    #[track_caller]
-    pub fn ok(self) -> String {
-        assert_eq!(self.code, 0, "{self:#?}");
-        self.stdout
-    }
+/// The events of the session whose folder is `session`, as far as they are written.
+#[track_caller]
+fn events_in(session: &Path) -> Vec<Value> {
+    let log = fs::read_to_string(session.join("events.jsonl")).unwrap();
+    let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    whole.map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 pub struct World {
@@ -99,11 +84,13 @@ impl World {
         command
     }
 
+    #[track_caller]
     pub fn vetto(&self, args: &[&str]) -> Ran {
         Ran::of(self.command(VETTO).args(args))
     }
 
     /// `script` with no sandbox.
+    #[track_caller]
     pub fn outside(&self, script: &str) -> Ran {
         Ran::of(self.command("sh").args(["-c", script]))
     }
@@ -115,7 +102,14 @@ impl World {
         command
     }
 
-    /// `script` in the sandbox.
+    /// A session that vetto must refuse to start.
+    #[track_caller]
+    pub fn refused(&self, options: &[&str], script: &str) -> Ran {
+        Ran::refused(&mut self.session(options, script))
+    }
+
+    /// `script` in the sandbox. The test fails if it did not run there.
+    #[track_caller]
     pub fn inside(&self, options: &[&str], script: &str) -> Ran {
         Ran::of(&mut self.session(options, script))
     }
@@ -137,9 +131,7 @@ impl World {
     /// The latest session's events.
     #[track_caller]
     pub fn events(&self) -> Vec<Value> {
-        let log = fs::read_to_string(self.latest().join("events.jsonl")).unwrap();
-        let whole = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
+        events_in(&self.latest())
     }
 
     /// The latest session's events of one type.

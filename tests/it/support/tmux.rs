@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::{Ran, VETTO, World};
+use super::{Ran, VETTO, World, wait_for};
+
+/// The key that comes before each of vetto's own.
+pub const PREFIX: &str = "C-\\";
 
 pub struct Tmux<'a> {
     world: &'a World,
@@ -56,18 +59,55 @@ impl<'a> Tmux<'a> {
         self.run(&["capture-pane", "-p"])
     }
 
+    /// Types `line`, and Enter.
+    pub fn enter(&self, line: &str) {
+        self.text(line);
+        self.keys(&["Enter"]);
+    }
+
     /// The screen, once it shows `text`.
     #[track_caller]
     pub fn wait(&self, text: &str) -> String {
+        self.wait_until(text, |screen| screen.contains(text))
+    }
+
+    /// The screen, once its banner asks for `request`, such as `read ~/notes`.
+    #[track_caller]
+    pub fn wait_for_request(&self, request: &str) -> String {
+        self.wait_until(request, |screen| {
+            let mut banner = screen.lines().skip_while(|line| !line.contains(" REQUEST "));
+            banner.nth(1).is_some_and(|line| line.contains(request))
+        })
+    }
+
+    /// Waits for `request`, presses `keys` once, and gives the outcome that the record has.
+    #[track_caller]
+    pub fn answer(&self, request: &str, keys: &[&str]) -> String {
+        self.wait_for_request(request);
+        let last = |kind| self.world.events_of(kind).pop();
+        let is_open = |event: &serde_json::Value| {
+            last("approval_resolved").is_none_or(|resolved| resolved["corr"] != event["corr"])
+        };
+        let asked = wait_for("the request's event", || last("approval_requested").filter(is_open));
+        self.keys(keys);
+        let resolved = wait_for("the outcome", || {
+            let resolved = self.world.events_of("approval_resolved");
+            resolved.into_iter().find(|event| event["corr"] == asked["corr"])
+        });
+        resolved["meta"]["outcome"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    fn wait_until(&self, what: &str, is_ready: impl Fn(&str) -> bool) -> String {
         let start = Instant::now();
         loop {
             let screen = self.screen();
-            if screen.contains(text) {
+            if is_ready(&screen) {
                 return screen;
             }
             assert!(
                 start.elapsed() < Duration::from_secs(60),
-                "no {text:?} on the screen:\n{screen}"
+                "no {what:?} on the screen:\n{screen}"
             );
             std::thread::sleep(Duration::from_millis(30));
         }
