@@ -8,8 +8,8 @@ use super::intern::{CLUSTERS, LINKS};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Color(u32);
 
-/// The parts of a [`Color`].
-pub enum Shade {
+/// A [`Color`], unpacked.
+pub enum ColorKind {
     Default,
     /// One of the sixteen that have a short code.
     Named(u8),
@@ -17,24 +17,24 @@ pub enum Shade {
     Rgb(u8, u8, u8),
 }
 
-impl From<Shade> for Color {
-    fn from(shade: Shade) -> Self {
+impl From<ColorKind> for Color {
+    fn from(shade: ColorKind) -> Self {
         Self(u32::from_be_bytes(match shade {
-            Shade::Default => [0; 4],
-            Shade::Named(index) => [1, 0, 0, index],
-            Shade::Indexed(index) => [2, 0, 0, index],
-            Shade::Rgb(red, green, blue) => [3, red, green, blue],
+            ColorKind::Default => [0; 4],
+            ColorKind::Named(index) => [1, 0, 0, index],
+            ColorKind::Indexed(index) => [2, 0, 0, index],
+            ColorKind::Rgb(red, green, blue) => [3, red, green, blue],
         }))
     }
 }
 
 impl Color {
-    pub fn shade(self) -> Shade {
+    pub fn shade(self) -> ColorKind {
         match self.0.to_be_bytes() {
-            [1, .., index] => Shade::Named(index),
-            [2, .., index] => Shade::Indexed(index),
-            [3, red, green, blue] => Shade::Rgb(red, green, blue),
-            _ => Shade::Default,
+            [1, .., index] => ColorKind::Named(index),
+            [2, .., index] => ColorKind::Indexed(index),
+            [3, red, green, blue] => ColorKind::Rgb(red, green, blue),
+            _ => ColorKind::Default,
         }
     }
 }
@@ -49,7 +49,8 @@ pub mod flag {
     pub const HIDDEN: u32 = 1 << 5;
     pub const STRUCK: u32 = 1 << 6;
     pub const OVERLINED: u32 = 1 << 7;
-    /// Three bits, which count in units of [`UNDERLINED`]: single, double, curly, dotted, dashed.
+    /// The underline style, as a multiple of [`UNDERLINED`]: single, double, curly, dotted or
+    /// dashed.
     pub const UNDERLINE: u32 = 7 << 8;
     pub const UNDERLINED: u32 = 1 << 8;
     /// The glyph is part of a secret.
@@ -78,7 +79,7 @@ impl Style {
     }
 }
 
-/// With one branch in place of five, since each cell that scrolls by is compared.
+/// Compares with one branch instead of five, since this runs for every cell that scrolls by.
 impl PartialEq for Style {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
@@ -87,7 +88,7 @@ impl PartialEq for Style {
     }
 }
 
-/// The vetted target of a hyperlink.
+/// The id of a hyperlink's target, which has passed the emulator's checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link(pub NonZeroU32);
 
@@ -96,7 +97,7 @@ impl Link {
         NonZeroU32::new(LINKS.id(target)).map(Self)
     }
 
-    /// `None` once so many newer links have come that this one was forgotten.
+    /// The target's URL. `None` if it has been evicted from the table of links.
     pub fn target(self) -> Option<std::sync::Arc<str>> {
         LINKS.text(self.0.get())
     }

@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex};
 
 use crate::sys::lock;
 
-pub static LINKS: Table = Table::new();
-pub static CLUSTERS: Table = Table::new();
+pub static LINKS: InternTable = InternTable::new();
+pub static CLUSTERS: InternTable = InternTable::new();
 
 const MAX_TEXTS: usize = 16_384;
 const MAX_BYTES: usize = 2 << 20;
 /// Ids leave a glyph's two flag bits free.
 const ID_MASK: u32 = (1 << 30) - 1;
 
-pub struct Table(Mutex<Entries>);
+pub struct InternTable(Mutex<Entries>);
 
 struct Entries {
     ids: BTreeMap<Arc<str>, u32>,
@@ -25,7 +25,7 @@ struct Entries {
     bytes: usize,
 }
 
-impl Table {
+impl InternTable {
     const fn new() -> Self {
         Self(Mutex::new(Entries {
             ids: BTreeMap::new(),
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_full_table_forgets_its_oldest_text_and_never_confuses_two() {
-        let table = Table::new();
+        let table = InternTable::new();
         let first = table.id("first");
         assert_eq!(table.id("first"), first);
         let last = (0..MAX_TEXTS).map(|n| table.id(&n.to_string())).max().unwrap();

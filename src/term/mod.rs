@@ -6,19 +6,18 @@
 
 mod cast;
 mod cell;
+mod child_terminal;
 mod console;
 mod emulator;
-mod host;
 mod inline;
 mod input;
 mod intern;
-mod line;
 mod mask;
-mod mirror;
+mod packed_row;
 mod paint;
 mod pane;
-mod program;
 mod pty;
+mod redacted_screen;
 mod row;
 mod screen;
 mod scrollback;
@@ -27,14 +26,15 @@ mod sgr;
 mod signals;
 #[cfg(test)]
 mod testing;
+mod user_tty;
 mod widgets;
 
 pub use cast::Player;
-pub use console::{App, Console, Event, Focus, Layout, Request};
-pub use host::size_of;
+pub use console::{App, AppEvent, AppRequest, Console, Focus, Layout};
 pub use inline::{Inline, Terminal};
 pub use input::{Code, Framer, Key, Mouse, MouseAction, Token};
 pub use pane::Pane;
 pub use screen::{Screen, Size};
 pub use scrollback::Scroll;
 pub use signals::Signals;
+pub use user_tty::size_of;

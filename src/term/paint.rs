@@ -10,25 +10,25 @@ use super::screen::{Cursor, Screen, Size};
 use super::sgr::{self, number};
 
 /// Unchanged cells are written again when there are fewer of them than this, as a move is longer.
-const WORTH_A_MOVE: usize = 6;
+const MIN_SKIP: usize = 6;
 
-/// How the painter finds a place on the terminal.
+/// How the painter moves the terminal's cursor.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Moves {
-    /// It has the whole screen.
+pub enum Addressing {
+    /// The painter has the whole screen, and moves to absolute positions.
     Absolute,
-    /// Its first row is wherever the cursor was. Going down scrolls the terminal when it must, so
-    /// rows that leave enter the terminal's own scrollback, wrapped as it would wrap them.
+    /// The painter starts wherever the cursor was, and moves relative to it. Moving down scrolls
+    /// the terminal, so rows that leave enter its own scrollback, wrapped as it would wrap them.
     Relative,
-    /// It has the whole screen, and rows scroll and wrap as with `Relative`.
+    /// The painter has the whole screen, and rows scroll and wrap as with `Relative`.
     Scrolling,
 }
 
 pub struct Painter {
     pub out: Vec<u8>,
-    /// Only a line feed where the kernel adds the carriage return.
+    /// The line ending to write: a bare line feed if the kernel adds the carriage return.
     pub newline: &'static [u8],
-    moves: Moves,
+    moves: Addressing,
     columns: usize,
     shown: Vec<Row>,
     /// The terminal's cursor. The column is unknown after a glyph of doubtful width, and the row is
@@ -43,7 +43,7 @@ pub struct Painter {
 
 impl Painter {
     /// For a terminal that is blank from its cursor on.
-    pub fn new(size: Size, moves: Moves) -> Self {
+    pub fn new(size: Size, moves: Addressing) -> Self {
         Self {
             out: Vec::new(),
             newline: b"\r\n",
@@ -58,14 +58,14 @@ impl Painter {
         }
     }
 
-    /// Starts anew on a blank terminal, which `clear` brings about.
-    pub fn restart(&mut self, size: Size, moves: Moves, clear: &str) {
+    /// Writes `clear`, which must blank the terminal, and forgets what was painted.
+    pub fn restart(&mut self, size: Size, moves: Addressing, clear: &str) {
         let mut out = std::mem::take(&mut self.out);
         out.extend(clear.bytes());
         *self = Self { out, newline: self.newline, ..Self::new(size, moves) };
     }
 
-    /// Takes it that the terminal shows `screen` already.
+    /// Assumes that the terminal already shows `screen`.
     pub fn assume(&mut self, screen: &Screen) {
         self.restart(screen.size(), self.moves, "");
         self.shown.clone_from(&screen.rows);
@@ -122,7 +122,7 @@ impl Painter {
         }
         let mut old = std::mem::take(&mut self.shown[y]);
         let (new_cells, old_cells) = (row.content(), old.content());
-        let wraps = self.moves != Moves::Absolute && row.wrapped && !old.wrapped;
+        let wraps = self.moves != Addressing::Absolute && row.wrapped && !old.wrapped;
         let mut x = 0;
         if wrapping {
             let first = new_cells.first().copied().unwrap_or_default();
@@ -137,7 +137,7 @@ impl Painter {
             let limit = new_cells.len().saturating_sub(if wraps { 2 } else { 0 });
             let same = (x..limit).take_while(|x| old_cells.get(*x) == Some(&new_cells[*x])).count();
             let here = (self.x, self.y) == (Some(x), y as isize);
-            if same >= WORTH_A_MOVE || !here || x + same == new_cells.len() {
+            if same >= MIN_SKIP || !here || x + same == new_cells.len() {
                 x += same;
             }
             if x > 0 && new_cells.get(x).is_some_and(|cell| cell.glyph == Glyph::SPACER) {
@@ -172,7 +172,7 @@ impl Painter {
         self.set_pen(cell.style);
         self.x = self.x.map(|x| x + cell.glyph.width());
         // Terminals disagree on the width of emoji. That must not shift what follows on the row.
-        let doubtful = self.moves == Moves::Absolute
+        let doubtful = self.moves == Addressing::Absolute
             && (cell.glyph.is_cluster()
                 || matches!(
                     cell.glyph.base(),
@@ -212,8 +212,8 @@ impl Painter {
 
     fn travel(&mut self, x: usize, y: isize) {
         let next_line = (x, y) == (0, self.y + 1);
-        if self.moves == Moves::Absolute
-            || self.moves == Moves::Scrolling && !self.scrolled && !next_line
+        if self.moves == Addressing::Absolute
+            || self.moves == Addressing::Scrolling && !self.scrolled && !next_line
         {
             self.out.extend(b"\x1b[");
             number(y as u16 + 1, &mut self.out);
@@ -252,10 +252,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::term::mirror::{Mirror, Viewer};
-    use crate::term::testing::{SMALL, Terminal, seeded, steps};
+    use crate::term::redacted_screen::{RedactedScreen, ScrollSink};
+    use crate::term::testing::{SMALL, TestTerminal, seeded, steps};
 
-    impl Viewer for Painter {
+    impl ScrollSink for Painter {
         fn scrolled(&mut self, row: &Row) {
             self.scroll(row);
         }
@@ -266,12 +266,12 @@ mod tests {
 
         #[test]
         fn a_terminal_shows_what_was_painted(steps in steps(), moves in 0..3_usize) {
-            let moves = [Moves::Absolute, Moves::Relative, Moves::Scrolling][moves];
+            let moves = [Addressing::Absolute, Addressing::Relative, Addressing::Scrolling][moves];
             let mut painter = Painter::new(SMALL, moves);
-            let mut source = Mirror::new(SMALL, Default::default(), true);
-            let (mut direct, mut painted) = (Terminal::new(SMALL), Terminal::new(SMALL));
+            let mut source = RedactedScreen::new(SMALL, Default::default(), true);
+            let (mut direct, mut painted) = (TestTerminal::new(SMALL), TestTerminal::new(SMALL));
             for step in &steps {
-                if moves == Moves::Absolute {
+                if moves == Addressing::Absolute {
                     source.feed(step.as_bytes(), &mut ());
                     source.refresh(&mut ());
                 } else {
@@ -284,7 +284,7 @@ mod tests {
                 prop_assert_eq!(painted.cells(), direct.cells());
                 prop_assert_eq!(painted.cursor(), direct.cursor());
             }
-            if moves != Moves::Absolute {
+            if moves != Addressing::Absolute {
                 prop_assert_eq!(painted.history(), direct.history());
             }
         }
@@ -292,8 +292,8 @@ mod tests {
 
     #[test]
     fn a_line_that_wrapped_wraps_in_the_terminal_too() {
-        let (mut source, mut painted) = (Terminal::new(SMALL), Terminal::new(SMALL));
-        let mut painter = Painter::new(SMALL, Moves::Relative);
+        let (mut source, mut painted) = (TestTerminal::new(SMALL), TestTerminal::new(SMALL));
+        let mut painter = Painter::new(SMALL, Addressing::Relative);
         for part in ["0123456789ab", "cdefghijklm漢", "end"] {
             painter.paint(source.feed(part).screen());
             painted.feed(std::mem::take(&mut painter.out));
@@ -304,8 +304,8 @@ mod tests {
 
     #[test]
     fn what_follows_an_emoji_is_placed_by_its_column() {
-        let mut painter = Painter::new(SMALL, Moves::Absolute);
-        painter.paint(Terminal::new(SMALL).feed("⚠\u{fe0f}|").screen());
+        let mut painter = Painter::new(SMALL, Addressing::Absolute);
+        painter.paint(TestTerminal::new(SMALL).feed("⚠\u{fe0f}|").screen());
         assert_eq!(String::from_utf8(painter.out).unwrap(), "\x1b[2X⚠\u{fe0f}\x1b[1;3H|");
     }
 }

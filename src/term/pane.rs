@@ -7,12 +7,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::cell::{Glyph, flag};
-use super::host::Host;
+use super::child_terminal::ChildTerminal;
 use super::input::{Mouse, MouseAction, Token};
-use super::program::Program;
 use super::screen::{Screen, Size};
 use super::scrollback::{Scroll, Scrollback};
-use super::select::{Lines, Place, columns};
+use super::select::{PaneText, TextPosition, columns};
+use super::user_tty::UserTty;
 use crate::event::Bus;
 use crate::redact::Redactor;
 
@@ -22,21 +22,21 @@ const DOUBLE_CLICK: Duration = Duration::from_millis(400);
 /// A press of the left button.
 #[derive(Clone, Copy)]
 struct Click {
-    place: Place,
+    place: TextPosition,
     at: Instant,
-    /// Two select a word, and three a line.
+    /// Consecutive clicks: two select a word, and three a line.
     count: u8,
 }
 
 pub struct Pane {
-    pub(super) program: Program,
+    pub(super) child: ChildTerminal,
     scrollback: Scrollback,
     /// The redactor's generation when the scrollback was last scanned.
     generation: u64,
     click: Option<Click>,
-    selection: Option<Range<Place>>,
+    selection: Option<Range<TextPosition>>,
     query: String,
-    found: Option<Range<Place>>,
+    found: Option<Range<TextPosition>>,
     /// What is shown instead of the live screen, when scrolled back or highlighted.
     view: Option<Screen>,
     changed: bool,
@@ -47,7 +47,7 @@ impl Pane {
     pub fn new(master: OwnedFd, size: Size, redactor: Redactor, redact: bool) -> io::Result<Self> {
         Ok(Self {
             generation: redactor.generation(),
-            program: Program::new(master, size, redactor, redact)?,
+            child: ChildTerminal::new(master, size, redactor, redact)?,
             scrollback: Scrollback::default(),
             click: None,
             selection: None,
@@ -60,25 +60,25 @@ impl Pane {
 
     /// Records the screen in the session's `folder`.
     pub fn record(&mut self, folder: &Path, bus: Bus) -> io::Result<()> {
-        self.program.record(folder, bus)
+        self.child.record(folder, bus)
     }
 
     /// Reads the last output and completes the recording, once the command has ended.
     pub fn finish(&mut self) {
-        self.program.finish(&mut self.scrollback);
+        self.child.finish(&mut self.scrollback);
         self.changed = true;
     }
 
     /// What the pane shows.
     pub fn screen(&self) -> &Screen {
-        self.view.as_ref().unwrap_or(self.program.mirror.screen())
+        self.view.as_ref().unwrap_or(self.child.redacted.screen())
     }
 
     pub fn position(&self) -> Scroll {
         self.scrollback.position()
     }
 
-    /// Positive is back in time.
+    /// Scrolls by `lines`; a positive number goes back in time.
     pub fn scroll(&mut self, lines: isize) {
         self.scrollback.scroll(lines);
         self.changed = true;
@@ -118,21 +118,21 @@ impl Pane {
         true
     }
 
-    fn lines(&self) -> Lines<'_> {
-        Lines(&self.scrollback, self.program.mirror.screen())
+    fn lines(&self) -> PaneText<'_> {
+        PaneText(&self.scrollback, self.child.redacted.screen())
     }
 
     pub(super) fn read(&mut self) {
-        self.program.read(&mut self.scrollback);
+        self.child.read(&mut self.scrollback);
     }
 
     pub(super) fn resize(&mut self, size: Size) {
-        let old = self.program.mirror.screen().size();
+        let old = self.child.redacted.screen().size();
         if size.columns != old.columns {
             self.scrollback.reflow(size.columns.into());
             (self.selection, self.found) = (None, None);
         }
-        self.program.resize(size, &mut self.scrollback);
+        self.child.resize(size, &mut self.scrollback);
         self.changed |= size != old;
     }
 
@@ -141,22 +141,22 @@ impl Pane {
         if matches!(token, Token::Key(_) | Token::PasteStart) {
             self.follow();
         }
-        self.program.send(token, bytes);
+        self.child.send(token, bytes);
     }
 
     /// Takes a mouse report with its place in the pane, where `beyond` is -1 or 1 if the pointer is
     /// above or below it. Returns the text that was selected, when the button is released.
     pub(super) fn mouse(&mut self, mouse: Mouse, beyond: isize) -> Option<String> {
-        let (modes, live) = (self.program.modes(), self.position().back == 0);
+        let (modes, live) = (self.child.modes(), self.position().back == 0);
         if modes.mouse != 0 && live {
-            self.program.send(Token::Mouse(mouse), b"");
+            self.child.send(Token::Mouse(mouse), b"");
             return None;
         }
         let place = (self.scrollback.top() + usize::from(mouse.row), usize::from(mouse.column));
         let up = mouse.action == MouseAction::WheelUp;
         match mouse.action {
             MouseAction::WheelUp | MouseAction::WheelDown
-                if live && self.program.mirror.state().grid.alternate =>
+                if live && self.child.redacted.state().grid.alternate =>
             {
                 let key = [
                     0x1b,
@@ -164,7 +164,7 @@ impl Pane {
                     if up { b'A' } else { b'B' },
                 ];
                 let count = if modes.no_wheel_keys { 0 } else { WHEEL_LINES as usize };
-                self.program.pty.send(&key.repeat(count));
+                self.child.pty.send(&key.repeat(count));
             }
             MouseAction::WheelUp => self.scroll(WHEEL_LINES),
             MouseAction::WheelDown => self.scroll(-WHEEL_LINES),
@@ -174,7 +174,7 @@ impl Pane {
                     .filter(|last| last.place == place && last.at.elapsed() < DOUBLE_CLICK);
                 let count = again.map_or(1, |last| last.count % 3 + 1);
                 self.click = Some(Click { place, at: Instant::now(), count });
-                self.select(Some(place).filter(|_| count > 1));
+                self.select((count > 1).then_some(place));
             }
             MouseAction::Drag => {
                 self.scroll(-beyond);
@@ -187,12 +187,12 @@ impl Pane {
     }
 
     /// Selects from the last click `to` a place.
-    fn select(&mut self, to: Option<Place>) {
+    fn select(&mut self, to: Option<TextPosition>) {
         let in_word = |glyph: Glyph| {
             !glyph.base().is_some_and(|character| " \"'`()[]{}<>|│┃".contains(character))
         };
         self.selection = self.click.zip(to).map(|(click, to)| {
-            let unit = |place: Place| match click.count {
+            let unit = |place: TextPosition| match click.count {
                 1 => place..(place.0, place.1 + 1),
                 2 => self.lines().around(place, in_word),
                 _ => self.lines().around(place, |_| true),
@@ -202,17 +202,18 @@ impl Pane {
         self.changed = true;
     }
 
-    /// Does what is due. Returns whether [`Self::screen`] has changed.
-    pub(super) fn advance(&mut self, host: &mut Host, now: Instant) -> bool {
-        if !self.program.advance(host, &mut self.scrollback, now) && !self.changed {
+    /// Runs the terminal's timers and rebuilds the view. Returns whether [`Self::screen`] has
+    /// changed.
+    pub(super) fn advance(&mut self, tty: &mut UserTty, now: Instant) -> bool {
+        if !self.child.advance(tty, &mut self.scrollback, now) && !self.changed {
             return false;
         }
         let plain = self.position().back == 0 && self.selection.is_none() && self.query.is_empty();
-        if let Some(generation) = self.program.mirror.live_redactor().map(Redactor::generation)
+        if let Some(generation) = self.child.redacted.live_redactor().map(Redactor::generation)
             && !plain
             && std::mem::replace(&mut self.generation, generation) != generation
         {
-            self.scrollback.mask_again(&mut self.program.mirror);
+            self.scrollback.mask_again(&mut self.child.redacted);
         }
         (self.view, self.changed) = ((!plain).then(|| self.compose()), false);
         true
@@ -240,7 +241,7 @@ impl Pane {
                     .skip(marked.start)
                     .for_each(|cell| cell.style.flags ^= flags);
             }
-            row.seal();
+            row.restamp();
         }
         view
     }

@@ -11,11 +11,12 @@ use rustix::termios::{Termios, Winsize, tcgetattr, tcsetwinsize};
 
 use super::screen::Size;
 
-/// The kernel hands over no more at once.
+/// The most bytes that the kernel returns from one read of a terminal.
 const READ: usize = 4096;
-/// A read this long is no echo: the kernel cut it from a longer write, maybe within a token.
+/// A read of this many bytes is probably part of a longer write, and may end in the middle of a
+/// secret.
 const BULK: usize = 512;
-/// The word that ends such a read waits this long for its rest.
+/// The last word of such a read is held back this long, in case its rest follows.
 const HOLD: Duration = Duration::from_millis(8);
 
 pub struct Pty {
@@ -62,7 +63,7 @@ impl Pty {
         let length = self.held + count;
         let in_word = |byte: &&u8| byte.is_ascii_graphic() && **byte != b'[';
         let word = self.buffer[..length].iter().rev().take(BULK).take_while(in_word).count();
-        // The end of a control sequence is shorter than this.
+        // Fewer than 8 bytes may be the end of a control sequence, which must not be delayed.
         let hold = (count >= BULK || self.held > 0) && (8..BULK).contains(&word);
         self.held = if hold { word } else { 0 };
         self.held_until = hold.then(|| Instant::now() + HOLD);

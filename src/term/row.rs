@@ -11,7 +11,8 @@ pub struct Row {
     pub cells: Vec<Cell>,
     /// The terminal broke a line here, so the next row continues this one.
     pub wrapped: bool,
-    /// Equal stamps mean equal content. Zero means changed since it was last stamped.
+    /// Identifies the content: rows with equal stamps are equal. Zero means that the row has
+    /// changed since [`Self::restamp`].
     pub stamp: u64,
     /// Unless this is set, no cell is secret.
     pub marked: bool,
@@ -19,7 +20,7 @@ pub struct Row {
 
 impl Row {
     /// Gives the present content a stamp of its own.
-    pub fn seal(&mut self) {
+    pub fn restamp(&mut self) {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         self.stamp = NEXT.fetch_add(1, Ordering::Relaxed);
     }
@@ -51,13 +52,13 @@ impl Row {
         self.marked && self.cells.iter().any(Cell::is_secret)
     }
 
-    /// Marks `columns` as secret, and tells whether that is news.
+    /// Marks `columns` as secret. Returns whether any of them was not marked before.
     pub fn mark_secret(&mut self, columns: Range<usize>) -> bool {
         let cells = self.cells.get_mut(columns).unwrap_or_default();
-        let news = !cells.iter().all(Cell::is_secret);
+        let newly_marked = !cells.iter().all(Cell::is_secret);
         cells.iter_mut().for_each(|cell| cell.style.flags |= flag::SECRET);
         self.marked = true;
-        news
+        newly_marked
     }
 
     pub fn unmark(&mut self) {
@@ -117,8 +118,8 @@ impl Row {
     }
 }
 
-/// Breaks the lines that `rows` form anew at `columns`, passing each new row to `emit`. Returns
-/// where the place `mark`, a row and a column, has gone.
+/// Rewraps `rows` to a width of `columns`, passing each new row to `emit`. Returns the new position
+/// of `mark`, a row and a column.
 pub fn reflow(
     rows: impl IntoIterator<Item = Row>,
     columns: usize,

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::mirror::Mirror;
+use super::redacted_screen::RedactedScreen;
 use super::row::Row;
 use crate::redact::Redactor;
 
@@ -54,10 +54,10 @@ impl Screen {
 
     /// What a terminal of `size` shows after `output`.
     pub fn from_ansi(size: Size, output: &[u8]) -> Self {
-        let mut mirror = Mirror::new(size, Redactor::default(), true);
-        mirror.feed(output, &mut ());
-        mirror.refresh(&mut ());
-        mirror.screen().clone()
+        let mut redacted = RedactedScreen::new(size, Redactor::default(), true);
+        redacted.feed(output, &mut ());
+        redacted.refresh(&mut ());
+        redacted.screen().clone()
     }
 
     pub fn size(&self) -> Size {
@@ -69,7 +69,7 @@ impl Screen {
         self.rows.iter().map(|row| row.text().trim_end_matches(' ').to_owned() + "\n").collect()
     }
 
-    /// How far down it shows something.
+    /// The number of rows up to the last one that is not blank.
     pub fn used_height(&self) -> usize {
         self.rows.iter().rposition(|row| !row.content().is_empty()).map_or(0, |last| last + 1)
     }

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::emulator::Wipe;
-use super::line::Line;
-use super::mirror::{Mirror, Viewer};
+use super::packed_row::PackedRow;
+use super::redacted_screen::{RedactedScreen, ScrollSink};
 use super::row::{Row, reflow};
 use super::screen::Screen;
 
@@ -27,20 +27,20 @@ pub struct Scroll {
 
 #[derive(Default)]
 pub struct Scrollback {
-    lines: VecDeque<Line>,
+    lines: VecDeque<PackedRow>,
     /// The number of the oldest line.
     first: usize,
     back: usize,
     unseen: usize,
 }
 
-impl Viewer for Scrollback {
+impl ScrollSink for Scrollback {
     fn scrolled(&mut self, row: &Row) {
         if self.lines.len() >= MAX_LINES {
             self.lines.pop_front();
             self.first += 1;
         }
-        self.lines.push_back(Line::of(row));
+        self.lines.push_back(PackedRow::of(row));
         if self.back > 0 {
             (self.back, self.unseen) = ((self.back + 1).min(self.lines.len()), self.unseen + 1);
         }
@@ -58,7 +58,7 @@ impl Scrollback {
         Scroll { back: self.back, history: self.lines.len(), unseen: self.unseen }
     }
 
-    /// Positive is back in time.
+    /// Scrolls by `lines`; a positive number goes back in time.
     pub fn scroll(&mut self, lines: isize) {
         self.back = self.back.saturating_add_signed(lines).min(self.lines.len());
         self.unseen = self.unseen.min(self.back);
@@ -82,7 +82,7 @@ impl Scrollback {
         }
     }
 
-    fn take(&mut self) -> VecDeque<Line> {
+    fn take(&mut self) -> VecDeque<PackedRow> {
         let first = self.first + self.lines.len();
         std::mem::replace(self, Self { first, ..Self::default() }).lines
     }
@@ -101,14 +101,14 @@ impl Scrollback {
     }
 
     /// Masks the values that have become known since their lines were scanned.
-    pub fn mask_again(&mut self, mirror: &mut Mirror) {
-        let columns = mirror.screen().columns.into();
+    pub fn mask_again(&mut self, redacted: &mut RedactedScreen) {
+        let columns = redacted.screen().columns.into();
         for lines in self.lines.make_contiguous().chunks_mut(256) {
-            let mut rows: Vec<_> = lines.iter().map(Line::unpack).collect();
-            mirror.masker.mark(&mut rows.iter_mut().collect::<Vec<_>>(), columns);
+            let mut rows: Vec<_> = lines.iter().map(PackedRow::unpack).collect();
+            redacted.masker.mark(&mut rows.iter_mut().collect::<Vec<_>>(), columns);
             for (line, row) in lines.iter_mut().zip(&mut rows) {
                 row.conceal();
-                *line = Line::of(row);
+                *line = PackedRow::of(row);
             }
         }
     }

@@ -9,19 +9,19 @@ use super::screen::Screen;
 use super::scrollback::Scrollback;
 
 /// A line's number and a column.
-pub type Place = (usize, usize);
+pub type TextPosition = (usize, usize);
 
 /// A pane's scrollback and screen as one text.
 #[derive(Clone, Copy)]
-pub struct Lines<'a>(pub &'a Scrollback, pub &'a Screen);
+pub struct PaneText<'a>(pub &'a Scrollback, pub &'a Screen);
 
-impl<'a> Lines<'a> {
+impl<'a> PaneText<'a> {
     pub fn row(self, number: usize) -> Option<Cow<'a, Row>> {
         self.0.row(number, self.1)
     }
 
     /// The text of `span`, with wrapped rows joined and no trailing blanks.
-    pub fn text(self, span: &Range<Place>) -> String {
+    pub fn text(self, span: &Range<TextPosition>) -> String {
         let mut text = String::new();
         for number in span.start.0..=span.end.0 {
             let Some(row) = self.row(number) else { continue };
@@ -35,7 +35,11 @@ impl<'a> Lines<'a> {
     }
 
     /// The glyphs around `place` that satisfy `inside`, across wraps.
-    pub fn around(self, place: Place, inside: impl Fn(Glyph) -> bool) -> Range<Place> {
+    pub fn around(
+        self,
+        place: TextPosition,
+        inside: impl Fn(Glyph) -> bool,
+    ) -> Range<TextPosition> {
         let (mut start, mut end) = (place, place);
         while let Some(row) = self.row(start.0) {
             let before = &row.cells[..start.1.min(row.cells.len())];
@@ -58,7 +62,7 @@ impl<'a> Lines<'a> {
     }
 
     /// The matches that start on line `number`. A query in lower case matches either case.
-    pub fn matches(self, number: usize, query: &str) -> Vec<Range<Place>> {
+    pub fn matches(self, number: usize, query: &str) -> Vec<Range<TextPosition>> {
         let exact = query.chars().any(char::is_uppercase);
         let mut glyphs = Vec::new();
         let mut text = String::new();
@@ -66,9 +70,12 @@ impl<'a> Lines<'a> {
             let Some(row) = self.row(line) else { break };
             for (column, cell) in row.content().iter().enumerate() {
                 glyphs.push((text.len(), (line, column)));
-                cell.glyph.with_text(|glyph| match exact {
-                    true => text.push_str(glyph),
-                    false => text.extend(glyph.chars().flat_map(char::to_lowercase)),
+                cell.glyph.with_text(|glyph| {
+                    if exact {
+                        text.push_str(glyph)
+                    } else {
+                        text.extend(glyph.chars().flat_map(char::to_lowercase))
+                    }
                 });
             }
             if !row.wrapped {
@@ -85,24 +92,30 @@ impl<'a> Lines<'a> {
     }
 
     /// The nearest match before or after `from`, going round at the ends.
-    pub fn find(self, query: &str, from: Place, backwards: bool) -> Option<Range<Place>> {
+    pub fn find(
+        self,
+        query: &str,
+        from: TextPosition,
+        backwards: bool,
+    ) -> Option<Range<TextPosition>> {
         let numbers = self.0.numbers(self.1);
         let origin = from.0.clamp(numbers.start, numbers.end - 1) - numbers.start;
         (0..=numbers.len()).find_map(|distance| {
             let index =
                 if backwards { origin + numbers.len() - distance } else { origin + distance };
             let found = self.matches(numbers.start + index % numbers.len(), query).into_iter();
-            match backwards {
-                true => found.rev().find(|span| distance > 0 || span.start < from),
-                false => found.into_iter().find(|span| distance > 0 || span.start > from),
+            if backwards {
+                found.rev().find(|span| distance > 0 || span.start < from)
+            } else {
+                found.into_iter().find(|span| distance > 0 || span.start > from)
             }
         })
     }
 }
 
 /// The columns of line `number` that lie within `span`.
-pub fn columns(span: &Range<Place>, number: usize) -> Range<usize> {
-    let column = |(line, column): Place| match line.cmp(&number) {
+pub fn columns(span: &Range<TextPosition>, number: usize) -> Range<usize> {
+    let column = |(line, column): TextPosition| match line.cmp(&number) {
         std::cmp::Ordering::Less => 0,
         std::cmp::Ordering::Equal => column,
         std::cmp::Ordering::Greater => usize::MAX,

@@ -2,7 +2,7 @@
 
 use vte::{Params, ParamsIter};
 
-use super::cell::{Color, Shade, Style, flag};
+use super::cell::{Color, ColorKind, Style, flag};
 
 /// Each flag with the codes that set and clear it.
 const FLAGS: [(u32, u16, u16); 8] = [
@@ -17,7 +17,7 @@ const FLAGS: [(u32, u16, u16); 8] = [
 ];
 
 pub fn apply(style: &mut Style, params: &Params) {
-    let named = |index: u16| Color::from(Shade::Named(index as u8));
+    let named = |index: u16| Color::from(ColorKind::Named(index as u8));
     let underline = |style: &mut Style, kind: u16| {
         style.flags = style.flags & !flag::UNDERLINE | (u32::from(kind) * flag::UNDERLINED);
     };
@@ -62,13 +62,13 @@ fn color(parts: &[u16], following: &mut ParamsIter<'_>) -> Option<Color> {
     let mut next = || byte(*following.next()?.first()?);
     let shade = match *parts {
         [] => match next()? {
-            5 => Shade::Indexed(next()?),
-            2 => Shade::Rgb(next()?, next()?, next()?),
+            5 => ColorKind::Indexed(next()?),
+            2 => ColorKind::Rgb(next()?, next()?, next()?),
             _ => return None,
         },
-        [5, index] => Shade::Indexed(byte(index)?),
+        [5, index] => ColorKind::Indexed(byte(index)?),
         [2, red, green, blue] | [2, _, red, green, blue, ..] => {
-            Shade::Rgb(byte(red)?, byte(green)?, byte(blue)?)
+            ColorKind::Rgb(byte(red)?, byte(green)?, byte(blue)?)
         }
         _ => return None,
     };
@@ -101,14 +101,14 @@ pub fn write(mut from: Style, to: Style, out: &mut Vec<u8>) {
     ] {
         match new.shade() {
             _ if old == new => {}
-            Shade::Default => numbers(&[base + 9], joint, out),
-            Shade::Named(index @ 0..8) => numbers(&[base + u16::from(index)], joint, out),
-            Shade::Named(index) => numbers(&[base + 52 + u16::from(index)], joint, out),
-            Shade::Indexed(index) => numbers(&[base + 8, 5, index.into()], joint, out),
-            Shade::Rgb(r, g, b) if joint == b':' => {
+            ColorKind::Default => numbers(&[base + 9], joint, out),
+            ColorKind::Named(index @ 0..8) => numbers(&[base + u16::from(index)], joint, out),
+            ColorKind::Named(index) => numbers(&[base + 52 + u16::from(index)], joint, out),
+            ColorKind::Indexed(index) => numbers(&[base + 8, 5, index.into()], joint, out),
+            ColorKind::Rgb(r, g, b) if joint == b':' => {
                 numbers(&[base + 8, 2, 0, r.into(), g.into(), b.into()], joint, out);
             }
-            Shade::Rgb(r, g, b) => {
+            ColorKind::Rgb(r, g, b) => {
                 numbers(&[base + 8, 2, r.into(), g.into(), b.into()], joint, out)
             }
         }

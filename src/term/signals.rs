@@ -42,7 +42,7 @@ impl Signals {
         let mut results = polled.iter().map(|fd| !fd.revents().is_empty());
         let [signalled, woken, first, second] =
             wanted.map(|fd| fd.is_some() && results.next() == Some(true));
-        if let Some(waker) = waker.filter(|_| woken) {
+        if woken && let Some(waker) = waker {
             let _ = rustix::io::read(waker, &mut [0; 512]);
         }
         let signals = if signalled { self.0.pending().collect() } else { Vec::new() };

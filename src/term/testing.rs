@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::cell::{Cell, Style};
-use super::mirror::{Mirror, Viewer};
+use super::redacted_screen::{RedactedScreen, ScrollSink};
 use super::row::Row;
 use super::screen::{Screen, Size};
 use crate::redact::Redactor;
@@ -60,40 +60,40 @@ pub fn steps() -> impl Strategy<Value = Vec<String>> {
     )
 }
 
-impl Viewer for Vec<Row> {
+impl ScrollSink for Vec<Row> {
     fn scrolled(&mut self, row: &Row) {
         self.push(row.clone());
     }
 }
 
-/// A mirror that keeps every row that scrolls away.
-pub struct Terminal {
-    pub mirror: Mirror,
+/// A screen that keeps every row that scrolls away.
+pub struct TestTerminal {
+    pub redacted: RedactedScreen,
     pub scrolled: Vec<Row>,
 }
 
-impl Terminal {
+impl TestTerminal {
     pub fn new(size: Size) -> Self {
         Self::with(size, Redactor::default())
     }
 
     pub fn with(size: Size, redactor: Redactor) -> Self {
-        Self { mirror: Mirror::new(size, redactor, true), scrolled: Vec::new() }
+        Self { redacted: RedactedScreen::new(size, redactor, true), scrolled: Vec::new() }
     }
 
     pub fn feed(&mut self, output: impl AsRef<[u8]>) -> &mut Self {
-        self.mirror.feed(output.as_ref(), &mut self.scrolled);
-        self.mirror.refresh(&mut self.scrolled);
+        self.redacted.feed(output.as_ref(), &mut self.scrolled);
+        self.redacted.refresh(&mut self.scrolled);
         self
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
-        self.mirror.resize(Size { columns, rows }, &mut self.scrolled);
+        self.redacted.resize(Size { columns, rows }, &mut self.scrolled);
         self
     }
 
     pub fn screen(&self) -> &Screen {
-        self.mirror.screen()
+        self.redacted.screen()
     }
 
     /// Without the blank rows at the end.
@@ -120,6 +120,6 @@ impl Terminal {
     }
 
     pub fn cursor(&self) -> (usize, usize) {
-        (self.mirror.state().grid.column(), self.screen().cursor.row)
+        (self.redacted.state().grid.column(), self.screen().cursor.row)
     }
 }

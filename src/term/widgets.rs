@@ -4,7 +4,7 @@ use ratatui::buffer::Cell as WidgetCell;
 use ratatui::style::{Color as WidgetColor, Modifier};
 use unicode_width::UnicodeWidthStr;
 
-use super::cell::{Cell, Color, Glyph, Shade, Style, flag};
+use super::cell::{Cell, Color, ColorKind, Glyph, Style, flag};
 use super::row::Row;
 
 const NAMED: [WidgetColor; 16] = {
@@ -44,10 +44,12 @@ const MODIFIERS: [(Modifier, u32); 8] = [
 pub fn import(drawn: &[WidgetCell], row: &mut Row) {
     let color = |color| {
         Color::from(match color {
-            WidgetColor::Reset => Shade::Default,
-            WidgetColor::Indexed(index) => Shade::Indexed(index),
-            WidgetColor::Rgb(red, green, blue) => Shade::Rgb(red, green, blue),
-            named => Shade::Named(NAMED.iter().take_while(|other| **other != named).count() as u8),
+            WidgetColor::Reset => ColorKind::Default,
+            WidgetColor::Indexed(index) => ColorKind::Indexed(index),
+            WidgetColor::Rgb(red, green, blue) => ColorKind::Rgb(red, green, blue),
+            named => {
+                ColorKind::Named(NAMED.iter().take_while(|other| **other != named).count() as u8)
+            }
         })
     };
     row.clear();

@@ -1,4 +1,4 @@
-//! The recording's lines on disk, and the checkpoint events that pin them.
+//! Writes the recording's lines, and emits the checkpoint events that put their hashes in the log.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,7 +17,7 @@ pub struct CastFile {
     path: PathBuf,
     bus: Bus,
     pub length: u64,
-    /// Of the bytes since the last checkpoint.
+    /// The hash of the bytes written since the last checkpoint.
     digest: Sha256,
     line: Vec<u8>,
 }
@@ -43,14 +43,14 @@ impl CastFile {
     }
 
     pub fn event(&mut self, time: f64, code: char, data: &str) {
-        // Neither can fail on a vector.
+        // Writing to a vector cannot fail.
         let _ = write!(self.line, "[{time:.3}, \"{code}\", ");
         let _ = serde_json::to_writer(&mut self.line, data);
         self.line.push(b']');
         self.write_line();
     }
 
-    /// Pins all that has been written.
+    /// Emits an event with the hash of everything written since the last checkpoint.
     pub fn checkpoint(&mut self, time: f64) {
         let digest = Digest(self.digest.finalize_reset().into());
         let time = (time * 1e3).round() / 1e3;

@@ -10,7 +10,7 @@ mod recorder;
 mod tests;
 
 pub use player::Player;
-pub use recorder::Recorder;
+pub use recorder::CastRecorder;
 
 /// How a keyframe's repaint begins. Unlike `CSI 2 J`, it adds nothing to a terminal's scrollback.
 const KEYFRAME: &str = "\x1b[0m\x1b[H\x1b[J";

@@ -11,10 +11,10 @@ use std::path::Path;
 
 use super::{Header, KEYFRAME};
 use crate::redact::Redactor;
-use crate::term::mirror::Mirror;
+use crate::term::redacted_screen::RedactedScreen;
 use crate::term::screen::{Screen, Size};
 
-/// A longer line is read as several, none of which is an event.
+/// The longest line. A longer one is split, and its parts are skipped as malformed.
 const MAX_LINE: u64 = 32 << 20;
 
 pub struct Player {
@@ -24,11 +24,11 @@ pub struct Player {
     start: u64,
     /// The offset of the first event that has not been played.
     played: u64,
-    mirror: Mirror,
+    redacted: RedactedScreen,
 }
 
-/// A whole line that begins with a time.
-struct Entry {
+/// One event of the recording: a complete line that begins with a time.
+struct CastEvent {
     offset: u64,
     time: f64,
     text: Vec<u8>,
@@ -48,10 +48,10 @@ impl Player {
         let header = header
             .ok_or_else(|| named(io::ErrorKind::InvalidData, &"not an asciicast v2 recording"))?;
         let start = first.len() as u64;
-        Ok(Self { mirror: blank(&header), file, header, start, played: start })
+        Ok(Self { redacted: blank(&header), file, header, start, played: start })
     }
 
-    /// The moment of time zero.
+    /// The wall-clock time at which the recording began.
     pub fn started(&self) -> Option<jiff::Timestamp> {
         self.header.started
     }
@@ -63,7 +63,7 @@ impl Player {
     }
 
     pub fn screen(&self) -> &Screen {
-        self.mirror.screen()
+        self.redacted.screen()
     }
 
     pub fn next_change_after(&self, time: f64) -> Option<f64> {
@@ -77,22 +77,22 @@ impl Player {
         let earliest = if backwards { self.start } else { self.played };
         let keyframe = look_back(earliest, end, |from| self.last_keyframe(from, end));
         if keyframe.is_some() || backwards {
-            (self.mirror, self.played) = (blank(&self.header), keyframe.unwrap_or(self.start));
+            (self.redacted, self.played) = (blank(&self.header), keyframe.unwrap_or(self.start));
         }
         for entry in entries(&self.file, self.played).take_while(|entry| entry.offset < end) {
             match serde_json::from_slice::<(f64, char, String)>(&entry.text) {
-                Ok((_, 'o', output)) => self.mirror.feed(output.as_bytes(), &mut ()),
+                Ok((_, 'o', output)) => self.redacted.feed(output.as_bytes(), &mut ()),
                 Ok((_, 'r', size)) => {
                     let numbers = size.split_once('x').map(|(x, y)| (x.parse(), y.parse()));
                     if let Some((Ok(columns), Ok(rows))) = numbers {
-                        self.mirror.resize(Size { columns, rows }, &mut ());
+                        self.redacted.resize(Size { columns, rows }, &mut ());
                     }
                 }
                 _ => {}
             }
         }
         self.played = end;
-        self.mirror.finish(&mut ());
+        self.redacted.finish(&mut ());
     }
 
     fn length(&self) -> u64 {
@@ -127,11 +127,15 @@ impl Player {
     }
 }
 
-fn blank(header: &Header) -> Mirror {
-    Mirror::new(Size { columns: header.width, rows: header.height }, Redactor::default(), true)
+fn blank(header: &Header) -> RedactedScreen {
+    RedactedScreen::new(
+        Size { columns: header.width, rows: header.height },
+        Redactor::default(),
+        true,
+    )
 }
 
-/// Tries `find` from ever further before `end`, back to `start`.
+/// Calls `find` with offsets ever further before `end`, back to `start`, until it finds something.
 fn look_back<T>(start: u64, end: u64, find: impl Fn(u64) -> Option<T>) -> Option<T> {
     let mut distance = 64 << 10;
     loop {
@@ -144,12 +148,12 @@ fn look_back<T>(start: u64, end: u64, find: impl Fn(u64) -> Option<T>) -> Option
 }
 
 /// The events whose lines begin at or after `offset`, which is past the header.
-fn entries(file: &File, offset: u64) -> impl Iterator<Item = Entry> {
+fn entries(file: &File, offset: u64) -> impl Iterator<Item = CastEvent> {
     let whole = lines(file, offset - 1).skip(1).filter(|(_, text)| text.ends_with(b"\n"));
     whole.filter_map(|(offset, text)| {
         let number = text.strip_prefix(b"[")?.split(|byte| *byte == b',').next()?;
         let time = str::from_utf8(number).ok()?.trim().parse().ok()?;
-        (0.0..1e9).contains(&time).then_some(Entry { offset, time, text })
+        (0.0..1e9).contains(&time).then_some(CastEvent { offset, time, text })
     })
 }
 

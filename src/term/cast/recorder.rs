@@ -12,22 +12,22 @@ use super::KEYFRAME;
 use super::file::CastFile;
 use crate::event::Bus;
 use crate::term::cell::{Cell, Glyph, Style, flag};
-use crate::term::line::Line;
 use crate::term::mask::Masker;
-use crate::term::paint::{Moves, Painter};
+use crate::term::packed_row::PackedRow;
+use crate::term::paint::{Addressing, Painter};
 use crate::term::row::Row;
 use crate::term::screen::{Cursor, Screen, Size};
 
 const DELAY: Duration = Duration::from_secs(3);
 /// The longest that a frame waits for a word that is still being typed.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
-/// The time between frames, and the same while over the rate.
+/// The time between frames: normally, and while output exceeds [`RATE`].
 const FRAME: Duration = Duration::from_millis(33);
 const SLOW_FRAME: Duration = Duration::from_millis(250);
 /// The rate in bytes a second, and the burst, beyond which lines that scroll by are skipped.
 const RATE: f64 = 250_000.0;
 const BURST: f64 = 1_500_000.0;
-/// The bytes that may wait. Beyond that the oldest are written early.
+/// The most bytes of delayed frames. Beyond that, the oldest are written early.
 const MAX_WAITING: usize = 3_000_000;
 /// A frame that paints more than this is written as several events.
 const MAX_EVENT: usize = 64 << 10;
@@ -40,8 +40,8 @@ const KEYFRAME_BYTES: u64 = 256 << 10;
 struct Frame {
     at: Instant,
     size: Size,
-    scrolled: Vec<Line>,
-    changed: Vec<(usize, Line)>,
+    scrolled: Vec<PackedRow>,
+    changed: Vec<(usize, PackedRow)>,
     cursor: Cursor,
     /// The masker's count of secrets before this frame.
     found: u64,
@@ -56,32 +56,32 @@ struct Typing {
     changed_at: Instant,
 }
 
-pub struct Recorder {
+pub struct CastRecorder {
     file: CastFile,
     pub(super) began: Instant,
     pub(super) max_file: u64,
 
-    // The next frame.
+    // State of the frame that will be taken next.
     pending: bool,
-    scrolled: Vec<Line>,
+    scrolled: Vec<PackedRow>,
     skipped: u64,
     stamps: Vec<u64>,
     taken_at: Instant,
     found: u64,
-    allowance: f64,
+    byte_budget: f64,
 
     waiting: VecDeque<Frame>,
     waiting_weight: usize,
     typing: Option<Typing>,
 
-    // What the file shows at its end.
+    // The screen as the file shows it after its last event.
     screen: Screen,
     painter: Painter,
     /// The time and offset of the last keyframe.
     keyframe: Option<(f64, u64)>,
 }
 
-impl Recorder {
+impl CastRecorder {
     pub fn create(folder: &Path, size: Size, bus: Bus) -> io::Result<Self> {
         let began = Instant::now();
         Ok(Self {
@@ -94,12 +94,12 @@ impl Recorder {
             stamps: Vec::new(),
             taken_at: began,
             found: 0,
-            allowance: BURST,
+            byte_budget: BURST,
             waiting: VecDeque::new(),
             waiting_weight: 0,
             typing: None,
             screen: Screen::blank(size),
-            painter: Painter::new(size, Moves::Scrolling),
+            painter: Painter::new(size, Addressing::Scrolling),
             keyframe: None,
         })
     }
@@ -109,9 +109,9 @@ impl Recorder {
     }
 
     pub fn scrolled(&mut self, row: &Row) {
-        if self.allowance > 0.0 && self.skipped == 0 {
-            let line = Line::of(row);
-            self.allowance -= line.weight() as f64;
+        if self.byte_budget > 0.0 && self.skipped == 0 {
+            let line = PackedRow::of(row);
+            self.byte_budget -= line.weight() as f64;
             self.scrolled.push(line);
         } else {
             self.skipped += 1;
@@ -123,7 +123,7 @@ impl Recorder {
     }
 
     fn next_frame(&self) -> Option<Instant> {
-        let interval = if self.allowance > 0.0 { FRAME } else { SLOW_FRAME };
+        let interval = if self.byte_budget > 0.0 { FRAME } else { SLOW_FRAME };
         self.pending.then(|| self.taken_at + interval)
     }
 
@@ -157,19 +157,21 @@ impl Recorder {
     fn take(&mut self, screen: &Screen, masker: &Masker, now: Instant) {
         let mut scrolled = std::mem::take(&mut self.scrolled);
         if let skipped @ 1.. = std::mem::take(&mut self.skipped) {
-            scrolled
-                .push(Line::of(&note(&format!("{skipped} lines not recorded"), screen.columns)));
+            scrolled.push(PackedRow::of(&note(
+                &format!("{skipped} lines not recorded"),
+                screen.columns,
+            )));
         }
         self.stamps.resize(screen.rows.len(), 0);
         let rows = screen.rows.iter().zip(&mut self.stamps).enumerate();
         let changed = rows.filter_map(|(y, (row, stamp))| {
-            (std::mem::replace(stamp, row.stamp) != row.stamp).then(|| (y, Line::of(row)))
+            (std::mem::replace(stamp, row.stamp) != row.stamp).then(|| (y, PackedRow::of(row)))
         });
         let changed: Vec<_> = changed.collect();
         let repainted: usize = changed.iter().map(|(_, line)| line.weight()).sum();
-        let weight = 32 + repainted + scrolled.iter().map(Line::weight).sum::<usize>();
+        let weight = 32 + repainted + scrolled.iter().map(PackedRow::weight).sum::<usize>();
         let earned = (now - self.taken_at).as_secs_f64() * RATE;
-        self.allowance = (self.allowance + earned - repainted as f64).clamp(-RATE, BURST);
+        self.byte_budget = (self.byte_budget + earned - repainted as f64).clamp(-RATE, BURST);
         (self.pending, self.taken_at) = (false, now);
         self.follow_typing(screen, now);
         let found = std::mem::replace(&mut self.found, masker.found());
@@ -204,12 +206,12 @@ impl Recorder {
             return;
         }
         let time = (frame.at - self.began).as_secs_f64();
-        let mut masked = |line: &Line| {
+        let mut masked = |line: &PackedRow| {
             let mut row = line.unpack();
-            masker.hindsight(&mut row, frame.found);
+            masker.mark_found_since(&mut row, frame.found);
             row.conceal();
             row.truncate(frame.size.columns.into());
-            row.seal();
+            row.restamp();
             row
         };
         let resized = frame.size != self.screen.size();
@@ -226,7 +228,7 @@ impl Recorder {
             self.file.checkpoint(time);
             self.keyframe = Some((time, self.file.length));
             self.file.event(time, 'r', &format!("{}x{}", frame.size.columns, frame.size.rows));
-            self.painter.restart(frame.size, Moves::Scrolling, KEYFRAME);
+            self.painter.restart(frame.size, Addressing::Scrolling, KEYFRAME);
         }
         for line in &frame.scrolled {
             self.painter.scroll(&masked(line));
@@ -257,7 +259,7 @@ impl Recorder {
     }
 }
 
-/// A row in which vetto itself speaks.
+/// A row with a message from vetto.
 fn note(text: &str, columns: u16) -> Row {
     let style = Style { flags: flag::INVERSE, ..Style::default() };
     let text = format!("[vetto: {text}]");

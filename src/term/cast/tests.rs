@@ -8,40 +8,40 @@ use proptest::prelude::*;
 use super::*;
 use crate::event::{Body, Collector, Digest};
 use crate::redact::Redactor;
-use crate::term::mirror::Mirror;
+use crate::term::redacted_screen::RedactedScreen;
 use crate::term::screen::Size;
-use crate::term::testing::{SMALL, Terminal, seeded, shows_part, steps, token};
+use crate::term::testing::{SMALL, TestTerminal, seeded, shows_part, steps, token};
 
 const SIZE: Size = Size { columns: 60, rows: 8 };
 
-/// A recording on a clock of the test's own.
-struct Take {
+/// A recording whose clock the test controls.
+struct TestRecording {
     folder: tempfile::TempDir,
     events: Arc<Collector>,
-    mirror: Mirror,
+    redacted: RedactedScreen,
     now: Instant,
 }
 
-impl Take {
-    /// Secrets show live, which must make no difference.
+impl TestRecording {
+    /// Live redaction is off, which must not affect the recording.
     fn new(size: Size) -> Self {
         let (folder, events) = (tempfile::tempdir().unwrap(), Arc::new(Collector::default()));
-        let mut mirror = Mirror::new(size, Redactor::default(), false);
-        let recorder = Recorder::create(folder.path(), size, events.clone()).unwrap();
+        let mut redacted = RedactedScreen::new(size, Redactor::default(), false);
+        let recorder = CastRecorder::create(folder.path(), size, events.clone()).unwrap();
         let now = recorder.began;
-        mirror.recorder = Some(recorder);
-        Self { folder, events, mirror, now }
+        redacted.recorder = Some(recorder);
+        Self { folder, events, redacted, now }
     }
 
     fn after(&mut self, seconds: f64, output: &str) {
         self.now += Duration::from_secs_f64(seconds);
-        self.mirror.feed(output.as_bytes(), &mut ());
-        self.mirror.refresh(&mut ());
-        self.mirror.record(self.now);
+        self.redacted.feed(output.as_bytes(), &mut ());
+        self.redacted.refresh(&mut ());
+        self.redacted.record(self.now);
     }
 
     fn finish(&mut self) -> String {
-        self.mirror.finish(&mut ());
+        self.redacted.finish(&mut ());
         std::fs::read_to_string(self.folder.path().join(crate::store::CAST)).unwrap()
     }
 
@@ -51,9 +51,11 @@ impl Take {
 }
 
 /// What a terminal holds after each output event of `cast`.
-fn play(cast: &str, size: Size, mut look: impl FnMut(&Terminal)) -> Terminal {
-    let mut terminal =
-        Terminal { mirror: Mirror::new(size, Redactor::default(), false), scrolled: Vec::new() };
+fn play(cast: &str, size: Size, mut look: impl FnMut(&TestTerminal)) -> TestTerminal {
+    let mut terminal = TestTerminal {
+        redacted: RedactedScreen::new(size, Redactor::default(), false),
+        scrolled: Vec::new(),
+    };
     for line in cast.lines().skip(1) {
         if let (_, 'o', output) = serde_json::from_str::<(f64, char, String)>(line).unwrap() {
             look(terminal.feed(output));
@@ -73,13 +75,13 @@ proptest! {
 
     #[test]
     fn a_seek_in_any_order_shows_what_was_live(steps in steps(), visits in proptest::collection::vec(any::<proptest::sample::Index>(), 12)) {
-        let (mut take, mut live) = (Take::new(SMALL), Vec::new());
+        let (mut take, mut live) = (TestRecording::new(SMALL), Vec::new());
         for (index, step) in steps.iter().enumerate() {
             if step.len() % 7 == 0 {
-                take.mirror.resize(Size { columns: 8 + index as u16, rows: 3 + index as u16 % 4 }, &mut ());
+                take.redacted.resize(Size { columns: 8 + index as u16, rows: 3 + index as u16 % 4 }, &mut ());
             }
             take.after(8.0, step);
-            live.push(take.mirror.screen().text());
+            live.push(take.redacted.screen().text());
         }
         take.finish();
         let mut player = take.player();
@@ -107,7 +109,7 @@ proptest! {
 
 #[test]
 fn checkpoints_pin_every_byte_and_point_at_keyframes() {
-    let mut take = Take::new(SIZE);
+    let mut take = TestRecording::new(SIZE);
     (0..10).for_each(|n| take.after(10.0, &format!("line {n}\r\n")));
     let (cast, mut start) = (take.finish(), 0);
     let checkpoints = take.events.take();
@@ -133,11 +135,11 @@ fn checkpoints_pin_every_byte_and_point_at_keyframes() {
 #[test]
 fn lines_that_scroll_by_between_frames_are_kept_up_to_the_rate() {
     let lines = |count| (0..count).map(|n| format!("{n:050}\r\n")).collect::<String>();
-    let mut take = Take::new(SIZE);
+    let mut take = TestRecording::new(SIZE);
     take.after(1.0, &lines(500));
     assert_eq!(play(&take.finish(), SIZE, |_| ()).all(), lines(500).replace('\r', "").trim_end());
 
-    let mut take = Take::new(SIZE);
+    let mut take = TestRecording::new(SIZE);
     take.after(1.0, &lines(30_000));
     let cast = take.finish();
     assert!(cast.lines().all(|event| event.len() < 100_000));
@@ -151,8 +153,8 @@ fn lines_that_scroll_by_between_frames_are_kept_up_to_the_rate() {
 
 #[test]
 fn a_full_recording_stops_and_says_so() {
-    let mut take = Take::new(SIZE);
-    take.mirror.recorder.as_mut().unwrap().max_file = 500;
+    let mut take = TestRecording::new(SIZE);
+    take.redacted.recorder.as_mut().unwrap().max_file = 500;
     (0..100).for_each(|n| take.after(1.0, &format!("line {n}\r\n")));
     let cast = take.finish();
     assert!(
@@ -163,7 +165,7 @@ fn a_full_recording_stops_and_says_so() {
 #[test]
 fn a_token_that_is_typed_slowly_is_in_no_frame() {
     for (prompt, pause) in [("$ export KEY=", 0.4), (&format!("{} ", "x".repeat(40)), 1.0)] {
-        let mut take = Take::new(SIZE);
+        let mut take = TestRecording::new(SIZE);
         take.after(1.0, prompt);
         token().chars().for_each(|typed| take.after(pause, &typed.to_string()));
         take.after(0.5, &format!("\r\n{}\r\n", token()).repeat(9));

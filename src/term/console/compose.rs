@@ -7,10 +7,10 @@ use ratatui::layout::{Position, Rect};
 
 use super::Layout;
 use crate::term::cell::{Cell, Glyph};
-use crate::term::host::Host;
-use crate::term::paint::{Moves, Painter};
+use crate::term::paint::{Addressing, Painter};
 use crate::term::row::Row;
 use crate::term::screen::{Cursor, Screen, Size};
+use crate::term::user_tty::UserTty;
 use crate::term::widgets;
 
 /// With wrapping off, a glyph that the terminal takes to be wider cannot scroll the screen.
@@ -31,7 +31,7 @@ pub struct Composer {
 
 impl Composer {
     pub fn new(size: Size) -> Self {
-        let mut painter = Painter::new(size, Moves::Absolute);
+        let mut painter = Painter::new(size, Addressing::Absolute);
         painter.out.extend(CLEAR.bytes());
         let frame = Screen::blank(size);
         Self {
@@ -74,8 +74,8 @@ impl Composer {
         true
     }
 
-    /// Paints with `pane` in its place, and with its cursor if the user is `typing` in it.
-    pub fn paint(&mut self, pane: Option<&Screen>, typing: bool, host: &mut Host) {
+    /// Paints the widgets and `pane`. The pane's cursor shows only if the user is `typing` in it.
+    pub fn paint(&mut self, pane: Option<&Screen>, typing: bool, tty: &mut UserTty) {
         let area = self.layout.pane.unwrap_or_default();
         let first = pane.map_or(0, |pane| pane.first_row_within(area.height.into()));
         let span = |area: &Rect| usize::from(area.left())..usize::from(area.right());
@@ -99,7 +99,7 @@ impl Composer {
                     );
                 }
             }
-            row.seal();
+            row.restamp();
         }
         let in_pane = pane.filter(|_| typing && !area.is_empty()).map(|pane| {
             let Cursor { column, row, visible } = pane.cursor;
@@ -111,7 +111,7 @@ impl Composer {
         let (at, visible) = self.layout.cursor.map(|at| (at, true)).or(in_pane).unwrap_or_default();
         self.frame.cursor = Cursor { column: at.x.into(), row: at.y.into(), visible };
         self.painter.paint(&self.frame);
-        host.frame(&mut self.painter.out, visible);
+        tty.frame(&mut self.painter.out, visible);
     }
 }
 

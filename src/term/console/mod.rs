@@ -18,27 +18,27 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGTSTP, SIGWINCH};
 
 use self::compose::Composer;
 use self::route::Router;
-use super::emulator::{Modes, Signal};
-use super::host::{Host, size_of};
+use super::emulator::{Modes, SideEffect};
 use super::input::{Key, Mouse};
-use super::paint::{Moves, Painter};
+use super::paint::{Addressing, Painter};
 use super::pane::Pane;
 use super::screen::{Screen, Size};
 use super::signals::Signals;
+use super::user_tty::{UserTty, size_of};
 
-/// The least time between two [`Event::Wake`]s.
+/// The least time between two [`AppEvent::Wake`]s.
 const WAKE_INTERVAL: Duration = Duration::from_millis(33);
 
 pub trait App {
     /// Handles `event`, which happened at `now`.
-    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>);
+    fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>);
 
     /// Draws into a blank buffer of the terminal's size. Called only after an update or a resize.
     fn draw(&mut self, buffer: &mut Buffer) -> Layout;
 
     fn focus(&self) -> Focus;
 
-    /// When the next [`Event::Tick`] is wanted.
+    /// When the next [`AppEvent::Tick`] is wanted.
     fn deadline(&self) -> Option<Instant>;
 
     /// The live pane, even while it is hidden.
@@ -72,12 +72,13 @@ pub enum Focus {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum AppEvent {
     Key(Key),
-    /// Outside the pane or on a cover, or part of a drag that began there. While the app has focus,
-    /// also a press in the pane.
+    /// A mouse event outside the pane or on a widget that covers it, or part of a drag that began
+    /// there. While the app has the focus, also a press in the pane.
     Mouse(Mouse),
-    /// The start of a paste. If the command has focus, it has had all of it.
+    /// The first few kilobytes of a paste. If the command has the focus, it has already received
+    /// the whole paste.
     Paste(String),
     /// The waker was written to.
     Wake,
@@ -86,16 +87,16 @@ pub enum Event {
     Pane,
     /// This many characters were selected and copied.
     Copied(usize),
-    /// vetto goes on after [`Request::Suspend`].
+    /// vetto was continued after [`AppRequest::Suspend`].
     Resumed,
     /// A signal that asks vetto to end. A closed terminal gives SIGHUP.
     Signal(i32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Request {
+pub enum AppRequest {
     Quit,
-    /// Sends the key of this event to the command, as the bytes that it came as.
+    /// Sends the key of this event to the command, as its original bytes.
     Forward,
     Bell,
     /// Returns to the shell until `fg`.
@@ -108,9 +109,10 @@ impl Console {
     /// Checks that there is a terminal, and leaves it untouched.
     pub fn open() -> io::Result<Self> {
         let usable = io::stdin().is_terminal() && io::stdout().is_terminal();
-        usable
-            .then_some(Self(()))
-            .ok_or_else(|| io::Error::other("standard input and output must be a terminal"))
+        if !usable {
+            return Err(io::Error::other("standard input and output must be a terminal"));
+        }
+        Ok(Self(()))
     }
 
     pub fn size(&self) -> Size {
@@ -121,43 +123,43 @@ impl Console {
     pub fn run(&self, app: &mut impl App, waker: Option<BorrowedFd<'_>>) -> io::Result<()> {
         let signals = Signals::catch()?;
         let keyboard = io::stdin().as_fd().try_clone_to_owned()?;
-        let host = Host::new(Some(keyboard), io::stdout().as_fd().try_clone_to_owned()?);
-        let composer = Composer::new(host.size());
-        let mut running =
-            Running { app, host, signals, composer, router: Router::default(), quit: false };
-        running.enter()?;
-        running.run(waker)?;
-        running.leave();
+        let tty = UserTty::new(Some(keyboard), io::stdout().as_fd().try_clone_to_owned()?);
+        let composer = Composer::new(tty.size());
+        let mut event_loop =
+            EventLoop { app, tty, signals, composer, router: Router::default(), quit: false };
+        event_loop.enter()?;
+        event_loop.run(waker)?;
+        event_loop.leave();
         Ok(())
     }
 }
 
-struct Running<'a, A> {
+struct EventLoop<'a, A> {
     app: &'a mut A,
-    host: Host,
+    tty: UserTty,
     signals: Signals,
     composer: Composer,
     router: Router,
     quit: bool,
 }
 
-impl<A: App> Running<'_, A> {
+impl<A: App> EventLoop<'_, A> {
     fn enter(&mut self) -> io::Result<()> {
-        self.host.enter_raw_mode(true)?;
-        self.host.set_alternate(true);
-        self.composer = Composer::new(self.host.size());
+        self.tty.enter_raw_mode(true)?;
+        self.tty.set_alternate(true);
+        self.composer = Composer::new(self.tty.size());
         Ok(())
     }
 
     fn leave(mut self) {
-        let mut painter = Painter::new(self.host.size(), Moves::Relative);
+        let mut painter = Painter::new(self.tty.size(), Addressing::Relative);
         if let Some(pane) = self.app.pane() {
             pane.finish();
-            pane.program.pass_signals(&mut self.host);
-            painter.print(pane.program.mirror.screen().used_rows());
+            pane.child.forward_effects(&mut self.tty);
+            painter.print(pane.child.redacted.screen().used_rows());
         }
-        self.host.set_alternate(false);
-        self.host.frame(&mut painter.out, true);
+        self.tty.set_alternate(false);
+        self.tty.frame(&mut painter.out, true);
     }
 
     fn run(&mut self, waker: Option<BorrowedFd<'_>>) -> io::Result<()> {
@@ -165,37 +167,37 @@ impl<A: App> Running<'_, A> {
         while !self.quit {
             let now = Instant::now();
             self.present(now)?;
-            if self.host.gone && !std::mem::replace(&mut hung_up, true) {
-                self.update(Event::Signal(SIGHUP))?;
+            if self.tty.closed && !std::mem::replace(&mut hung_up, true) {
+                self.update(AppEvent::Signal(SIGHUP))?;
                 continue;
             }
-            let resting = Some(next_wake).filter(|next| *next > now);
+            let resting = (next_wake > now).then_some(next_wake);
             let redraw = self.composer.outdated.then_some(now);
-            let deadlines = [self.app.deadline(), self.host.deadline(), resting, redraw];
-            let program = self.app.pane().map(|pane| &pane.program);
+            let deadlines = [self.app.deadline(), self.tty.deadline(), resting, redraw];
+            let child = self.app.pane().map(|pane| &pane.child);
             let deadline = deadlines
                 .into_iter()
                 .flatten()
-                .chain(program.and_then(|program| program.deadline()))
+                .chain(child.and_then(|child| child.deadline()))
                 .min();
             let keyboard =
-                self.host.keyboard().filter(|_| program.is_none_or(|program| program.has_room()));
+                self.tty.keyboard().filter(|_| child.is_none_or(|child| child.has_room()));
             let keyboard =
                 keyboard.map(|keyboard| PollFd::from_borrowed_fd(keyboard, PollFlags::IN));
-            let others = [keyboard, program.and_then(|program| program.pty.poll())];
+            let others = [keyboard, child.and_then(|child| child.pty.poll())];
             let woken = self.signals.wait(waker.filter(|_| resting.is_none()), others, deadline)?;
 
             if woken.ready[0] {
-                self.host.read();
+                self.tty.read();
             }
             let now = Instant::now();
             while !self.quit
-                && let Some((token, bytes)) = self.host.next_input(now)
+                && let Some((token, bytes)) = self.tty.next_input(now)
             {
                 self.route(token, &bytes)?;
             }
             if let Some(pane) = self.app.pane() {
-                pane.program.pty.flush();
+                pane.child.pty.flush();
                 if woken.ready[1] {
                     pane.read();
                 }
@@ -204,15 +206,15 @@ impl<A: App> Running<'_, A> {
                 match signal {
                     SIGWINCH | SIGCONT => self.enter()?,
                     SIGTSTP => self.suspend(false)?,
-                    _ => self.update(Event::Signal(signal))?,
+                    _ => self.update(AppEvent::Signal(signal))?,
                 }
             }
             if woken.waker {
                 next_wake = now + WAKE_INTERVAL;
-                self.update(Event::Wake)?;
+                self.update(AppEvent::Wake)?;
             }
             if self.app.deadline().is_some_and(|deadline| deadline <= now) {
-                self.update(Event::Tick)?;
+                self.update(AppEvent::Tick)?;
             }
         }
         Ok(())
@@ -227,11 +229,11 @@ impl<A: App> Running<'_, A> {
             {
                 pane.resize(area.into());
             }
-            changed |= pane.advance(&mut self.host, now);
-            (modes, scroll) = (pane.program.modes(), Some(pane.position()));
+            changed |= pane.advance(&mut self.tty, now);
+            (modes, scroll) = (pane.child.modes(), Some(pane.position()));
         }
         // The wheel, selection and pastes are needed whatever the command has asked for.
-        self.host.set_modes(Modes {
+        self.tty.set_modes(Modes {
             paste: true,
             sgr_mouse: true,
             mouse: modes.mouse.max(1002),
@@ -240,49 +242,53 @@ impl<A: App> Running<'_, A> {
         if changed {
             let typing = self.app.focus() != Focus::Ui;
             match self.app.screen() {
-                Some(screen) => self.composer.paint(Some(screen), false, &mut self.host),
+                Some(screen) => self.composer.paint(Some(screen), false, &mut self.tty),
                 None => self.composer.paint(
                     self.app.pane().map(|pane| pane.screen()),
                     typing,
-                    &mut self.host,
+                    &mut self.tty,
                 ),
             }
         }
-        self.host.flush();
+        self.tty.flush();
         if let Some(pane) = self.app.pane() {
-            pane.program.mirror.record(now);
+            pane.child.redacted.record(now);
         }
         let place = scroll.map_or((0, 0), |scroll| (scroll.back, scroll.unseen));
         if changed && std::mem::replace(&mut self.router.scrolled_to, place) != place {
-            self.update(Event::Pane)?;
+            self.update(AppEvent::Pane)?;
         }
         Ok(())
     }
 
-    fn update(&mut self, event: Event) -> io::Result<()> {
+    fn update(&mut self, event: AppEvent) -> io::Result<()> {
         self.update_with(event, &[])
     }
 
-    /// `bytes` are those of a key.
-    fn update_with(&mut self, event: Event, bytes: &[u8]) -> io::Result<()> {
+    /// Updates the app and carries out its requests. For a key, `bytes` is what the terminal sent.
+    fn update_with(&mut self, event: AppEvent, bytes: &[u8]) -> io::Result<()> {
         let mut requests = Vec::new();
         self.app.update(event, Instant::now(), &mut requests);
         self.composer.outdated = true;
         for request in requests {
             match request {
-                Request::Quit => self.quit = true,
-                Request::Forward => self.app.pane().map_or((), |pane| pane.program.pty.send(bytes)),
-                Request::Bell => self.host.signal(&Signal::Bell, None),
-                Request::Suspend => self.suspend(true)?,
+                AppRequest::Quit => self.quit = true,
+                AppRequest::Forward => {
+                    if let Some(pane) = self.app.pane() {
+                        pane.child.pty.send(bytes);
+                    }
+                }
+                AppRequest::Bell => self.tty.send_effect(&SideEffect::Bell, None),
+                AppRequest::Suspend => self.suspend(true)?,
             }
         }
         Ok(())
     }
 
     fn suspend(&mut self, whole_job: bool) -> io::Result<()> {
-        self.host.restore();
+        self.tty.restore();
         crate::sys::tty::suspend(whole_job);
         self.enter()?;
-        self.update(Event::Resumed)
+        self.update(AppEvent::Resumed)
     }
 }

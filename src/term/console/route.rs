@@ -4,8 +4,8 @@ use std::io;
 
 use ratatui::layout::Position;
 
-use super::{App, Event, Focus, Running};
-use crate::term::emulator::Signal;
+use super::{App, AppEvent, EventLoop, Focus};
+use crate::term::emulator::SideEffect;
 use crate::term::input::{Code, Mouse, MouseAction, Token};
 
 /// How much of a paste the app sees.
@@ -13,9 +13,9 @@ const MAX_PASTE: usize = 4096;
 
 #[derive(Default)]
 pub struct Router {
-    /// The start of a paste, and whether the command gets it.
+    /// The first bytes of the paste in progress, and whether the paste goes to the command.
     paste: (Vec<u8>, bool),
-    /// The keys that are down and that the command did not see pressed.
+    /// Keys whose press went to the app, so that their release must not reach the command.
     taken: Vec<Code>,
     /// During a drag: whether it began in the pane.
     drag_in_pane: Option<bool>,
@@ -23,7 +23,7 @@ pub struct Router {
     pub scrolled_to: (usize, usize),
 }
 
-impl<A: App> Running<'_, A> {
+impl<A: App> EventLoop<'_, A> {
     pub(super) fn route(&mut self, token: Token, bytes: &[u8]) -> io::Result<()> {
         let (focus, router) = (self.app.focus(), &mut self.router);
         let for_command = match token {
@@ -35,7 +35,7 @@ impl<A: App> Running<'_, A> {
                     && [Focus::Ui, Focus::Agent { prefix: key }].contains(&focus)
                 {
                     router.taken.push(key.code);
-                    return self.update_with(Event::Key(key), bytes);
+                    return self.update_with(AppEvent::Key(key), bytes);
                 }
                 token == Token::Key(key) || !was_taken
             }
@@ -51,11 +51,13 @@ impl<A: App> Running<'_, A> {
             Token::PasteEnd => router.paste.1,
             Token::Focus | Token::ColorScheme | Token::Answer | Token::LastAnswer => true,
         };
-        if let Some(pane) = self.app.pane().filter(|_| for_command) {
+        if for_command && let Some(pane) = self.app.pane() {
             pane.send(token, bytes);
         }
         if token == Token::PasteEnd {
-            self.update(Event::Paste(String::from_utf8_lossy(&self.router.paste.0).into_owned()))?;
+            self.update(AppEvent::Paste(
+                String::from_utf8_lossy(&self.router.paste.0).into_owned(),
+            ))?;
         }
         Ok(())
     }
@@ -73,11 +75,11 @@ impl<A: App> Running<'_, A> {
             MouseAction::Release => drag.take().unwrap_or(over_pane),
             _ => over_pane,
         };
-        let (Some(area), Some(pane)) = (area.filter(|_| in_pane), self.app.pane()) else {
+        let (true, Some(area), Some(pane)) = (in_pane, area, self.app.pane()) else {
             return if mouse.action == MouseAction::Move {
                 Ok(())
             } else {
-                self.update(Event::Mouse(mouse))
+                self.update(AppEvent::Mouse(mouse))
             };
         };
         let reported = mouse;
@@ -89,11 +91,11 @@ impl<A: App> Running<'_, A> {
         match pane.mouse(mouse, beyond).filter(|text| !text.is_empty()) {
             Some(text) => {
                 let count = text.chars().count();
-                self.host.signal(&Signal::Clipboard(text), None);
-                self.update(Event::Copied(count))
+                self.tty.send_effect(&SideEffect::Clipboard(text), None);
+                self.update(AppEvent::Copied(count))
             }
             None if unfocused && mouse.action == MouseAction::Press => {
-                self.update(Event::Mouse(reported))
+                self.update(AppEvent::Mouse(reported))
             }
             None => Ok(()),
         }

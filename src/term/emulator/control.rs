@@ -2,25 +2,28 @@
 
 use vte::{Params, Perform};
 
-use super::{Handed, MAX_DEPARTED, Pause, Reply, SLICE, Signal, State, Wipe};
+use super::{
+    Callback, EmulatorState, MAX_SCROLLED_OUT, Pause, QueryReply, SLICE, SideEffect, Wipe, modes,
+    osc,
+};
 use crate::term::cell::{Cell, Glyph, Style};
 use crate::term::sgr;
 
 /// DEC's line-drawing set, from `_` on.
 const DRAWING: &str = " ◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
 
-impl Perform for State {
+impl Perform for EmulatorState {
     #[inline]
     fn print(&mut self, mut character: char) {
-        if self.setting.drawing != [false; 2] {
+        if self.cursor_modes.drawing != [false; 2] {
             character = self.translate(character);
         }
-        (self.last, self.handed) = (character, Handed::Text);
+        (self.last, self.last_callback) = (character, Callback::Text);
         self.grid.print(character);
     }
 
     fn execute(&mut self, byte: u8) {
-        self.handed = self.handed.max(Handed::Other);
+        self.last_callback = self.last_callback.max(Callback::Other);
         match byte {
             b'\n' | 0x0b | 0x0c => {
                 self.grid.line_feed();
@@ -29,14 +32,14 @@ impl Perform for State {
             b'\r' => self.grid.x = 0,
             b'\t' => self.tab(1),
             0x08 => self.grid.x = self.grid.column().saturating_sub(1),
-            0x07 => self.signal(Signal::Bell),
-            0x0e | 0x0f => self.setting.shifted = byte == 0x0e,
+            0x07 => osc::queue_effect(self, SideEffect::Bell),
+            0x0e | 0x0f => self.cursor_modes.shifted = byte == 0x0e,
             _ => {}
         }
     }
 
     fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, action: u8) {
-        self.handed = Handed::Other;
+        self.last_callback = Callback::Other;
         match (intermediates, action) {
             ([], b'7') => self.save_cursor(),
             ([], b'8') => self.restore_cursor(),
@@ -46,8 +49,8 @@ impl Perform for State {
             ([], b'H') => self.tabs[self.grid.column()] = true,
             ([], b'c') => self.pause = Some(Pause::Before(Wipe::Reset)),
             ([], b'=' | b'>') => self.modes.keypad = action == b'=',
-            ([b'('], _) => self.setting.drawing[0] = action == b'0',
-            ([b')'], _) => self.setting.drawing[1] = action == b'0',
+            ([b'('], _) => self.cursor_modes.drawing[0] = action == b'0',
+            ([b')'], _) => self.cursor_modes.drawing[1] = action == b'0',
             ([b'#'], b'8') => {
                 let cell = Cell { glyph: Glyph::narrow('E'), style: Style::default() };
                 let columns = self.grid.columns;
@@ -58,12 +61,12 @@ impl Perform for State {
     }
 
     fn osc_dispatch(&mut self, params: &[&[u8]], bell_terminated: bool) {
-        self.handed = Handed::Other;
-        self.operate(params, bell_terminated);
+        self.last_callback = Callback::Other;
+        osc::dispatch(self, params, bell_terminated);
     }
 
     fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], ignore: bool, action: char) {
-        self.handed = Handed::Sequence;
+        self.last_callback = Callback::Sequence;
         if ignore {
             return;
         }
@@ -75,7 +78,7 @@ impl Perform for State {
         match (intermediates, action) {
             ([] | [b'?'], 'h' | 'l') => {
                 for &mode in params.iter().flatten() {
-                    self.set_mode(!intermediates.is_empty(), mode, action == 'h');
+                    modes::set_mode(self, !intermediates.is_empty(), mode, action == 'h');
                 }
             }
             ([], 'c' | 'n' | 't') => self.configure(intermediates, action, first, second),
@@ -85,18 +88,18 @@ impl Perform for State {
     }
 
     fn terminated(&self) -> bool {
-        self.handed == Handed::Sequence || self.pause.is_some()
+        self.last_callback == Callback::Sequence || self.pause.is_some()
     }
 }
 
-impl State {
+impl EmulatorState {
     /// Takes the printable ASCII or the line end that `output` starts with, and returns its length.
     pub(super) fn print_plain(&mut self, output: &[u8]) -> usize {
         let length =
             output.iter().take(SLICE).take_while(|byte| matches!(byte, b' '..=b'~')).count();
         match &output[..length] {
             [] => self.execute(output[0]),
-            text if self.setting.drawing != [false; 2] => {
+            text if self.cursor_modes.drawing != [false; 2] => {
                 text.iter().for_each(|byte| self.print(char::from(*byte)))
             }
             text @ [.., last] => {
@@ -104,20 +107,23 @@ impl State {
                 self.last = char::from(*last);
             }
         }
-        self.handed = Handed::Nothing;
+        self.last_callback = Callback::Nothing;
         length.max(1)
     }
 
     pub(super) fn pause_if_scrolled(&mut self) {
-        if self.grid.departed.len() >= MAX_DEPARTED {
+        if self.grid.scrolled_out.len() >= MAX_SCROLLED_OUT {
             self.pause.get_or_insert(Pause::Scrolled);
         }
     }
 
     #[cold]
     fn translate(&self, character: char) -> char {
-        let drawing = self.setting.drawing[usize::from(self.setting.shifted)];
-        let index = (character as usize).checked_sub('_' as usize).filter(|_| drawing);
+        let drawing = self.cursor_modes.drawing[usize::from(self.cursor_modes.shifted)];
+        if !drawing {
+            return character;
+        }
+        let index = (character as usize).checked_sub('_' as usize);
         index.and_then(|index| DRAWING.chars().nth(index)).unwrap_or(character)
     }
 
@@ -127,10 +133,10 @@ impl State {
         self.grid.x = stop.unwrap_or(last).max(self.grid.x);
     }
 
-    /// Moves the cursor to a place that counts from the region's top in origin mode.
+    /// Moves the cursor. In origin mode, `y` counts from the top of the scrolling region.
     pub(super) fn address(&mut self, x: usize, y: usize) {
         let region = &self.grid.region;
-        let y = if self.setting.origin { (y + region.start).min(region.end - 1) } else { y };
+        let y = if self.cursor_modes.origin { (y + region.start).min(region.end - 1) } else { y };
         self.grid.go(x, y);
     }
 
@@ -190,7 +196,7 @@ impl State {
 
     /// The sequences that ask something or change how keys and the cursor behave.
     fn configure(&mut self, intermediates: &[u8], action: char, first: u16, second: u16) {
-        let answer = |text: String| Reply::Answer(format!("\x1b{text}"));
+        let answer = |text: String| QueryReply::Answer(format!("\x1b{text}"));
         let size = self.grid.size();
         let reply = match (intermediates, action, first) {
             ([], 'c', 0) => answer("[?62;22;52c".into()),
@@ -198,21 +204,23 @@ impl State {
             ([b'>'], 'q', 0) => answer(format!("P>|vetto {}\x1b\\", crate::VERSION)),
             ([], 'n', 5) => answer("[0n".into()),
             ([] | [b'?'], 'n', 6) => {
-                let top = if self.setting.origin { self.grid.region.start } else { 0 };
+                let top = if self.cursor_modes.origin { self.grid.region.start } else { 0 };
                 let private = if intermediates.is_empty() { "" } else { "?" };
                 let (row, column) = (self.grid.y.saturating_sub(top) + 1, self.grid.column() + 1);
                 answer(format!("[{private}{row};{column}R"))
             }
             ([], 't', 18) => answer(format!("[8;{};{}t", size.rows, size.columns)),
-            ([b'$'], 'p', _) => answer(format!("[{first};{}$y", self.report_mode(false, first))),
+            ([b'$'], 'p', _) => {
+                answer(format!("[{first};{}$y", modes::report_mode(self, false, first)))
+            }
             ([b'?', b'$'], 'p', _) => {
-                answer(format!("[?{first};{}$y", self.report_mode(true, first)))
+                answer(format!("[?{first};{}$y", modes::report_mode(self, true, first)))
             }
             ([b'?'], 'm', 4) => answer(format!("[>4;{}m", self.modes.other_keys)),
-            ([], 't', 16) => Reply::Ask("\x1b[16t".into()),
-            ([b'?'], 'n', 996) => Reply::Ask("\x1b[?996n".into()),
-            ([b'?'], 'u', _) => Reply::Ask("\x1b[?u".into()),
-            ([kind], 'u', _) => return self.set_keyboard(*kind, first, second),
+            ([], 't', 16) => QueryReply::Ask("\x1b[16t".into()),
+            ([b'?'], 'n', 996) => QueryReply::Ask("\x1b[?996n".into()),
+            ([b'?'], 'u', _) => QueryReply::Ask("\x1b[?u".into()),
+            ([kind], 'u', _) => return modes::set_keyboard(self, *kind, first, second),
             ([b'>'], 'm' | 'n', 0 | 4) => return self.modes.other_keys = second.min(2) as u8,
             ([b' '], 'q', 0..=6) => return self.modes.cursor_shape = first as u8,
             ([b'!'], 'p', _) => return self.soft_reset(),
@@ -225,7 +233,7 @@ impl State {
         let grid = &mut self.grid;
         (grid.pen, grid.region) = (Style::default(), 0..grid.rows.len());
         (grid.insert, grid.autowrap, self.cursor_visible) = (false, true, true);
-        (self.setting, self.screen().saved) = Default::default();
+        (self.cursor_modes, self.screen().saved) = Default::default();
         (self.modes.cursor_keys, self.modes.keypad) = (false, false);
     }
 }

@@ -12,7 +12,7 @@ use crate::term::screen::Size;
 const MAX_CLUSTER_BYTES: usize = 40;
 
 /// A row that has scrolled out of its region.
-pub struct Departed {
+pub struct ScrolledRow {
     pub row: Row,
     /// Whether it belongs in the scrollback.
     pub kept: bool,
@@ -30,9 +30,10 @@ pub struct Grid {
     pub autowrap: bool,
     pub insert: bool,
     pub alternate: bool,
-    /// Rows that the redactor has yet to see off, oldest first. They stood above `departed_from`.
-    pub departed: Vec<Departed>,
-    pub departed_from: usize,
+    /// Rows that have scrolled out but are not yet scanned for secrets, oldest first. They were
+    /// directly above row `scrolled_out_at`.
+    pub scrolled_out: Vec<ScrolledRow>,
+    pub scrolled_out_at: usize,
     /// Rows whose memory can be used again.
     pub spare: Vec<Row>,
 }
@@ -49,8 +50,8 @@ impl Grid {
             autowrap: true,
             insert: false,
             alternate,
-            departed: Vec::new(),
-            departed_from: 0,
+            scrolled_out: Vec::new(),
+            scrolled_out_at: 0,
             spare: Vec::new(),
         }
     }
@@ -106,7 +107,10 @@ impl Grid {
     pub fn print(&mut self, character: char) {
         // These could reorder vetto's own text on the same row.
         let bidirectional = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        let Some(width) = character.width().filter(|_| !bidirectional) else { return };
+        if bidirectional {
+            return;
+        }
+        let Some(width) = character.width() else { return };
         if character.is_ascii() || !self.join(character, width) && width > 0 {
             self.place(Glyph::new(character.encode_utf8(&mut [0; 4]), width > 1));
         }
@@ -182,11 +186,11 @@ impl Grid {
         let kept = keep && top == 0 && !self.alternate;
         for y in top..top + count {
             let row = std::mem::replace(&mut self.rows[y], self.spare.pop().unwrap_or_default());
-            self.departed.push(Departed { row, kept });
+            self.scrolled_out.push(ScrolledRow { row, kept });
             self.rows[y].clear();
             self.erase(y, 0..self.columns);
         }
-        self.departed_from = top;
+        self.scrolled_out_at = top;
         self.rows[top..end].rotate_left(count);
     }
 
@@ -230,7 +234,8 @@ impl Grid {
         self.erase(self.y, self.columns - count..self.columns);
     }
 
-    /// The main screen's lines are broken anew. The alternate screen's program repaints it.
+    /// Resizes the grid. The main screen is reflowed; the alternate one is cut, since its program
+    /// will repaint it.
     pub fn resize(&mut self, size: Size) {
         let (columns, height) = (usize::from(size.columns), usize::from(size.rows));
         let last = self.rows.iter().rposition(|row| !row.content().is_empty());
@@ -246,9 +251,9 @@ impl Grid {
         }
         let excess = self.rows.len().saturating_sub(height).min(self.y);
         let kept = !self.alternate;
-        self.departed.extend(self.rows.drain(..excess).map(|row| Departed { row, kept }));
+        self.scrolled_out.extend(self.rows.drain(..excess).map(|row| ScrolledRow { row, kept }));
         self.rows.resize_with(height, Row::default);
-        (self.columns, self.region, self.departed_from) = (columns, 0..height, 0);
+        (self.columns, self.region, self.scrolled_out_at) = (columns, 0..height, 0);
         (self.x, self.y) = (self.x.min(columns), (self.y - excess).min(height - 1));
     }
 }

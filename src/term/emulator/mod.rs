@@ -1,7 +1,7 @@
 //! The terminal that the command writes to: vte's parser in front of a grid.
 //!
 //! Nothing that a program sends is passed on as it came. It changes the grid or the [`Modes`], or
-//! it becomes a [`Reply`] or a [`Signal`] that is built anew from vetted parts. Every buffer and
+//! it becomes a [`QueryReply`] or a [`SideEffect`] that is built anew from vetted parts. Every buffer and
 //! stack here has a limit.
 
 mod control;
@@ -15,7 +15,7 @@ use std::collections::VecDeque;
 
 use self::grid::Grid;
 pub use self::modes::Modes;
-pub use self::osc::Signal;
+pub use self::osc::SideEffect;
 use super::cell::Style;
 use super::screen::{Cursor, Size};
 use crate::redact::Redactor;
@@ -23,7 +23,7 @@ use crate::redact::Redactor;
 /// The longest string sequence, such as a clipboard write. A longer one is skipped.
 const MAX_STRING: usize = 1 << 20;
 /// Parsing pauses when this many rows wait for the redactor.
-const MAX_DEPARTED: usize = 96;
+const MAX_SCROLLED_OUT: usize = 96;
 const MAX_REPLIES: usize = 1024;
 /// Limits are checked after at most this many bytes.
 const SLICE: usize = 2048;
@@ -51,17 +51,18 @@ pub enum Pause {
     Before(Wipe),
 }
 
-/// What is owed to a program that asked its terminal something.
+/// The response to a query that a program sent to its terminal.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Reply {
+pub enum QueryReply {
     Answer(String),
     /// Only the user's terminal knows: this is the query to send it.
     Ask(String),
 }
 
-/// What the parser has handed over last. It does not tell its state, and this does.
+/// The kind of callback that the parser made last. vte does not expose its state, so it is inferred
+/// from this.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Handed {
+enum Callback {
     #[default]
     Nothing,
     Other,
@@ -70,9 +71,9 @@ enum Handed {
     Sequence,
 }
 
-/// What `ESC 7` saves beside the cursor's place.
+/// The modes that `ESC 7` saves along with the cursor's position.
 #[derive(Clone, Copy, Default)]
-struct Setting {
+struct CursorModes {
     origin: bool,
     /// Whether G0 and G1 hold the line-drawing set.
     drawing: [bool; 2],
@@ -82,17 +83,17 @@ struct Setting {
 /// What the main and the alternate screen each have for themselves.
 #[derive(Default)]
 struct PerScreen {
-    saved: (usize, usize, Style, Setting),
+    saved: (usize, usize, Style, CursorModes),
     /// The kitty keyboard protocol's stack of flags.
     keyboard: Vec<u8>,
 }
 
-pub struct State {
+pub struct EmulatorState {
     pub grid: Grid,
     /// The screen that is not shown.
     hidden: Grid,
     screens: [PerScreen; 2],
-    setting: Setting,
+    cursor_modes: CursorModes,
     tabs: Vec<bool>,
     last: char,
     newline_mode: bool,
@@ -100,20 +101,20 @@ pub struct State {
     pub modes: Modes,
     /// Within a synchronized update.
     pub updating: bool,
-    pub replies: VecDeque<Reply>,
-    pub signals: Vec<Signal>,
+    pub replies: VecDeque<QueryReply>,
+    pub effects: Vec<SideEffect>,
     redactor: Redactor,
     pause: Option<Pause>,
-    handed: Handed,
+    last_callback: Callback,
 }
 
-impl State {
+impl EmulatorState {
     fn new(size: Size, redactor: Redactor) -> Self {
         Self {
             grid: Grid::new(size, false),
             hidden: Grid::new(size, true),
             screens: Default::default(),
-            setting: Setting::default(),
+            cursor_modes: CursorModes::default(),
             tabs: (0..Size { columns: u16::MAX, ..size }.clamped().columns)
                 .map(|x| x % 8 == 0)
                 .collect(),
@@ -123,10 +124,10 @@ impl State {
             modes: Modes::default(),
             updating: false,
             replies: VecDeque::new(),
-            signals: Vec::new(),
+            effects: Vec::new(),
             redactor,
             pause: None,
-            handed: Handed::Nothing,
+            last_callback: Callback::Nothing,
         }
     }
 
@@ -142,20 +143,20 @@ impl State {
         &mut self.screens[usize::from(self.grid.alternate)]
     }
 
-    fn reply(&mut self, reply: Reply) {
+    fn reply(&mut self, reply: QueryReply) {
         if self.replies.len() < MAX_REPLIES {
             self.replies.push_back(reply);
         }
     }
 
     fn save_cursor(&mut self) {
-        self.screen().saved = (self.grid.x, self.grid.y, self.grid.pen, self.setting);
+        self.screen().saved = (self.grid.x, self.grid.y, self.grid.pen, self.cursor_modes);
     }
 
     fn restore_cursor(&mut self) {
-        let (x, y, pen, setting) = self.screen().saved;
+        let (x, y, pen, cursor_modes) = self.screen().saved;
         self.grid.go(x, y);
-        (self.grid.pen, self.setting) = (pen, setting);
+        (self.grid.pen, self.cursor_modes) = (pen, cursor_modes);
     }
 
     /// Carries out the edit that parsing paused before.
@@ -167,7 +168,7 @@ impl State {
             Wipe::Reset => {
                 let fresh = Self::new(self.grid.size(), self.redactor.clone());
                 let old = std::mem::replace(self, fresh);
-                (self.replies, self.signals) = (old.replies, old.signals);
+                (self.replies, self.effects) = (old.replies, old.effects);
             }
         }
     }
@@ -185,7 +186,8 @@ impl State {
             self.grid.erase_rows(0..self.grid.rows.len());
         } else if save_cursor {
             self.restore_cursor();
-            // Unlike the saved place, this one has followed its text through resizes.
+            // The grid's own position has followed its text through resizes, and the saved one has
+            // not.
             (self.grid.x, self.grid.y) = own_place;
         }
         self.modes.keyboard = self.screen().keyboard.last().copied().unwrap_or(0);
@@ -194,16 +196,17 @@ impl State {
     pub fn resize(&mut self, size: Size) {
         self.grid.resize(size);
         self.hidden.resize(size);
-        self.grid.departed.append(&mut self.hidden.departed);
+        self.grid.scrolled_out.append(&mut self.hidden.scrolled_out);
     }
 }
 
 pub struct Emulator {
     parser: vte::Parser,
-    pub state: State,
-    /// The bytes since the parser last handed over anything.
+    pub state: EmulatorState,
+    /// The bytes consumed since the parser's last callback: the length of an unfinished string
+    /// sequence.
     string_length: usize,
-    /// The parser is known to be between sequences, so plain text can go past it.
+    /// The parser is known to be between sequences, so plain text can bypass it.
     in_text: bool,
 }
 
@@ -211,7 +214,7 @@ impl Emulator {
     pub fn new(size: Size, redactor: Redactor) -> Self {
         Self {
             parser: vte::Parser::new(),
-            state: State::new(size, redactor),
+            state: EmulatorState::new(size, redactor),
             string_length: 0,
             in_text: true,
         }
@@ -239,16 +242,17 @@ impl Emulator {
             rest_of_character => rest_of_character,
         };
         let used = self.parser.advance_until_terminated(&mut self.state, &output[..length]);
-        let handed = std::mem::take(&mut self.state.handed);
-        self.string_length = if handed == Handed::Nothing { self.string_length + used } else { 0 };
-        self.in_text = handed == Handed::Sequence
-            || handed == Handed::Text
+        let last_callback = std::mem::take(&mut self.state.last_callback);
+        self.string_length =
+            if last_callback == Callback::Nothing { self.string_length + used } else { 0 };
+        self.in_text = last_callback == Callback::Sequence
+            || last_callback == Callback::Text
                 && output[used - 1].is_ascii()
                 && !output[..used].contains(&0x1b);
         used
     }
 
-    /// Drops what the parser has gathered, and returns how much of `output` is more of it.
+    /// Discards an overlong string sequence, and returns how many bytes of `output` belong to it.
     fn skip_string(&mut self, output: &[u8]) -> usize {
         self.parser = vte::Parser::new();
         let end = output.iter().position(|byte| matches!(byte, 0x07 | 0x18 | 0x1a | 0x1b));

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Pause, State, Wipe};
+use super::{EmulatorState, Pause, Wipe};
 
 const MAX_KEYBOARD_STACK: usize = 16;
 
@@ -62,79 +62,77 @@ impl Modes {
     }
 }
 
-impl State {
-    /// The modes that are nothing but a switch.
-    fn switch_of(&mut self, private: bool, mode: u16) -> Option<&mut bool> {
-        Some(match (private, mode) {
-            (false, 4) => &mut self.grid.insert,
-            (false, 20) => &mut self.newline_mode,
-            (true, 1) => &mut self.modes.cursor_keys,
-            (true, 6) => &mut self.setting.origin,
-            (true, 7) => &mut self.grid.autowrap,
-            (true, 25) => &mut self.cursor_visible,
-            (true, 66) => &mut self.modes.keypad,
-            (true, 1004) => &mut self.modes.focus,
-            (true, 1006) => &mut self.modes.sgr_mouse,
-            (true, 2004) => &mut self.modes.paste,
-            (true, 2026) => &mut self.updating,
-            (true, 2031) => &mut self.modes.color_scheme,
-            _ => return None,
-        })
-    }
+/// The flag that stores `mode`, if it is a plain on/off mode.
+fn mode_flag(state: &mut EmulatorState, private: bool, mode: u16) -> Option<&mut bool> {
+    Some(match (private, mode) {
+        (false, 4) => &mut state.grid.insert,
+        (false, 20) => &mut state.newline_mode,
+        (true, 1) => &mut state.modes.cursor_keys,
+        (true, 6) => &mut state.cursor_modes.origin,
+        (true, 7) => &mut state.grid.autowrap,
+        (true, 25) => &mut state.cursor_visible,
+        (true, 66) => &mut state.modes.keypad,
+        (true, 1004) => &mut state.modes.focus,
+        (true, 1006) => &mut state.modes.sgr_mouse,
+        (true, 2004) => &mut state.modes.paste,
+        (true, 2026) => &mut state.updating,
+        (true, 2031) => &mut state.modes.color_scheme,
+        _ => return None,
+    })
+}
 
-    pub(super) fn set_mode(&mut self, private: bool, mode: u16, on: bool) {
-        if let Some(switch) = self.switch_of(private, mode) {
-            *switch = on;
-        }
-        match mode {
-            _ if !private => {}
-            6 => self.address(0, 0),
-            1000 | 1002 | 1003 => self.modes.mouse = if on { mode } else { 0 },
-            1007 => self.modes.no_wheel_keys = !on,
-            1048 if on => self.save_cursor(),
-            1048 => self.restore_cursor(),
-            47 | 1047 | 1049 if on != self.grid.alternate => {
-                let wipe = Wipe::Switch { alternate: on, save_cursor: mode == 1049 };
-                self.pause = Some(Pause::Before(wipe));
-            }
-            2026 if !on => self.pause = self.pause.or(Some(Pause::Frame)),
-            _ => {}
-        }
+pub(super) fn set_mode(state: &mut EmulatorState, private: bool, mode: u16, on: bool) {
+    if let Some(flag) = mode_flag(state, private, mode) {
+        *flag = on;
     }
+    match mode {
+        _ if !private => {}
+        6 => state.address(0, 0),
+        1000 | 1002 | 1003 => state.modes.mouse = if on { mode } else { 0 },
+        1007 => state.modes.no_wheel_keys = !on,
+        1048 if on => state.save_cursor(),
+        1048 => state.restore_cursor(),
+        47 | 1047 | 1049 if on != state.grid.alternate => {
+            let wipe = Wipe::Switch { alternate: on, save_cursor: mode == 1049 };
+            state.pause = Some(Pause::Before(wipe));
+        }
+        2026 if !on => state.pause = state.pause.or(Some(Pause::Frame)),
+        _ => {}
+    }
+}
 
-    /// DECRQM's answer: 0 unknown, 1 set, 2 reset, 3 always set.
-    pub(super) fn report_mode(&mut self, private: bool, mode: u16) -> u8 {
-        let on = match (private, mode) {
-            (true, 47 | 1047 | 1049) => Some(self.grid.alternate),
-            (true, 1000 | 1002 | 1003) => Some(self.modes.mouse == mode),
-            (true, 1007) => Some(!self.modes.no_wheel_keys),
-            // A cluster of characters takes one glyph's room.
-            (true, 2027) => return 3,
-            _ => self.switch_of(private, mode).copied(),
-        };
-        on.map_or(0, |on| if on { 1 } else { 2 })
-    }
+/// DECRQM's answer: 0 unknown, 1 set, 2 reset, 3 always set.
+pub(super) fn report_mode(state: &mut EmulatorState, private: bool, mode: u16) -> u8 {
+    let on = match (private, mode) {
+        (true, 47 | 1047 | 1049) => Some(state.grid.alternate),
+        (true, 1000 | 1002 | 1003) => Some(state.modes.mouse == mode),
+        (true, 1007) => Some(!state.modes.no_wheel_keys),
+        // A cluster of characters takes one glyph's room.
+        (true, 2027) => return 3,
+        _ => mode_flag(state, private, mode).copied(),
+    };
+    on.map_or(0, |on| if on { 1 } else { 2 })
+}
 
-    /// The kitty keyboard protocol's push, pop and set.
-    pub(super) fn set_keyboard(&mut self, kind: u8, first: u16, second: u16) {
-        let stack = &mut self.screen().keyboard;
-        let flags = (first & 31) as u8;
-        match kind {
-            b'>' => {
-                stack.drain(..usize::from(stack.len() == MAX_KEYBOARD_STACK));
-                stack.push(flags);
-            }
-            b'<' => stack.truncate(stack.len().saturating_sub(first.max(1).into())),
-            b'=' => {
-                let old = stack.pop().unwrap_or(0);
-                stack.push(match second {
-                    2 => old | flags,
-                    3 => old & !flags,
-                    _ => flags,
-                });
-            }
-            _ => {}
+/// The kitty keyboard protocol's push, pop and set.
+pub(super) fn set_keyboard(state: &mut EmulatorState, kind: u8, first: u16, second: u16) {
+    let stack = &mut state.screen().keyboard;
+    let flags = (first & 31) as u8;
+    match kind {
+        b'>' => {
+            stack.drain(..usize::from(stack.len() == MAX_KEYBOARD_STACK));
+            stack.push(flags);
         }
-        self.modes.keyboard = stack.last().copied().unwrap_or(0);
+        b'<' => stack.truncate(stack.len().saturating_sub(first.max(1).into())),
+        b'=' => {
+            let old = stack.pop().unwrap_or(0);
+            stack.push(match second {
+                2 => old | flags,
+                3 => old & !flags,
+                _ => flags,
+            });
+        }
+        _ => {}
     }
+    state.modes.keyboard = stack.last().copied().unwrap_or(0);
 }

@@ -1,4 +1,5 @@
-//! The emulator against another, against real agents' output, and against output that is out to harm.
+//! The emulator compared with alacritty's, on generated output, real agents' output and hostile
+//! output.
 
 use alacritty_terminal::event::VoidListener;
 use alacritty_terminal::index::{Column, Line};
@@ -8,13 +9,13 @@ use alacritty_terminal::vte::ansi::Processor;
 use proptest::prelude::*;
 
 use super::*;
-use crate::term::cell::{Shade, flag};
-use crate::term::testing::{SMALL, Terminal, sample, seeded, steps, token};
+use crate::term::cell::{ColorKind, flag};
+use crate::term::testing::{SMALL, TestTerminal, sample, seeded, steps, token};
 
 const WIDE: Size = Size { columns: 120, rows: 40 };
 
-fn after(output: &str) -> Terminal {
-    let mut terminal = Terminal::new(SMALL);
+fn after(output: &str) -> TestTerminal {
+    let mut terminal = TestTerminal::new(SMALL);
     terminal.feed(output);
     terminal
 }
@@ -38,10 +39,11 @@ fn alacritty(size: Size, output: &[u8]) -> String {
 }
 
 fn unmasked(size: Size, output: &[u8]) -> String {
-    let mut mirror = crate::term::mirror::Mirror::new(size, Redactor::default(), false);
-    mirror.feed(output, &mut ());
-    mirror.finish(&mut ());
-    mirror.screen().text()
+    let mut redacted =
+        crate::term::redacted_screen::RedactedScreen::new(size, Redactor::default(), false);
+    redacted.feed(output, &mut ());
+    redacted.finish(&mut ());
+    redacted.screen().text()
 }
 
 proptest! {
@@ -58,7 +60,7 @@ proptest! {
     #[test]
     fn where_reads_end_changes_nothing(steps in steps(), length in 1..7_usize) {
         let output = steps.concat();
-        let mut pieces = Terminal::new(SMALL);
+        let mut pieces = TestTerminal::new(SMALL);
         output.as_bytes().chunks(length).for_each(|piece| _ = pieces.feed(piece));
         prop_assert_eq!(pieces.cells(), after(&output).cells());
     }
@@ -70,10 +72,10 @@ proptest! {
             1..5,
         )
     ) {
-        let mut terminal = Terminal::new(SMALL);
+        let mut terminal = TestTerminal::new(SMALL);
         for (steps, noise, columns, rows) in rounds {
             terminal.feed(steps.concat()).feed(&noise).resize(columns, rows).feed(&noise);
-            let grid = &terminal.mirror.state().grid;
+            let grid = &terminal.redacted.state().grid;
             prop_assert!(grid.x <= grid.columns && grid.y < grid.rows.len());
             for row in &grid.rows {
                 let widths = row.cells.iter().filter(|cell| cell.glyph.base().is_some());
@@ -131,13 +133,13 @@ fn styles_are_read_in_both_notations() {
     let terminal =
         after("\x1b[38;2;1;2;3;1ma\x1b[0;38:2::1:2:3;1mb\x1b[0;4:3;58:5:9mc\x1b[m\x1b[>4;2md");
     assert_eq!(terminal.style(0), terminal.style(1));
-    assert_eq!(terminal.style(0).foreground, Shade::Rgb(1, 2, 3).into());
+    assert_eq!(terminal.style(0).foreground, ColorKind::Rgb(1, 2, 3).into());
     assert_eq!(
         (terminal.style(2).flags, terminal.style(2).underline),
-        (3 * flag::UNDERLINED, Shade::Indexed(9).into())
+        (3 * flag::UNDERLINED, ColorKind::Indexed(9).into())
     );
     assert_eq!(
-        (terminal.style(3), terminal.mirror.state().modes.other_keys),
+        (terminal.style(3), terminal.redacted.state().modes.other_keys),
         (Style::default(), 2)
     );
 }
@@ -154,7 +156,7 @@ fn questions_are_answered_in_order() {
     let terminal =
         after("ab\x1b[6n\x1b]11;?\x07\x1b[?u\x1b[?2026$p\x1b[?9$p\x1b]52;c;?\x07\x1b[21t\x1b[c");
     let (answer, ask) =
-        (|text: &str| Reply::Answer(text.into()), |text: &str| Reply::Ask(text.into()));
+        (|text: &str| QueryReply::Answer(text.into()), |text: &str| QueryReply::Ask(text.into()));
     let expected = [
         answer("\x1b[1;3R"),
         ask("\x1b]11;?\x07"),
@@ -163,13 +165,13 @@ fn questions_are_answered_in_order() {
         answer("\x1b[?9;0$y"),
         answer("\x1b[?62;22;52c"),
     ];
-    assert_eq!(terminal.mirror.state().replies, expected);
-    assert_eq!(terminal.mirror.state().signals, []);
+    assert_eq!(terminal.redacted.state().replies, expected);
+    assert_eq!(terminal.redacted.state().effects, []);
 }
 
 #[test]
 fn each_screen_has_its_own_keyboard_flags() {
-    let flags = |output| after(output).mirror.state().modes.keyboard;
+    let flags = |output| after(output).redacted.state().modes.keyboard;
     assert_eq!(flags("\x1b[<u\x1b[>5u\x1b[?1049h"), 0);
     assert_eq!(flags("\x1b[>5u\x1b[?1049h\x1b[>7u\x1b[?1049l"), 5);
     assert_eq!(flags("\x1b[>1u\x1b[>5u\x1b[<u\x1b[=2;2u"), 3);
@@ -193,11 +195,11 @@ fn signals_are_built_anew_and_redacted() {
     );
     let terminal = after(&output);
     let sent: String = terminal
-        .mirror
+        .redacted
         .state()
-        .signals
+        .effects
         .iter()
-        .map(|signal| signal.encode(terminal.mirror.live_redactor()))
+        .map(|effect| effect.encode(terminal.redacted.live_redactor()))
         .collect();
     let title = format!("\x1b]0;a;{}[redacted]\x07", crate::redact::escape("\u{9b}"));
     assert_eq!(
@@ -226,9 +228,9 @@ fn a_link_keeps_its_true_target_or_is_none() {
 fn endless_stacks_marks_and_questions_are_cut_short() {
     let mut terminal = after(&"\x1b[>1u\x1b[6n\x1b]9;hi\x07".repeat(5000));
     terminal.feed(format!("e{}", "\u{301}".repeat(5000)));
-    let state = terminal.mirror.state();
+    let state = terminal.redacted.state();
     assert_eq!(
-        (state.screens[0].keyboard.len(), state.replies.len(), state.signals.len()),
+        (state.screens[0].keyboard.len(), state.replies.len(), state.effects.len()),
         (16, MAX_REPLIES, 16)
     );
     assert!(terminal.text().len() <= 40);
@@ -239,6 +241,9 @@ fn an_endless_string_is_skipped_and_what_follows_is_shown() {
     for (start, end) in [("\x1b]0;", "\x07"), ("\x1b_G", "\x1b\\"), ("\x1bPq", "\x1b\\")] {
         let mut terminal = after(start);
         terminal.feed("x".repeat(MAX_STRING + 3 * SLICE)).feed(end).feed("after");
-        assert_eq!((terminal.text().as_str(), terminal.mirror.state().signals.len()), ("after", 0));
+        assert_eq!(
+            (terminal.text().as_str(), terminal.redacted.state().effects.len()),
+            ("after", 0)
+        );
     }
 }

@@ -20,8 +20,8 @@ const ESC: u8 = 0x1b;
 /// No key, report or answer is longer.
 const MAX_SEQUENCE: usize = 256;
 
-/// How long the rest of something is awaited: of what may be the Esc key, of a longer sequence, and
-/// of a paste.
+/// How long to wait for the rest of incomplete input: after an ESC, which may be the Esc key;
+/// within a longer sequence; and within a paste.
 const ESC_WAIT: Duration = Duration::from_millis(10);
 const SEQUENCE_WAIT: Duration = Duration::from_millis(500);
 const PASTE_WAIT: Duration = Duration::from_secs(10);
@@ -61,7 +61,7 @@ impl Framer {
         self.last_came = Some(now);
     }
 
-    /// When what is unfinished will be taken as it is.
+    /// When to stop waiting for the rest of incomplete input.
     pub fn deadline(&self) -> Option<Instant> {
         let wait = match self.pending.len() - self.taken {
             _ if self.pasting => PASTE_WAIT,
@@ -96,7 +96,7 @@ fn in_paste(bytes: &[u8]) -> Option<(Token, usize)> {
     }
 }
 
-/// What the start of a sequence is when no more comes.
+/// The token for an incomplete sequence whose rest never came.
 fn unfinished(bytes: &[u8]) -> (Token, usize) {
     match *bytes {
         [ESC] | [ESC, ESC, ..] => (Token::Key(Code::Esc.into()), 1),

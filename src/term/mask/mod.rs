@@ -2,34 +2,35 @@
 //!
 //! The detector reads text, and programs draw cells: in any order, in several colours, and with
 //! their own line breaks. So the rows are read as text after they are drawn, in three ways: as the
-//! lines that the terminal sees, joined where the program may have broken them ([`seams`]), and
+//! lines that the terminal sees, joined where the program may have broken them ([`wrapped_tokens`]), and
 //! against what was masked before ([`memory`]). A secret's cells are flagged, and stay so until
 //! their row is drawn again.
 
 mod memory;
-mod seams;
 #[cfg(test)]
 mod tests;
+mod wrapped_tokens;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use self::memory::Memory;
+use self::memory::KnownSecrets;
 use super::cell::Glyph;
 use super::emulator::grid::Grid;
 use super::row::Row;
 use crate::redact::Redactor;
 
-/// The rows around a change that are read with it, beyond those that secrets or wraps tie to it.
+/// How many rows around a change are scanned with it. Wrapped rows and rows with secrets do not
+/// count.
 const MARGIN: usize = 6;
 /// The most rows that are kept as context after they have left the screen.
 const MAX_CONTEXT: usize = 256;
-/// Stands for a border in a [`Page`]. To the detector it is white space.
+/// Stands for a border in a [`RowText`]. To the detector it is white space.
 const BORDER: u8 = b'\t';
 
-/// Some rows as text.
+/// Consecutive rows as the text that the detector scans.
 #[derive(Default)]
-struct Page {
+struct RowText {
     text: Vec<u8>,
     /// Each row's part of the text.
     rows: Vec<Range<usize>>,
@@ -37,7 +38,7 @@ struct Page {
     widths: Vec<Option<usize>>,
 }
 
-impl Page {
+impl RowText {
     fn read<'a>(&mut self, rows: impl Iterator<Item = &'a Row>) {
         self.text.clear();
         self.rows.clear();
@@ -47,7 +48,7 @@ impl Page {
             self.text.extend(row.cells.iter().map(|cell| cell.glyph.ascii().unwrap_or(0)));
             if memchr::memchr(0, &self.text[start..]).is_some() {
                 self.text.truncate(start);
-                row.cells.iter().for_each(|cell| spell(cell.glyph, &mut self.text));
+                row.cells.iter().for_each(|cell| push_text(cell.glyph, &mut self.text));
             }
             self.rows.push(start..self.text.len());
             self.widths.push((!row.wrapped).then_some(row.cells.len()));
@@ -75,7 +76,7 @@ impl Page {
         let (start, end) = (piece.start - self.rows[y].start, piece.end - self.rows[y].start);
         let mut columns = 0..0;
         for cell in &row.cells {
-            spell(cell.glyph, &mut spelled);
+            push_text(cell.glyph, &mut spelled);
             columns.start += usize::from(spelled.len() <= start);
             columns.end += usize::from(spelled.len() <= end);
         }
@@ -84,7 +85,7 @@ impl Page {
 }
 
 /// Appends what the detector reads for `glyph`. Invisible marks cannot hide a secret.
-fn spell(glyph: Glyph, text: &mut Vec<u8>) {
+fn push_text(glyph: Glyph, text: &mut Vec<u8>) {
     match glyph.ascii().map(char::from).or_else(|| glyph.base()) {
         None => {}
         Some('\u{a0}') => text.push(b' '),
@@ -94,7 +95,7 @@ fn spell(glyph: Glyph, text: &mut Vec<u8>) {
 }
 
 /// The start of a secret, where it was first masked.
-struct Head {
+struct SecretStart {
     /// The value of [`Masker::found`] after it.
     number: u64,
     column: usize,
@@ -104,11 +105,11 @@ struct Head {
 pub struct Masker {
     redactor: Redactor,
     generation: u64,
-    memory: Memory,
-    page: Page,
+    memory: KnownSecrets,
+    page: RowText,
     /// The rows that left the screen last.
     context: VecDeque<Row>,
-    heads: VecDeque<Head>,
+    heads: VecDeque<SecretStart>,
     found: u64,
 }
 
@@ -123,37 +124,38 @@ impl Masker {
     }
 
     /// Flags the secrets in what changed on `grid`, and hands the rows that have left for the
-    /// scrollback to `depart`.
-    pub fn scan(&mut self, grid: &mut Grid, mut depart: impl FnMut(&Row)) {
+    /// scrollback to `to_scrollback`.
+    pub fn scan(&mut self, grid: &mut Grid, mut to_scrollback: impl FnMut(&Row)) {
         let mut context = std::mem::take(&mut self.context);
-        let (above, below) = grid.rows.split_at_mut(grid.departed_from);
-        let departed = grid.departed.iter_mut().map(|departed| &mut departed.row);
+        let (above, below) = grid.rows.split_at_mut(grid.scrolled_out_at);
+        let scrolled_out = grid.scrolled_out.iter_mut().map(|scrolled_out| &mut scrolled_out.row);
         let mut rows: Vec<_> =
-            above.iter_mut().chain(&mut context).chain(departed).chain(below).collect();
+            above.iter_mut().chain(&mut context).chain(scrolled_out).chain(below).collect();
         let generation = self.redactor.generation();
         let everything = std::mem::replace(&mut self.generation, generation) != generation;
         let changed = |row: &&mut Row| everything || row.stamp == 0;
         if let (Some(first), Some(last)) =
             (rows.iter().position(changed), rows.iter().rposition(changed))
         {
-            let start = first - reach(rows[..first].iter().rev().map(|row| &**row));
-            let end = last + 1 + reach(rows[last + 1..].iter().map(|row| &**row));
+            let start = first - rows_to_scan(rows[..first].iter().rev().map(|row| &**row));
+            let end = last + 1 + rows_to_scan(rows[last + 1..].iter().map(|row| &**row));
             rows[first..=last].iter_mut().filter(|row| row.stamp == 0).for_each(|row| row.unmark());
             self.mark(&mut rows[start..end], grid.columns);
         }
-        for departed in grid.departed.drain(..) {
-            if departed.kept {
-                depart(&departed.row);
+        for scrolled_out in grid.scrolled_out.drain(..) {
+            if scrolled_out.kept {
+                to_scrollback(&scrolled_out.row);
             }
-            context.push_back(departed.row);
+            context.push_back(scrolled_out.row);
         }
-        // Context in the middle of the screen parts two rows, so it stays only while it is of use.
-        let at = grid.departed_from;
+        // Rows that scrolled out of the middle of the screen would separate two rows that are now
+        // adjacent. Keep them only while a secret may continue from them.
+        let at = grid.scrolled_out_at;
         let useful = at == 0 || at == grid.region.start || grid.rows[at].has_secret();
-        let needed = if useful { reach(context.iter().rev()) } else { 0 };
+        let needed = if useful { rows_to_scan(context.iter().rev()) } else { 0 };
         grid.spare.extend(context.drain(..context.len() - needed));
         grid.spare.truncate(2 * MAX_CONTEXT);
-        grid.departed_from = if useful { at } else { 0 };
+        grid.scrolled_out_at = if useful { at } else { 0 };
         self.context = context;
     }
 
@@ -162,28 +164,32 @@ impl Masker {
         self.page.read(rows.iter().map(|row| &**row));
         let page = &self.page;
         let mut secrets = self.redactor.find(&page.text);
-        let broken = seams::find(page, columns, &self.redactor, &secrets);
+        let broken = wrapped_tokens::find(page, columns, &self.redactor, &secrets);
         secrets.extend(broken);
         let detected = secrets.len();
         self.memory.recall(page, &mut secrets);
         for (index, secret) in secrets.iter().enumerate() {
-            let mut news = false;
+            let mut newly_marked = false;
             for (y, piece) in page.pieces(secret) {
                 let columns = page.columns(y, rows[y], &piece);
                 if !rows[y].mark_secret(columns.clone()) {
                     continue;
                 }
-                (news, rows[y].stamp) = (true, 0);
+                (newly_marked, rows[y].stamp) = (true, 0);
                 self.found += 1;
                 let glyphs = rows[y].cells[columns.clone()].iter().map(|cell| cell.glyph).collect();
                 self.heads.truncate(63);
-                self.heads.push_front(Head { number: self.found, column: columns.start, glyphs });
+                self.heads.push_front(SecretStart {
+                    number: self.found,
+                    column: columns.start,
+                    glyphs,
+                });
             }
-            if news && index < detected {
+            if newly_marked && index < detected {
                 self.memory.learn(page, secret);
             }
         }
-        rows.iter_mut().filter(|row| row.stamp == 0).for_each(|row| row.seal());
+        rows.iter_mut().filter(|row| row.stamp == 0).for_each(|row| row.restamp());
     }
 
     /// A count that grows with each secret that is found.
@@ -191,9 +197,9 @@ impl Masker {
         self.found
     }
 
-    /// Flags in `row`, which was copied when [`Self::found`] was `then`, what has since turned out
-    /// to be a secret: one that was still being typed, say.
-    pub fn hindsight(&mut self, row: &mut Row, then: u64) {
+    /// Flags the secrets in `row` that were found only after it was copied, such as one that was
+    /// still being typed. `then` is the value of [`Self::found`] at the time of the copy.
+    pub fn mark_found_since(&mut self, row: &mut Row, then: u64) {
         if then == self.found {
             return;
         }
@@ -216,7 +222,7 @@ impl Masker {
 }
 
 /// How many of `rows`, which lead away from a change, must be read with it.
-fn reach<'a>(rows: impl Iterator<Item = &'a Row>) -> usize {
+fn rows_to_scan<'a>(rows: impl Iterator<Item = &'a Row>) -> usize {
     let mut loose = 0;
     let near = |row: &&Row| {
         loose = if row.wrapped || row.has_secret() { 0 } else { loose + 1 };

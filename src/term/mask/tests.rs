@@ -4,12 +4,12 @@ use proptest::prelude::*;
 
 use crate::redact::Redactor;
 use crate::term::screen::Size;
-use crate::term::testing::{Terminal, sample, seeded, shows_part, token};
+use crate::term::testing::{TestTerminal, sample, seeded, shows_part, token};
 
 const SIZE: Size = Size { columns: 60, rows: 8 };
 
 fn shown(output: &str) -> String {
-    Terminal::new(SIZE).feed(output.replace('\n', "\r\n")).all()
+    TestTerminal::new(SIZE).feed(output.replace('\n', "\r\n")).all()
 }
 
 /// Random-looking letters and digits.
@@ -69,9 +69,9 @@ proptest! {
     #[test]
     fn where_reads_end_changes_no_mask(length in 1..200_usize, lead in 0..60_usize) {
         let output = format!("{} {}\r\n", "x".repeat(lead), long_token()).repeat(9);
-        let mut terminal = Terminal::new(SIZE);
+        let mut terminal = TestTerminal::new(SIZE);
         output.as_bytes().chunks(length).for_each(|piece| _ = terminal.feed(piece));
-        prop_assert_eq!(terminal.all(), Terminal::new(SIZE).feed(&output).all());
+        prop_assert_eq!(terminal.all(), TestTerminal::new(SIZE).feed(&output).all());
         prop_assert!(!shows_part(&terminal.all(), &long_token(), 4));
     }
 }
@@ -155,7 +155,7 @@ fn a_private_key_stays_masked_while_it_scrolls_by() {
     ]
     .concat();
     for start in ["", "\x1b[?1049h", "\x1b[2;7r\x1b[2H"] {
-        let mut terminal = Terminal::new(SIZE);
+        let mut terminal = TestTerminal::new(SIZE);
         terminal.feed(start);
         for line in pem.lines() {
             assert!(
@@ -183,14 +183,14 @@ fn an_end_is_still_masked_when_it_is_repainted_without_its_beginning() {
 
 #[test]
 fn text_that_replaces_a_secret_is_not_masked() {
-    let mut terminal = Terminal::new(SIZE);
+    let mut terminal = TestTerminal::new(SIZE);
     assert_eq!(terminal.feed(token()).feed("\rt\x1b[Ce   \x1b[K").text(), "the");
 }
 
 #[test]
 fn a_known_value_shows_for_seven_characters_at_most_and_is_masked_once_it_is_known() {
     let (redactor, value) = (Redactor::default(), noise(24));
-    let mut terminal = Terminal::with(SIZE, redactor.clone());
+    let mut terminal = TestTerminal::with(SIZE, redactor.clone());
     assert_eq!(terminal.feed(&value).text(), value);
     redactor.add_known(&value);
     terminal.feed("\r\n");
@@ -203,7 +203,7 @@ fn a_known_value_shows_for_seven_characters_at_most_and_is_masked_once_it_is_kno
 fn no_frame_of_the_agents_shows_a_key() {
     for name in ["claude", "claude-scroll", "codex-inline"] {
         let output = sample(name);
-        let mut terminal = Terminal::new(Size { columns: 120, rows: 40 });
+        let mut terminal = TestTerminal::new(Size { columns: 120, rows: 40 });
         let mut fullest = String::new();
         for piece in output.split_inclusive(|byte| *byte == b'l') {
             let shown = terminal.feed(piece).all();

@@ -15,7 +15,7 @@ use crate::redact::escape;
 use crate::state::Tone;
 use crate::store::history::{self, Listed, Status};
 use crate::store::{self, Waker};
-use crate::term::{App, Event, Focus, Key, Layout, MouseAction, Request, Screen};
+use crate::term::{App, AppEvent, AppRequest, Focus, Key, Layout, MouseAction, Screen};
 use crate::ui::action::{Action, Context};
 use crate::ui::layout::{take_bottom, take_top};
 use crate::ui::prompt::{Prompt, is_ctrl_c};
@@ -144,7 +144,7 @@ impl Browser {
         }
     }
 
-    fn key(&mut self, key: Key, requests: &mut Vec<Request>) -> Result<(), store::Error> {
+    fn key(&mut self, key: Key, requests: &mut Vec<AppRequest>) -> Result<(), store::Error> {
         let action = self.settings.keymap.action(Context::Browser, key);
         self.message = None;
         if let Some(prompt) = &mut self.prompt {
@@ -158,7 +158,7 @@ impl Browser {
             _ if self.overlay.is_some() => {
                 drop(self.overlay.take_if(|overlay| !overlay.act(action)))
             }
-            Some(Action::Quit) => requests.push(Request::Quit),
+            Some(Action::Quit) => requests.push(AppRequest::Quit),
             Some(Action::Help) => {
                 self.overlay = Some(Overlay::help(&[Context::Browser], &self.settings.keymap))
             }
@@ -180,14 +180,14 @@ impl Browser {
 
     fn handle(
         &mut self,
-        event: Event,
+        event: AppEvent,
         now: Instant,
-        requests: &mut Vec<Request>,
+        requests: &mut Vec<AppRequest>,
     ) -> Result<(), store::Error> {
         let len = self.sessions.len();
         match event {
-            Event::Key(key) => self.key(key, requests)?,
-            Event::Mouse(mouse) if mouse.action == MouseAction::Press => {
+            AppEvent::Key(key) => self.key(key, requests)?,
+            AppEvent::Mouse(mouse) if mouse.action == MouseAction::Press => {
                 let line = mouse.row.checked_sub(self.list_area.y);
                 match line.and_then(|line| self.selection.row_at(line.into(), len)) {
                     Some(index) if self.selection.selected(len) == Some(index) => self.open()?,
@@ -195,15 +195,15 @@ impl Browser {
                     None => {}
                 }
             }
-            Event::Mouse(mouse) if let Some(motion) = wheel(mouse) => self.go(motion),
-            Event::Paste(text) if let Some(prompt) = &mut self.prompt => {
+            AppEvent::Mouse(mouse) if let Some(motion) = wheel(mouse) => self.go(motion),
+            AppEvent::Paste(text) if let Some(prompt) = &mut self.prompt => {
                 prompt.paste(&text);
                 let text = prompt.text.clone();
                 self.set_search(text)?;
             }
-            Event::Tick if self.wants_more() => self.read_more(),
-            Event::Tick => self.refresh(now)?,
-            Event::Signal(_) => requests.push(Request::Quit),
+            AppEvent::Tick if self.wants_more() => self.read_more(),
+            AppEvent::Tick => self.refresh(now)?,
+            AppEvent::Signal(_) => requests.push(AppRequest::Quit),
             _ => {}
         }
         Ok(())
@@ -230,7 +230,7 @@ impl Browser {
 }
 
 impl App for Browser {
-    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>) {
+    fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>) {
         if let Some(replay) = &mut self.opened {
             replay.update(event, now, requests);
             self.opened.take_if(|replay| replay.closed);

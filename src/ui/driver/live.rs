@@ -15,7 +15,7 @@ use crate::session::Session;
 use crate::state::{SessionState, Tone, plural};
 use crate::store::Log;
 use crate::sys::lock;
-use crate::term::{App, Event, Focus, Layout, Pane, Request, Size};
+use crate::term::{App, AppEvent, AppRequest, Focus, Layout, Pane, Size};
 use crate::ui::layout::Split;
 use crate::ui::live::model::{Effect, LiveModel};
 use crate::ui::live::question::{Origin, Question};
@@ -106,14 +106,14 @@ impl<'a> Live<'a> {
     }
 
     /// Reads the session's exit code, state, pending requests and new servers into the model.
-    fn poll_session(&mut self, requests: &mut Vec<Request>) {
+    fn poll_session(&mut self, requests: &mut Vec<AppRequest>) {
         if let Some(code) = self.session.exited()
             && self.model.exited.is_none()
         {
             self.ended(code, requests);
         }
         if self.session.stopped() && !self.model.paused {
-            requests.push(Request::Suspend);
+            requests.push(AppRequest::Suspend);
         }
         self.log.refresh();
         self.state = lock(&self.session.state()).clone();
@@ -125,7 +125,7 @@ impl<'a> Live<'a> {
             if self.model.questions.iter().all(|known| known.id != pending.id) {
                 let first = self.model.questions.is_empty() && self.model.request.shown().is_none();
                 if first {
-                    requests.push(Request::Bell);
+                    requests.push(AppRequest::Bell);
                     self.model.split_screen.clear_message();
                 }
                 self.model.questions.push(self.question(pending, Origin::Agent));
@@ -144,9 +144,9 @@ impl<'a> Live<'a> {
         });
     }
 
-    fn ended(&mut self, code: i32, requests: &mut Vec<Request>) {
+    fn ended(&mut self, code: i32, requests: &mut Vec<AppRequest>) {
         if !self.hold {
-            return requests.push(Request::Quit);
+            return requests.push(AppRequest::Quit);
         }
         self.pane.finish();
         if let Err(error) = self.session.finish() {
@@ -214,7 +214,7 @@ impl<'a> Live<'a> {
         }
     }
 
-    fn perform(&mut self, effect: Effect, requests: &mut Vec<Request>) -> Result<(), String> {
+    fn perform(&mut self, effect: Effect, requests: &mut Vec<AppRequest>) -> Result<(), String> {
         match effect {
             Effect::Answer(id, scope) => self.session.answer(id, scope)?,
             Effect::Grant(grant, scope) => {
@@ -235,8 +235,8 @@ impl<'a> Live<'a> {
             }
             Effect::Pause(paused) => self.session.pause(paused),
             Effect::End => self.session.end(),
-            Effect::Quit => requests.push(Request::Quit),
-            Effect::Forward => requests.push(Request::Forward),
+            Effect::Quit => requests.push(AppRequest::Quit),
+            Effect::Forward => requests.push(AppRequest::Forward),
             Effect::Scroll(_) if self.pane.position().history == 0 => {
                 return Err("nothing scrolled off; a full-screen program scrolls by itself".into());
             }
@@ -270,28 +270,28 @@ impl<'a> Live<'a> {
 }
 
 impl App for Live<'_> {
-    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>) {
+    fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>) {
         self.now = now;
         let data = SessionData { state: &self.state, log: &self.log, reached: None };
         match event {
-            Event::Key(key) => {
+            AppEvent::Key(key) => {
                 let effect = self.model.key(key, &data, self.now);
                 if let Some(Err(reason)) = effect.map(|effect| self.perform(effect, requests)) {
                     self.show_message(&reason, Tone::Warn);
                 }
             }
-            Event::Mouse(mouse) => drop(self.model.split_screen.mouse(mouse, &data)),
-            Event::Paste(text) => self.pasted(&text),
-            Event::Wake | Event::Tick => self.poll_session(requests),
-            Event::Pane => {}
-            Event::Copied(count) => self.show_message(
+            AppEvent::Mouse(mouse) => drop(self.model.split_screen.mouse(mouse, &data)),
+            AppEvent::Paste(text) => self.pasted(&text),
+            AppEvent::Wake | AppEvent::Tick => self.poll_session(requests),
+            AppEvent::Pane => {}
+            AppEvent::Copied(count) => self.show_message(
                 &format!("copied {}", plural(count as u64, "character")),
                 Tone::Plain,
             ),
-            Event::Resumed => self.session.resume(),
-            Event::Signal(_) => {
+            AppEvent::Resumed => self.session.resume(),
+            AppEvent::Signal(_) => {
                 self.session.end();
-                requests.push(Request::Quit);
+                requests.push(AppRequest::Quit);
             }
         }
         self.model

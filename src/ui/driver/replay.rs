@@ -14,7 +14,9 @@ use super::export;
 use crate::redact::escape;
 use crate::state::{Select, SessionState, Tone};
 use crate::store::{self, Located, Log, Waker};
-use crate::term::{App, Event, Focus, Layout, Mouse, MouseAction, Player, Request, Screen, Size};
+use crate::term::{
+    App, AppEvent, AppRequest, Focus, Layout, Mouse, MouseAction, Player, Screen, Size,
+};
 use crate::ui::action::{Action, Context};
 use crate::ui::clock::Clock;
 use crate::ui::layout::take_bottom;
@@ -213,10 +215,10 @@ impl Replay {
         }
     }
 
-    fn act(&mut self, action: Action, requests: &mut Vec<Request>) {
+    fn act(&mut self, action: Action, requests: &mut Vec<AppRequest>) {
         let stride = (self.length() / 20).min(Duration::from_secs(60));
         match action {
-            Action::Quit => requests.push(Request::Quit),
+            Action::Quit => requests.push(AppRequest::Quit),
             Action::Help => {
                 self.split_screen.overlay =
                     Some(Overlay::help(&[Context::Replay], &self.split_screen.settings.keymap));
@@ -292,20 +294,20 @@ impl Replay {
 }
 
 impl App for Replay {
-    fn update(&mut self, event: Event, now: Instant, requests: &mut Vec<Request>) {
+    fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>) {
         self.now = now;
         match event {
-            Event::Key(key) if is_ctrl_c(key) && self.split_screen.prompt.is_none() => {
-                requests.push(Request::Quit)
+            AppEvent::Key(key) if is_ctrl_c(key) && self.split_screen.prompt.is_none() => {
+                requests.push(AppRequest::Quit)
             }
-            Event::Key(key) => {
+            AppEvent::Key(key) => {
                 if let Some(action) = self.split_screen.key(key, Context::Replay) {
                     self.act(action, requests);
                 }
             }
-            Event::Mouse(mouse) => self.mouse(mouse),
-            Event::Paste(text) => self.split_screen.paste(&text),
-            Event::Signal(_) => requests.push(Request::Quit),
+            AppEvent::Mouse(mouse) => self.mouse(mouse),
+            AppEvent::Paste(text) => self.split_screen.paste(&text),
+            AppEvent::Signal(_) => requests.push(AppRequest::Quit),
             _ => {}
         }
         self.refresh();

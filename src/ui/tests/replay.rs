@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use super::*;
 use crate::store::history::{self, Entry};
-use crate::term::{App, Event};
+use crate::term::{App, AppEvent};
 use crate::ui::{Browser, Replay, StartOptions};
 
 fn replay(sample: &Sample) -> Replay {
@@ -21,7 +21,7 @@ fn replay(sample: &Sample) -> Replay {
 fn after(app: &mut impl App, names: &str, size: (u16, u16)) -> String {
     for key in keys(names) {
         picture(size, |buf| app.draw(buf));
-        app.update(Event::Key(key), Instant::now(), &mut Vec::new());
+        app.update(AppEvent::Key(key), Instant::now(), &mut Vec::new());
     }
     picture(size, |buf| app.draw(buf))
 }

@@ -8,12 +8,12 @@ const GLYPH: u8 = 0;
 
 /// Printable ASCII stands for itself. Any lower byte but [`GLYPH`] changes the style: it has a bit
 /// for each of [`Style::to_words`] that follows it.
-pub struct Line {
+pub struct PackedRow {
     bytes: Box<[u8]>,
     wrapped: bool,
 }
 
-impl Line {
+impl PackedRow {
     pub fn of(row: &Row) -> Self {
         let (mut bytes, mut style) = (Vec::with_capacity(1024), Style::default());
         let mut rest = row.content();
@@ -71,15 +71,15 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::term::testing::{SMALL, Terminal, seeded, steps};
+    use crate::term::testing::{SMALL, TestTerminal, seeded, steps};
 
     proptest! {
         #![proptest_config(seeded(100))]
 
         #[test]
         fn a_line_keeps_its_row(steps in steps()) {
-            for row in &Terminal::new(SMALL).feed(steps.concat()).screen().rows {
-                let kept = Line::of(row).unpack();
+            for row in &TestTerminal::new(SMALL).feed(steps.concat()).screen().rows {
+                let kept = PackedRow::of(row).unpack();
                 prop_assert_eq!((&kept.cells[..], kept.wrapped), (row.content(), row.wrapped));
             }
         }

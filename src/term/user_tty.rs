@@ -17,24 +17,26 @@ use rustix::termios::{
     tcsetattr,
 };
 
-use super::emulator::{Modes, Signal};
+use super::emulator::{Modes, SideEffect};
 use super::input::{Framer, Token};
 use super::screen::Size;
 use crate::redact::Redactor;
 use crate::sys::lock;
 
-/// A terminal that has not answered after this long is asked nothing until it does.
+/// How long to wait for the terminal to answer a query. If it does not, it gets no more queries
+/// until it has.
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
-/// A shorter frame reaches the terminal in one piece anyway.
+/// Frames up to this many bytes reach the terminal in one piece, so they need no synchronized
+/// update.
 const SMALL_FRAME: usize = 128;
-/// Below this, a write is not worth a change of the terminal's modes.
+/// Writes of more than this many bytes go through [`UserTty::write_bulk`].
 const BULK: usize = 4 << 10;
 
-/// The message of a panic that happened while the terminal was not fit to show it.
+/// The message of a panic, kept until the terminal is restored and can show it.
 static PANIC: Mutex<Option<String>> = Mutex::new(None);
 thread_local!(static HOLDS_TERMINAL: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
 
-/// The size of `terminal`. One that does not know its own has the customary size.
+/// The size of `terminal`, or 80x24 if it reports none.
 pub fn size_of(terminal: impl AsFd) -> Size {
     let known = tcgetwinsize(terminal).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
     known.map_or_else(Size::default, |size| {
@@ -42,17 +44,17 @@ pub fn size_of(terminal: impl AsFd) -> Size {
     })
 }
 
-/// Whether a terminal with these `modes` is edited by the line, with echo.
-pub fn takes_lines(modes: &Termios) -> bool {
+/// Whether `modes` has line editing and echo on.
+pub fn is_line_mode(modes: &Termios) -> bool {
     modes.local_modes.contains(LocalModes::ICANON | LocalModes::ECHO)
 }
 
-fn adds_returns(modes: &Termios) -> bool {
+fn translates_newlines(modes: &Termios) -> bool {
     modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR)
 }
 
-/// Dropping it restores the terminal.
-pub struct Host {
+/// The user's terminal. Dropping it restores the terminal's original modes.
+pub struct UserTty {
     keyboard: Option<OwnedFd>,
     display: OwnedFd,
     /// The terminal's own settings, while it is in raw mode.
@@ -62,24 +64,29 @@ pub struct Host {
     cursor_hidden: bool,
     title_saved: bool,
     out: Vec<u8>,
-    /// Sent last, so that the answers reflect the modes.
-    questions: Vec<u8>,
+    /// Queries for the terminal. They are sent after `out`, so that the answers reflect the modes
+    /// set there.
+    queries: Vec<u8>,
     framer: Framer,
     /// When questions were sent whose answers have not all come.
     asked_at: Option<Instant>,
-    mute: bool,
+    /// The terminal has not answered the last query in time.
+    unresponsive: bool,
     /// The terminal was closed.
-    pub gone: bool,
+    pub closed: bool,
 }
 
-impl Host {
+impl UserTty {
     pub fn new(keyboard: Option<OwnedFd>, display: OwnedFd) -> Self {
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let usual = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| match HOLDS_TERMINAL.get() {
-                true => *lock(&PANIC) = Some(panic.to_string()),
-                false => usual(panic),
+            std::panic::set_hook(Box::new(move |panic| {
+                if HOLDS_TERMINAL.get() {
+                    *lock(&PANIC) = Some(panic.to_string())
+                } else {
+                    usual(panic)
+                }
             }));
         });
         HOLDS_TERMINAL.set(true);
@@ -92,11 +99,11 @@ impl Host {
             cursor_hidden: false,
             title_saved: false,
             out: Vec::new(),
-            questions: Vec::new(),
+            queries: Vec::new(),
             framer: Framer::default(),
             asked_at: None,
-            mute: false,
-            gone: false,
+            unresponsive: false,
+            closed: false,
         }
     }
 
@@ -105,7 +112,7 @@ impl Host {
     }
 
     pub fn keyboard(&self) -> Option<BorrowedFd<'_>> {
-        self.keyboard.as_ref().filter(|_| !self.gone).map(AsFd::as_fd)
+        if self.closed { None } else { self.keyboard.as_ref().map(AsFd::as_fd) }
     }
 
     /// False in a background job, which reading the keyboard or changing its modes would stop.
@@ -119,18 +126,19 @@ impl Host {
         self.saved.is_some()
     }
 
-    /// Whether the terminal is as a shell leaves it for a command.
-    pub fn takes_lines(&self) -> bool {
+    /// Whether the terminal has line editing and echo on, as a shell leaves it for a command.
+    pub fn is_line_mode(&self) -> bool {
         self.keyboard()
-            .is_some_and(|keyboard| tcgetattr(keyboard).is_ok_and(|modes| takes_lines(&modes)))
+            .is_some_and(|keyboard| tcgetattr(keyboard).is_ok_and(|modes| is_line_mode(&modes)))
     }
 
     /// Whether the kernel puts a carriage return before each line feed.
-    pub fn adds_returns(&self) -> bool {
-        tcgetattr(&self.display).is_ok_and(|modes| adds_returns(&modes))
+    pub fn translates_newlines(&self) -> bool {
+        tcgetattr(&self.display).is_ok_and(|modes| translates_newlines(&modes))
     }
 
-    /// Unless vetto has the `whole_screen`, other programs may go on writing lines to it.
+    /// Enters raw mode. Unless vetto has the `whole_screen`, output processing stays on, since
+    /// other programs may still write lines to the terminal.
     pub fn enter_raw_mode(&mut self, whole_screen: bool) -> io::Result<()> {
         let Some(keyboard) = &self.keyboard else { return Ok(()) };
         let saved = self.saved.take().map_or_else(|| tcgetattr(keyboard), Ok)?;
@@ -146,7 +154,7 @@ impl Host {
     pub fn leave_raw_mode(&mut self) {
         self.set_modes(Modes::default());
         self.flush();
-        // An answer that came later would be typed into the shell.
+        // Wait for outstanding answers, which would otherwise arrive as input to the shell.
         while let (Some(asked_at), Some(keyboard)) = (self.asked_at, self.keyboard()) {
             let left = Timespec::try_from(ANSWER_WAIT.saturating_sub(asked_at.elapsed()))
                 .unwrap_or_default();
@@ -155,9 +163,11 @@ impl Host {
             }
             while self.next_input(Instant::now()).is_some() {}
         }
-        // Whoever else had it in raw mode may have restored it since.
-        let saved = self.saved.take().filter(|_| !self.takes_lines());
-        if let (Some(keyboard), Some(saved)) = (&self.keyboard, saved) {
+        // If another program has already restored line mode, keep its settings.
+        if let Some(saved) = self.saved.take()
+            && !self.is_line_mode()
+            && let Some(keyboard) = &self.keyboard
+        {
             let _ = tcsetattr(keyboard, OptionalActions::Now, &saved);
         }
     }
@@ -198,7 +208,7 @@ impl Host {
         }
     }
 
-    /// Takes a painter's output, to be shown all at once.
+    /// Queues a painter's output as one frame, which the terminal shows all at once.
     pub fn frame(&mut self, painted: &mut Vec<u8>, cursor_visible: bool) {
         let large = painted.len() > SMALL_FRAME;
         if large {
@@ -217,21 +227,24 @@ impl Host {
         }
     }
 
-    pub fn signal(&mut self, signal: &Signal, redactor: Option<&Redactor>) {
-        if matches!(signal, Signal::Title(_)) && !std::mem::replace(&mut self.title_saved, true) {
+    pub fn send_effect(&mut self, effect: &SideEffect, redactor: Option<&Redactor>) {
+        if matches!(effect, SideEffect::Title(_)) && !std::mem::replace(&mut self.title_saved, true)
+        {
             self.out.extend(b"\x1b[22;0t");
         }
-        self.out.extend(signal.encode(redactor).bytes());
+        self.out.extend(effect.encode(redactor).bytes());
     }
 
     pub fn flush(&mut self) {
-        self.out.append(&mut self.questions);
-        let translating = (self.out.len() > BULK && self.is_raw())
-            .then(|| tcgetattr(&self.display).ok().filter(adds_returns))
-            .flatten();
-        match translating {
-            Some(modes) => self.write_bulk(&modes),
-            None => self.write(),
+        self.out.append(&mut self.queries);
+        if self.out.len() > BULK
+            && self.is_raw()
+            && let Ok(modes) = tcgetattr(&self.display)
+            && translates_newlines(&modes)
+        {
+            self.write_bulk(&modes);
+        } else {
+            self.write();
         }
     }
 
@@ -255,7 +268,7 @@ impl Host {
 
     fn write(&mut self) {
         let mut rest = &self.out[..];
-        while !rest.is_empty() && !self.gone {
+        while !rest.is_empty() && !self.closed {
             match rustix::io::write(&self.display, rest) {
                 Ok(count) => rest = &rest[count..],
                 Err(Errno::INTR) => {}
@@ -263,16 +276,17 @@ impl Host {
                 Err(Errno::AGAIN) => {
                     _ = poll(&mut [PollFd::new(&self.display, PollFlags::OUT)], None)
                 }
-                Err(_) => self.gone = true,
+                Err(_) => self.closed = true,
             }
         }
         self.out.clear();
     }
 
-    /// Sends `questions`, and then one that every terminal answers, to know when all have been.
-    pub fn ask(&mut self, questions: &str, now: Instant) {
-        if self.is_raw() && !self.mute {
-            self.questions.extend(questions.bytes().chain(*b"\x1b[c"));
+    /// Queues `queries`, followed by a device attributes query. Every terminal answers that one,
+    /// which marks the end of the answers.
+    pub fn ask(&mut self, queries: &str, now: Instant) {
+        if self.is_raw() && !self.unresponsive {
+            self.queries.extend(queries.bytes().chain(*b"\x1b[c"));
             self.asked_at = Some(now);
         }
     }
@@ -290,7 +304,7 @@ impl Host {
         let (Some(keyboard), mut buffer) = (self.keyboard(), [0; 4096]) else { return };
         match rustix::io::read(keyboard, &mut buffer) {
             Err(Errno::INTR | Errno::AGAIN) => {}
-            Ok(0) | Err(_) => self.gone = true,
+            Ok(0) | Err(_) => self.closed = true,
             Ok(count) => self.framer.push(&buffer[..count], Instant::now()),
         }
     }
@@ -299,18 +313,18 @@ impl Host {
     pub fn next_input(&mut self, now: Instant) -> Option<(Token, Vec<u8>)> {
         while let Some((token, bytes)) = self.framer.next(now) {
             match token {
-                Token::LastAnswer => (self.asked_at, self.mute) = (None, false),
+                Token::LastAnswer => (self.asked_at, self.unresponsive) = (None, false),
                 Token::Answer if !self.is_asking() || bytes.starts_with(b"\x1b]52") => {}
                 Token::ColorScheme if self.is_asking() => return Some((Token::Answer, bytes)),
                 _ => return Some((token, bytes)),
             }
         }
-        self.mute |= self.asked_at.take_if(|at| *at + ANSWER_WAIT <= now).is_some();
+        self.unresponsive |= self.asked_at.take_if(|at| *at + ANSWER_WAIT <= now).is_some();
         None
     }
 }
 
-impl Drop for Host {
+impl Drop for UserTty {
     fn drop(&mut self) {
         self.restore();
         HOLDS_TERMINAL.set(false);
@@ -333,13 +347,13 @@ mod tests {
         unlockpt(&master).unwrap();
         let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
         let panic = std::panic::catch_unwind(|| {
-            let mut host = Host::new(Some(slave()), slave());
-            host.enter_raw_mode(true).unwrap();
-            host.set_alternate(true);
-            std::panic::panic_any(host.takes_lines());
+            let mut tty = UserTty::new(Some(slave()), slave());
+            tty.enter_raw_mode(true).unwrap();
+            tty.set_alternate(true);
+            std::panic::panic_any(tty.is_line_mode());
         });
         assert_eq!(panic.unwrap_err().downcast_ref(), Some(&false));
-        assert!(takes_lines(&tcgetattr(&master).unwrap()));
+        assert!(is_line_mode(&tcgetattr(&master).unwrap()));
         let mut sent = Vec::new();
         io::Read::read_to_end(&mut std::fs::File::from(master), &mut sent).unwrap_err();
         assert!(sent.ends_with(b"\x1b[?1049l"));

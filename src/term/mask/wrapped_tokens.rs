@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use super::{BORDER, Page, in_token, reads_as_words};
+use super::{BORDER, RowText, in_token, reads_as_words};
 use crate::redact::Redactor;
 
 /// Programs wrap at most this far from the terminal's right edge.
 const NEAR_EDGE: usize = 12;
-/// The bytes before a word that are read with it, for a name such as `password =`.
+/// How many bytes before a word are scanned with it, to include a name such as `password =`.
 const LEAD: usize = 40;
 /// No secret is shorter.
 const SHORTEST: usize = 8;
@@ -43,33 +43,38 @@ impl Word {
 struct Piece {
     at: usize,
     word: Word,
-    /// It begins a candidate.
+    /// This word is the first of a candidate secret.
     first: bool,
 }
 
-struct Seams<'a> {
-    page: &'a Page,
+struct Joiner<'a> {
+    page: &'a RowText,
     columns: usize,
     blanks: Finder<'static>,
     joined: Vec<u8>,
     pieces: Vec<Piece>,
 }
 
-/// The parts of `page` that hold secrets across breaks. `found` is what the detector saw unaided.
+/// The ranges of `page` that hold secrets split across rows. `found` is what the detector found
+/// without joining rows.
 pub fn find(
-    page: &Page,
+    page: &RowText,
     columns: usize,
     redactor: &Redactor,
     found: &[Range<usize>],
 ) -> Vec<Range<usize>> {
-    let mut seams =
-        Seams { page, columns, blanks: Finder::new("  "), joined: Vec::new(), pieces: Vec::new() };
-    let heads: Vec<_> = (0..page.rows.len()).map(|y| seams.head(y)).collect();
+    let mut joiner =
+        Joiner { page, columns, blanks: Finder::new("  "), joined: Vec::new(), pieces: Vec::new() };
+    let heads: Vec<_> = (0..page.rows.len()).map(|y| joiner.head(y)).collect();
     for y in 0..page.rows.len().saturating_sub(1) {
-        let Some(last) = seams.tail(y).filter(|_| !heads[y + 1].text.is_empty()) else { continue };
-        let (inner, next) = (seams.inner_tail(y, &last), &heads[y + 1]);
+        if heads[y + 1].text.is_empty() {
+            continue;
+        }
+        let Some(last) = joiner.tail(y) else { continue };
+        let (inner, next) = (joiner.inner_tail(y, &last), &heads[y + 1]);
         for tail in inner.iter().chain([&last]) {
-            // Deep in a block of one long word, the candidates from its first rows have covered it.
+            // In the middle of a word that spans many rows, the candidates from its first rows
+            // already include this row.
             let covered = y >= 2
                 && tail.text == heads[y].text
                 && heads[y - 1].lines_up(tail)
@@ -77,9 +82,9 @@ pub fn find(
             if covered || tail.text.len() + next.text.len() < SHORTEST && !tail.near_edge() {
                 continue;
             }
-            seams.chain(y, tail, heads[y + 1..].iter().cloned());
+            joiner.chain(y, tail, heads[y + 1..].iter().cloned());
             if without_marker(page, next).is_some() {
-                seams.chain(
+                joiner.chain(
                     y,
                     tail,
                     heads[y + 1..].iter().map_while(|head| without_marker(page, head)),
@@ -91,15 +96,15 @@ pub fn find(
             && last.room.is_some_and(|room| room <= next.text.len() + NEAR_EDGE)
             && last.text != heads[y].text
         {
-            seams.begin(y, &Word { room: Some(0), ..last });
-            seams.add(b" ", next.clone());
+            joiner.begin(y, &Word { room: Some(0), ..last });
+            joiner.add(b" ", next.clone());
         }
     }
-    let secrets = redactor.find(&seams.joined);
-    secrets.iter().flat_map(|secret| seams.judge(secret, found)).collect()
+    let secrets = redactor.find(&joiner.joined);
+    secrets.iter().flat_map(|secret| joiner.accepted_parts(secret, found)).collect()
 }
 
-impl Seams<'_> {
+impl Joiner<'_> {
     /// Adds a candidate: `tail` of row `y`, and the first words below for as long as they go on.
     fn chain(&mut self, y: usize, tail: &Word, below: impl Iterator<Item = Word>) {
         self.begin(y, tail);
@@ -135,7 +140,7 @@ impl Seams<'_> {
     }
 
     /// The parts of `secret`, a range of the joined text, that are likely to belong together.
-    fn judge(&self, secret: &Range<usize>, found: &[Range<usize>]) -> Vec<Range<usize>> {
+    fn accepted_parts(&self, secret: &Range<usize>, found: &[Range<usize>]) -> Vec<Range<usize>> {
         let part = |Piece { at, word, .. }: &Piece| {
             let offset =
                 |place: usize| word.text.start + place.saturating_sub(*at).min(word.text.len());
@@ -170,7 +175,8 @@ impl Seams<'_> {
             length += text.len();
             parts.push(part(below));
         }
-        // One part alone owes nothing to the join, unless its name ends the row above.
+        // A match within one row is not a wrapped token, unless the name that makes it a secret
+        // ends the row above.
         let named_above = !self.pieces[start].first && self.pieces[start - 1].word.near_edge();
         if parts.len() > 1 || named_above { parts } else { Vec::new() }
     }
@@ -203,7 +209,7 @@ impl Seams<'_> {
         let row = self.page.row(y);
         let indent = row.iter().take_while(|byte| is_gap(byte)).count();
         let length = row[indent..].iter().take_while(|byte| !is_gap(byte)).count();
-        // A mark that stands alone goes with the word after it.
+        // A diff, quotation or comment marker is taken together with the word after it.
         let marked = matches!(row[indent..], [b'+' | b'-' | b'>' | b'#', b' ', b'!'..=b'~', ..]);
         let more = if marked {
             1 + row[indent + 2..].iter().take_while(|byte| !is_gap(byte)).count()
@@ -241,7 +247,7 @@ impl Seams<'_> {
 }
 
 /// `word` without the mark with which a diff, a quotation or a comment continues a line.
-fn without_marker(page: &Page, word: &Word) -> Option<Word> {
+fn without_marker(page: &RowText, word: &Word) -> Option<Word> {
     let skip = match page.text[word.text.clone()] {
         [b'+' | b'-' | b'>' | b'#', b' ', ..] => 2,
         [b'+' | b'-' | b'>' | b'#', ..] => 1,

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::cast::Recorder;
-use super::emulator::{Emulator, Pause, State, Wipe};
+use super::cast::CastRecorder;
+use super::emulator::{Emulator, EmulatorState, Pause, Wipe};
 use super::mask::Masker;
 use super::row::Row;
 use super::screen::{Cursor, Screen, Size};
@@ -12,8 +12,8 @@ use crate::redact::Redactor;
 /// How long a synchronized update may keep the screen from changing.
 const MAX_UPDATE: Duration = Duration::from_millis(500);
 
-/// Follows what leaves the screen.
-pub trait Viewer {
+/// Receives content as it leaves the screen.
+pub trait ScrollSink {
     /// `row` has scrolled off the top. Its secrets are masked.
     fn scrolled(&mut self, _row: &Row) {}
 
@@ -21,23 +21,23 @@ pub trait Viewer {
     fn wiping(&mut self, _wipe: Wipe, _screen: &Screen) {}
 }
 
-impl Viewer for () {}
+impl ScrollSink for () {}
 
-pub struct Mirror {
+pub struct RedactedScreen {
     emulator: Emulator,
     pub masker: Masker,
     /// Whether secrets are masked live. In the recording they always are.
     pub redact: bool,
     /// The last complete frame.
     screen: Screen,
-    /// Output has come since that frame.
+    /// Output has arrived since `screen` was captured.
     stale: bool,
     updating_since: Option<Instant>,
-    pub recorder: Option<Recorder>,
+    pub recorder: Option<CastRecorder>,
     concealed: Row,
 }
 
-impl Mirror {
+impl RedactedScreen {
     pub fn new(size: Size, redactor: Redactor, redact: bool) -> Self {
         Self {
             emulator: Emulator::new(size.clamped(), redactor.clone()),
@@ -51,11 +51,11 @@ impl Mirror {
         }
     }
 
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &EmulatorState {
         &self.emulator.state
     }
 
-    pub fn state_mut(&mut self) -> &mut State {
+    pub fn state_mut(&mut self) -> &mut EmulatorState {
         &mut self.emulator.state
     }
 
@@ -69,7 +69,9 @@ impl Mirror {
         self.capture(&mut ());
         let grid = self.state().main_grid();
         let mut rows = grid.rows.clone();
-        rows.iter_mut().filter(|_| self.redact).for_each(Row::conceal);
+        if self.redact {
+            rows.iter_mut().for_each(Row::conceal);
+        }
         Screen {
             rows,
             cursor: Cursor { column: grid.x, row: grid.y, visible: true },
@@ -82,20 +84,20 @@ impl Mirror {
         self.redact.then(|| self.masker.redactor())
     }
 
-    pub fn feed(&mut self, mut output: &[u8], viewer: &mut impl Viewer) {
+    pub fn feed(&mut self, mut output: &[u8], sink: &mut impl ScrollSink) {
         while let Some(pause) = self.emulator.advance(&mut output) {
             match pause {
-                Pause::Scrolled => self.scan(viewer),
+                Pause::Scrolled => self.scan(sink),
                 Pause::Frame => {
                     self.updating_since = None;
-                    self.capture(viewer);
+                    self.capture(sink);
                 }
                 Pause::Before(wipe) => {
-                    self.scan(viewer);
+                    self.scan(sink);
                     if !self.state().updating || matches!(wipe, Wipe::Switch { .. }) {
-                        self.capture(viewer);
+                        self.capture(sink);
                     }
-                    viewer.wiping(wipe, &self.screen);
+                    sink.wiping(wipe, &self.screen);
                     self.emulator.state.wipe(wipe);
                 }
             }
@@ -106,12 +108,12 @@ impl Mirror {
     }
 
     /// Brings the screen up to date, unless the program is in the middle of a frame.
-    pub fn refresh(&mut self, viewer: &mut impl Viewer) {
+    pub fn refresh(&mut self, sink: &mut impl ScrollSink) {
         if self.updating_since.is_some_and(|since| since.elapsed() >= MAX_UPDATE) {
             self.end_update();
         }
         if self.stale && self.updating_since.is_none() {
-            self.capture(viewer);
+            self.capture(sink);
         }
     }
 
@@ -125,11 +127,11 @@ impl Mirror {
         self.updating_since.map(|since| since + MAX_UPDATE)
     }
 
-    pub fn resize(&mut self, size: Size, viewer: &mut impl Viewer) {
-        self.scan(viewer);
+    pub fn resize(&mut self, size: Size, sink: &mut impl ScrollSink) {
+        self.scan(sink);
         self.emulator.state.resize(size.clamped());
         self.screen = Screen::blank(size.clamped());
-        self.capture(viewer);
+        self.capture(sink);
     }
 
     /// Lets the recorder take a frame and write those that have waited long enough.
@@ -140,15 +142,15 @@ impl Mirror {
     }
 
     /// Shows the last of the output and completes the recording.
-    pub fn finish(&mut self, viewer: &mut impl Viewer) {
+    pub fn finish(&mut self, sink: &mut impl ScrollSink) {
         self.end_update();
-        self.refresh(viewer);
+        self.refresh(sink);
         if let Some(recorder) = self.recorder.take() {
             recorder.finish(&self.screen, &mut self.masker);
         }
     }
 
-    fn scan(&mut self, viewer: &mut impl Viewer) {
+    fn scan(&mut self, sink: &mut impl ScrollSink) {
         self.masker.scan(&mut self.emulator.state.grid, |row| {
             if let Some(recorder) = &mut self.recorder {
                 recorder.scrolled(row);
@@ -156,15 +158,15 @@ impl Mirror {
             if self.redact && row.has_secret() {
                 self.concealed.copy_from(row);
                 self.concealed.conceal();
-                viewer.scrolled(&self.concealed);
+                sink.scrolled(&self.concealed);
             } else {
-                viewer.scrolled(row);
+                sink.scrolled(row);
             }
         });
     }
 
-    fn capture(&mut self, viewer: &mut impl Viewer) {
-        self.scan(viewer);
+    fn capture(&mut self, sink: &mut impl ScrollSink) {
+        self.scan(sink);
         let state = &self.emulator.state;
         for (shown, row) in self.screen.rows.iter_mut().zip(&state.grid.rows) {
             if !shown.same_stamp(row) {
