@@ -1,8 +1,11 @@
-//! Which addresses are not the public internet.
+//! Addresses with a special meaning: the broker's own, and those that are not the public internet.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use crate::policy::hosts::in_network;
+use crate::policy::hosts::{BROKER_PORT, in_network};
+
+/// Where the proxy listens inside.
+pub const PROXY: SocketAddr = SocketAddr::new(v4([127, 0, 0, 1]), BROKER_PORT);
 
 /// The network of the stand-in addresses inside, from a range set aside for testing (RFC 2544).
 pub const STAND_INS: (Ipv4Addr, u8) = (Ipv4Addr::new(198, 19, 0, 1), 16);
@@ -38,7 +41,12 @@ const fn v4(octets: [u8; 4]) -> IpAddr {
 }
 
 const fn v6(segments: [u16; 8]) -> IpAddr {
-    IpAddr::V6(std::net::Ipv6Addr::from_segments(segments))
+    IpAddr::V6(Ipv6Addr::from_segments(segments))
+}
+
+/// `port` on both loopback addresses.
+pub fn loopbacks(port: u16) -> [SocketAddr; 2] {
+    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
 }
 
 /// Whether `name` is a cloud's name for its metadata service.
@@ -64,10 +72,10 @@ pub fn classify(address: IpAddr, own: &[IpAddr]) -> Class {
             _ => Class::Public,
         },
         IpAddr::V6(address) => match address.segments() {
-            // NAT64 and 6to4 lead to the IPv4 address that they hold.
+            // NAT64 and 6to4 lead to the IPv4 address embedded in them.
             [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-                let held = Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low));
-                match classify(held.into(), own) {
+                let embedded = Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low));
+                match classify(embedded.into(), own) {
                     Class::Loopback => Class::Reserved,
                     class => class,
                 }
@@ -83,7 +91,7 @@ pub fn classify(address: IpAddr, own: &[IpAddr]) -> Class {
 }
 
 impl Class {
-    pub fn words(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Public => "a public address",
             Self::Loopback => "this machine's loopback",

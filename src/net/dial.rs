@@ -12,20 +12,20 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::doing;
+use super::error::cannot;
 use super::inside::Namespace;
 use super::upstream::{Proxy, Upstream};
-use super::wire::{MAX_MESSAGE, http};
+use super::wire::{MAX_MESSAGE, ParseError, http};
 use crate::policy::hosts::{Host, Target};
 use crate::sys::lock;
 
 /// How long a lookup, a connection or a proxy's answer may take.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long to wait for a lookup that a proxy will make again.
 pub const BRIEF_LOOKUP: Duration = Duration::from_secs(1);
 /// The head start of each address over the next (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
-const FRESH: Duration = Duration::from_secs(10);
+const CACHE_TTL: Duration = Duration::from_secs(10);
 const MAX_NAMES: usize = 1024;
 const MAX_ADDRESSES: usize = 16;
 
@@ -34,8 +34,9 @@ type Lookup = Arc<OnceCell<Arc<[IpAddr]>>>;
 
 pub struct Dialer {
     pub upstream: Upstream,
-    /// Connections that ask at the same time share one lookup.
+    /// Recent lookups by name. Connections that ask at the same time share one.
     names: Mutex<HashMap<String, (Instant, Lookup)>>,
+    /// The addresses of the host's devices, and when they were read.
     own: Mutex<Option<(Instant, Arc<[IpAddr]>)>>,
 }
 
@@ -53,7 +54,7 @@ impl Dialer {
             }
             let new = || (Instant::now(), Lookup::default());
             let entry = names.entry(name.to_owned()).or_insert_with(new);
-            if entry.0.elapsed() > FRESH {
+            if entry.0.elapsed() > CACHE_TTL {
                 *entry = new();
             }
             entry.1.clone()
@@ -64,13 +65,13 @@ impl Dialer {
             announce(found.len() as u32);
             io::Result::Ok(found)
         });
-        timeout(PATIENCE, found).await?.cloned()
+        timeout(TIMEOUT, found).await?.cloned()
     }
 
     /// The addresses of the host's devices.
     pub fn own_addresses(&self) -> Arc<[IpAddr]> {
         let mut own = lock(&self.own);
-        own.take_if(|(read, _)| read.elapsed() > FRESH);
+        own.take_if(|(read, _)| read.elapsed() > CACHE_TTL);
         let read = || {
             let devices = nix::ifaddrs::getifaddrs().into_iter().flatten();
             let addresses = devices.filter_map(|device| {
@@ -84,7 +85,7 @@ impl Dialer {
     }
 
     /// Connects to the user's own proxy, wherever it is.
-    pub async fn reach(&self, proxy: &Proxy) -> io::Result<TcpStream> {
+    pub async fn connect_to_proxy(&self, proxy: &Proxy) -> io::Result<TcpStream> {
         let connect = async {
             let found = match &proxy.at.host {
                 Host::Address(address) => [*address].into(),
@@ -92,17 +93,17 @@ impl Dialer {
             };
             race(&found, proxy.at.port).await
         };
-        connect.await.map_err(doing(format!("connect to the proxy {}", proxy.at)))
+        connect.await.map_err(cannot(format!("connect to the proxy {}", proxy.at)))
     }
 
-    /// Has `proxy` connect to `target`.
+    /// Opens a tunnel to `target` through `proxy`.
     pub async fn tunnel(&self, proxy: &Proxy, target: &Target) -> io::Result<TcpStream> {
-        let mut stream = self.reach(proxy).await?;
+        let mut stream = self.connect_to_proxy(proxy).await?;
         let login = proxy.login.iter().map(|login| format!("Proxy-Authorization: {login}\r\n"));
         let login: String = login.collect();
         let request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n");
         stream.write_all(request.as_bytes()).await?;
-        match timeout(PATIENCE, read_status(&stream)).await?? {
+        match timeout(TIMEOUT, read_status(&stream)).await?? {
             200..300 => Ok(stream),
             status => Err(io::Error::other(format!("the proxy {} answered {status}", proxy.at))),
         }
@@ -119,7 +120,7 @@ async fn read_status(stream: &TcpStream) -> io::Result<u16> {
             Ok((status, length)) => {
                 return stream.try_read(&mut chunk[..length - before]).map(|_| status);
             }
-            Err(super::wire::Stop::Short) if seen > 0 && head.len() < MAX_MESSAGE => {
+            Err(ParseError::Incomplete) if seen > 0 && head.len() < MAX_MESSAGE => {
                 stream.try_read(&mut chunk[..seen])?
             }
             Err(_) => return Err(io::Error::other("the proxy did not answer in HTTP")),
@@ -149,7 +150,7 @@ pub async fn race(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
             }
         }
     };
-    timeout(PATIENCE, connect).await?
+    timeout(TIMEOUT, connect).await?
 }
 
 async fn dial(to: SocketAddr) -> io::Result<TcpStream> {

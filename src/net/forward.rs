@@ -14,14 +14,15 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::sync::Mutex;
 
+use super::context::Context;
+use super::dial;
 use super::gate::{Caller, Failure, Purpose};
 use super::inside::Client;
 use super::mask::{Masked, masked};
 use super::meter::Metered;
 use super::secure::secure;
 use super::upstream::Proxy;
-use super::wire::Stop;
-use super::{Broker, dial, proxy};
+use super::wire::{ParseError, REQUEST_TIME};
 use crate::event::Proc;
 use crate::policy::hosts::{Invalid, Target};
 
@@ -40,34 +41,36 @@ struct Destination {
 }
 
 /// A connection to a server, kept for the client's next request.
-struct Link {
+struct ServerConnection {
     to: Destination,
     sender: SendRequest<Incoming>,
     proxy: Option<Proxy>,
 }
 
 struct Forwarder {
-    broker: Arc<Broker>,
+    context: Arc<Context>,
     proc: Option<Proc>,
-    link: Mutex<Option<Link>>,
+    link: Mutex<Option<ServerConnection>>,
 }
 
-/// Serves a connection of which `first` was read already.
-pub async fn serve(broker: Arc<Broker>, Client { stream, proc }: Client, first: Vec<u8>) {
-    let forwarder = Arc::new(Forwarder { broker, proc, link: Mutex::default() });
+/// Serves a connection whose `first` bytes were already read.
+pub async fn serve(context: Arc<Context>, Client { stream, proc }: Client, first: Vec<u8>) {
+    let forwarder = Arc::new(Forwarder { context, proc, link: Mutex::default() });
     let service = hyper::service::service_fn(move |request| {
         let forwarder = forwarder.clone();
-        async move { Ok::<_, Infallible>(forwarder.forward(request).await.unwrap_or_else(explain)) }
+        async move {
+            Ok::<_, Infallible>(forwarder.forward(request).await.unwrap_or_else(failure_response))
+        }
     });
     let (read, write) = stream.into_split();
     let stream = TokioIo::new(tokio::io::join(Cursor::new(first).chain(read), write));
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(proxy::REQUEST_TIME);
+    server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIME);
     server.preserve_header_case(true).auto_date_header(false).max_buf_size(MAX_BUFFER);
     let _ = server.serve_connection(stream, service).with_upgrades().await;
 }
 
-fn explain(failure: Failure) -> Response {
+fn failure_response(failure: Failure) -> Response {
     let mut response = Response::new(Either::Right(format!("{failure}\n").into()));
     *response.status_mut() = failure.status();
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
@@ -77,7 +80,7 @@ fn explain(failure: Failure) -> Response {
     response
 }
 
-/// Removes the headers that are meant for one connection only, but for those of an upgrade.
+/// Removes the headers that are meant for one connection only, except those of an upgrade.
 fn strip_hop_headers(headers: &mut HeaderMap) {
     for name in ["proxy-authorization", "proxy-connection", "keep-alive"] {
         headers.remove(name);
@@ -88,11 +91,16 @@ fn strip_hop_headers(headers: &mut HeaderMap) {
 }
 
 impl Forwarder {
-    /// Finds where `request` goes, and makes it a request to that server, perhaps with `keys`.
-    fn direct(&self, request: &mut Request, keys: &mut Vec<String>) -> Result<Destination, Stop> {
+    /// Finds where `request` goes, and rewrites it for that server. `keys` collects any that the
+    /// relay adds.
+    fn rewrite(
+        &self,
+        request: &mut Request,
+        keys: &mut Vec<String>,
+    ) -> Result<Destination, ParseError> {
         let uri = request.uri().clone();
         let path = uri.path_and_query().map_or("/", |path| path.as_str());
-        let refuse = |why| Stop::naming(uri.host().unwrap_or_default())(Invalid(why));
+        let refuse = |why| ParseError::for_host(uri.host().unwrap_or_default())(Invalid(why));
         let (to, host, path) = match uri.authority() {
             _ if request.method() == Method::CONNECT => {
                 return Err(refuse("CONNECT must be a connection's first request"));
@@ -104,9 +112,13 @@ impl Forwarder {
                     _ => return Err(refuse("only http and https URLs are proxied")),
                 };
                 let host = authority.as_str();
-                let target = Target::parse(host, Some(port)).map_err(Stop::naming(host))?;
+                let target = Target::parse(host, Some(port)).map_err(ParseError::for_host(host))?;
                 let purpose = if tls { Purpose::Tunnel } else { Purpose::PlainHttp };
-                let to = Destination { target: self.broker.named(&target), purpose, tls };
+                let to = Destination {
+                    target: self.context.stand_ins.restore_name(&target),
+                    purpose,
+                    tls,
+                };
                 (to, host.to_owned(), path.to_owned())
             }
             // The answer to TRACE is the request, key and all.
@@ -114,7 +126,8 @@ impl Forwarder {
                 return Err(refuse("TRACE is not relayed"));
             }
             None => {
-                let (url, path) = self.broker.keys.apply(path, request.headers_mut(), keys)?;
+                let (url, path) =
+                    self.context.gate.keys.apply(path, request.headers_mut(), keys)?;
                 let target = url.target.clone();
                 (
                     Destination { target, purpose: Purpose::Relay, tls: url.tls },
@@ -132,12 +145,12 @@ impl Forwarder {
 
     async fn forward(&self, mut request: Request) -> Result<Response, Failure> {
         let mut keys = Vec::new();
-        let to = self.direct(&mut request, &mut keys).map_err(|stop| {
-            let (why, host) = match stop {
-                Stop::Bad { why, host } => (why, host),
-                Stop::Short => (Invalid("malformed request"), String::new()),
+        let to = self.rewrite(&mut request, &mut keys).map_err(|error| {
+            let (why, host) = match error {
+                ParseError::Refused { why, host } => (why, host),
+                ParseError::Incomplete => (Invalid("malformed request"), String::new()),
             };
-            self.broker.reject(why, host, self.proc.as_ref())
+            self.context.gate.reject(why, host, self.proc.as_ref())
         })?;
         let failed = |error| Failure::Unreachable(to.target.clone(), io::Error::other(error));
         let upgraded = hyper::upgrade::on(&mut request);
@@ -170,7 +183,7 @@ impl Forwarder {
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let server = hyper::upgrade::on(&mut response);
-            self.broker.spawn(async move {
+            self.context.connections.spawn(async move {
                 if let Ok((client, server)) = tokio::try_join!(upgraded, server) {
                     let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
                     let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
@@ -181,26 +194,27 @@ impl Forwarder {
         Ok(masked(response, keys).map(Either::Left))
     }
 
-    async fn connect(&self, to: &Destination) -> Result<Link, Failure> {
+    async fn connect(&self, to: &Destination) -> Result<ServerConnection, Failure> {
         let failed = |error| Failure::Unreachable(to.target.clone(), error);
-        let link = |sender, proxy| Link { to: to.clone(), sender, proxy };
+        let link = |sender, proxy| ServerConnection { to: to.clone(), sender, proxy };
         // A key is for the host's service, never for a server inside that took the same port.
         if to.purpose == Purpose::PlainHttp
-            && let Some(stream) = self.broker.dial_inside(&to.target).await
+            && let Some(stream) = self.context.inside.connect_to_server(&to.target).await
         {
-            return Ok(link(speak_http(stream).await.map_err(failed)?, None));
+            return Ok(link(http_handshake(stream).await.map_err(failed)?, None));
         }
         let protocol = if to.purpose == Purpose::Relay { "relay" } else { "http" };
         let by = Caller { protocol, proc: self.proc.as_ref(), stream: None };
-        let opened = self.broker.open(&to.target, to.purpose, by).await?;
-        let stream = Metered(opened.stream, opened.flow);
+        let opened = self.context.gate.open(&to.target, to.purpose, by).await?;
+        let stream = Metered { stream: opened.stream, flow: opened.flow };
         let sender = async {
-            match to.tls {
-                true => speak_http(secure(stream, &to.target.host).await?).await,
-                false => speak_http(stream).await,
+            if to.tls {
+                http_handshake(secure(stream, &to.target.host).await?).await
+            } else {
+                http_handshake(stream).await
             }
         };
-        let sender = tokio::time::timeout(dial::PATIENCE, sender).await;
+        let sender = tokio::time::timeout(dial::TIMEOUT, sender).await;
         Ok(link(sender.unwrap_or_else(|late| Err(late.into())).map_err(failed)?, opened.proxy))
     }
 }
@@ -217,13 +231,13 @@ fn address_to_proxy(request: &mut Request, login: Option<&str>) {
     }
 }
 
-async fn speak_http(
+async fn http_handshake(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
 ) -> io::Result<SendRequest<Incoming>> {
     let mut client = hyper::client::conn::http1::Builder::new();
     client.preserve_header_case(true).max_buf_size(MAX_BUFFER);
-    let shaken = client.handshake(TokioIo::new(stream)).await;
-    let (sender, connection) = shaken.map_err(io::Error::other)?;
+    let handshake = client.handshake(TokioIo::new(stream)).await;
+    let (sender, connection) = handshake.map_err(io::Error::other)?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)
 }

@@ -1,7 +1,7 @@
 //! The one way out: decide, ask, resolve, check, dial, and record what happened.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use hyper::StatusCode;
@@ -9,18 +9,18 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
-use super::Broker;
-use super::address::{Class, classify};
-use super::dial::{self, Resolved};
-use super::inside::{Client, loopbacks};
-use super::meter::Flow;
-use super::rules::{Decision, Refusal};
-use super::upstream::Proxy;
+use super::address::{Class, classify, loopbacks};
+use super::dial::{self, Dialer, Resolved};
+use super::inside::{Client, Inside};
+use super::keys::Keys;
+use super::meter::{Flow, Meter};
+use super::rules::{Decision, Refusal, Rules};
+use super::upstream::{Proxy, Upstream};
 use crate::agent;
-use crate::event::meta::Denial;
-use crate::event::{Body, Proc};
+use crate::event::meta::{Denial, DnsResolved};
+use crate::event::{Asker, Body, Bus, Proc};
 use crate::policy::hosts::{Host, Invalid, Target};
-use crate::policy::{Rule, Source};
+use crate::policy::{Policy, Rule, Source};
 use crate::sys::lock;
 
 /// Who wants a connection, and how it asked.
@@ -32,9 +32,9 @@ pub struct Caller<'a> {
     pub stream: Option<&'a TcpStream>,
 }
 
-impl Client {
-    pub fn caller(&self, protocol: &'static str) -> Caller<'_> {
-        Caller { protocol, proc: self.proc.as_ref(), stream: Some(&self.stream) }
+impl<'a> Caller<'a> {
+    pub fn new(client: &'a Client, protocol: &'static str) -> Self {
+        Self { protocol, proc: client.proc.as_ref(), stream: Some(&client.stream) }
     }
 }
 
@@ -75,47 +75,76 @@ pub enum Purpose {
     Relay,
 }
 
-pub fn denial_for(why: &str) -> Denial {
-    Denial { rule: why.into(), ..Denial::default() }
+pub struct Gate {
+    pub policy: Arc<Policy>,
+    pub keys: Keys,
+    pub meter: Arc<Meter>,
+    rules: Mutex<Rules>,
+    dialer: Dialer,
+    inside: Arc<Inside>,
+    bus: Bus,
+    asker: Asker,
 }
 
-impl Broker {
+impl Gate {
+    pub fn new(
+        policy: Arc<Policy>,
+        keys: Keys,
+        upstream: Upstream,
+        inside: Arc<Inside>,
+        bus: Bus,
+        asker: Asker,
+    ) -> Self {
+        let rules = Rules::new(&policy).into();
+        let meter = Meter::new(bus.clone(), policy.limits.net_quota);
+        Self { policy, keys, meter, rules, dialer: Dialer::new(upstream), inside, bus, asker }
+    }
+
+    /// The policy's rules and the grants made since.
+    pub fn rules(&self) -> MutexGuard<'_, Rules> {
+        lock(&self.rules)
+    }
+
     /// Whether this is the agent's own background traffic, and not a command that it ran. Where
     /// the process is unknown, the host alone decides.
-    fn is_foreseen(&self, refusal: &Refusal, proc: Option<&Proc>) -> bool {
+    fn is_expected(&self, refusal: &Refusal, proc: Option<&Proc>) -> bool {
         let is_agent =
             |proc: &Proc| agent::is_itself(&self.policy, proc.comm.as_str(), proc.pid, proc.ppid);
         refusal.expected && proc.is_none_or(is_agent)
     }
 
     /// Records a denial.
-    pub(super) fn deny(&self, refusal: impl Into<Box<Refusal>>, proc: Option<&Proc>) -> Failure {
+    pub fn deny(&self, refusal: impl Into<Box<Refusal>>, proc: Option<&Proc>) -> Failure {
         let refusal = refusal.into();
         let denial = Denial {
             host: (!refusal.host.is_empty()).then(|| refusal.host.as_str().into()),
             port: refusal.port,
             source: refusal.rule.source,
             fix: refusal.fix.as_deref().map(Into::into),
-            expected: self.is_foreseen(&refusal, proc),
-            ..denial_for(&refusal.rule.value)
+            expected: self.is_expected(&refusal, proc),
+            rule: refusal.rule.value.as_str().into(),
+            ..Denial::default()
         };
         self.bus.emit(Body::NetDenial(denial).by(proc.cloned()));
         Failure::Refused(refusal)
     }
 
     /// Records the denial of a malformed request.
-    pub(super) fn reject(&self, why: Invalid, host: String, proc: Option<&Proc>) -> Failure {
+    pub fn reject(&self, why: Invalid, host: String, proc: Option<&Proc>) -> Failure {
         let rule = Rule { value: why.to_string(), source: Source::Default };
         self.deny(Refusal { host, rule, ..Refusal::default() }, proc)
     }
 
-    /// Turns a decision into the last word, asking the user where the policy says so.
-    pub(super) async fn settle(&self, decision: Decision, by: Caller<'_>) -> Result<Rule, Failure> {
+    /// Acts on a decision of the rules: asks the user about a refusal where the policy says so, and
+    /// records the denial if it stands.
+    pub async fn confirm(&self, decision: Decision, by: Caller<'_>) -> Result<Rule, Failure> {
         let mut refusal = match decision {
             Ok(rule) => return Ok(rule),
             Err(refusal) => refusal,
         };
-        if let Some(grant) = refusal.ask.take().filter(|_| !self.is_foreseen(&refusal, by.proc)) {
+        if let Some(grant) = refusal.ask.take()
+            && !self.is_expected(&refusal, by.proc)
+        {
             let rule = Rule { value: format!("allow {}", grant.target()), source: Source::Live };
             let (reply, answer) = oneshot::channel();
             let reply = Box::new(move |scope| reply.send(scope).unwrap_or_default());
@@ -131,7 +160,7 @@ impl Broker {
         Err(self.deny(refusal, by.proc))
     }
 
-    /// Waits until the process has closed `stream`. One that has only finished sending still waits.
+    /// Waits until the process has closed `stream`. Shutting down its sending side does not count.
     async fn abandoned(&self, stream: Option<&TcpStream>) {
         let Some(stream) = stream else { return std::future::pending().await };
         loop {
@@ -144,18 +173,18 @@ impl Broker {
     }
 
     /// The addresses among `found` that may be dialled for `target`.
-    pub(super) async fn check(
+    pub async fn check_addresses(
         &self,
         target: &Target,
         found: &[IpAddr],
         by: Caller<'_>,
     ) -> Result<Vec<IpAddr>, Failure> {
         let own = self.dialer.own_addresses();
-        let decide = |address: &IpAddr| lock(&self.rules).address(target, *address, &own);
+        let decide = |address: &IpAddr| self.rules().address(target, *address, &own);
         let allowed: Vec<_> = found.iter().copied().filter(|a| decide(a).is_ok()).collect();
         match found.first() {
             Some(first) if allowed.is_empty() => {
-                self.settle(decide(first), by).await?;
+                self.confirm(decide(first), by).await?;
                 let local = |address: &IpAddr| first.is_loopback() && address.is_loopback();
                 Ok(found.iter().copied().filter(|a| a == first || local(a)).collect())
             }
@@ -164,22 +193,21 @@ impl Broker {
     }
 
     /// The addresses of a name that was allowed.
-    pub(super) async fn resolve(&self, host: &Host, proc: Option<&Proc>) -> Resolved {
+    pub async fn resolve(&self, host: &Host, proc: Option<&Proc>) -> Resolved {
         let name = match host {
             Host::Address(address) => return Ok([*address].into()),
             _ if host.is_loopback() => return Ok(loopbacks(0).map(|at| at.ip()).into()),
             Host::Name(name) => name,
         };
         let announce = |addresses| {
-            let resolved =
-                crate::event::meta::DnsResolved { host: name.as_str().into(), addresses };
+            let resolved = DnsResolved { host: name.as_str().into(), addresses };
             self.bus.emit(Body::DnsResolved(resolved).by(proc.cloned()));
         };
         self.dialer.resolve(name, announce).await
     }
 
     /// Refuses once the session has used its quota.
-    pub(super) fn within_quota(&self, target: &Target, by: Caller<'_>) -> Result<(), Failure> {
+    pub fn within_quota(&self, target: &Target, by: Caller<'_>) -> Result<(), Failure> {
         if !self.meter.is_spent() {
             return Ok(());
         }
@@ -189,7 +217,7 @@ impl Broker {
     }
 
     /// Connects to `target`, if it is allowed.
-    pub(super) async fn open(
+    pub async fn open(
         &self,
         target: &Target,
         purpose: Purpose,
@@ -197,12 +225,12 @@ impl Broker {
     ) -> Result<Opened, Failure> {
         let unreachable = |error| Failure::Unreachable(target.clone(), error);
         self.within_quota(target, by)?;
-        let keyed = purpose == Purpose::Relay && !lock(&self.rules).is_off();
+        let keyed = purpose == Purpose::Relay && !self.rules().is_off();
         let rule = if keyed {
             self.keys.rule(target)
         } else {
-            let decision = lock(&self.rules).name(target);
-            self.settle(decision, by).await?
+            let decision = self.rules().name(target);
+            self.confirm(decision, by).await?
         };
 
         let proxy = self.dialer.upstream.choose(target, purpose == Purpose::PlainHttp);
@@ -216,26 +244,30 @@ impl Broker {
                 found.ok().and_then(Result::ok).unwrap_or_default()
             }
         };
-        // An address that was asked for as such has been decided on, by a rule or by the user.
-        let settled = match &target.host {
+        // A literal address needs no second check if a rule or the user has just allowed exactly it.
+        let already_checked = match &target.host {
             Host::Address(address) => {
                 rule.source == Source::Live || classify(*address, &[]) != Class::Public
             }
             host => host.is_loopback(),
         };
+        // TLS proves who the relay talks to, so only a metadata service is out of bounds.
         let proven = keyed && found.iter().all(|at| classify(*at, &[]) != Class::Metadata);
-        let checked = match settled && !keyed || proven {
-            true => found.to_vec(),
-            false => self.check(target, &found, by).await?,
+        let checked = if (already_checked && !keyed) || proven {
+            found.to_vec()
+        } else {
+            self.check_addresses(target, &found, by).await?
         };
 
-        let flow = self.meter.request(target, &rule, by);
+        let flow = self.meter.request(target, &rule, by.protocol, by.proc);
         let stream = match &proxy {
             None => dial::race(&checked, target.port).await,
-            Some(proxy) if purpose == Purpose::PlainHttp => self.dialer.reach(proxy).await,
+            Some(proxy) if purpose == Purpose::PlainHttp => {
+                self.dialer.connect_to_proxy(proxy).await
+            }
             Some(proxy) => self.dialer.tunnel(proxy, target).await,
         };
-        let proxy = proxy.filter(|_| purpose == Purpose::PlainHttp);
+        let proxy = if purpose == Purpose::PlainHttp { proxy } else { None };
         Ok(Opened { stream: stream.map_err(unreachable)?, flow, proxy })
     }
 }

@@ -2,17 +2,16 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
 
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType, netlink};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
-use tokio::task::AbortHandle;
 
-use super::Broker;
-use crate::event::{Body, Proc};
+use super::address::loopbacks;
+use crate::event::Proc;
+use crate::policy::hosts::Target;
 use crate::sys::lock;
 use crate::sys::socket::{Diag, add_to_loopback};
 
@@ -20,15 +19,10 @@ use crate::sys::socket::{Diag, add_to_loopback};
 pub type MakeSocket =
     Box<dyn Fn(AddressFamily, SocketType, Option<Protocol>) -> io::Result<OwnedFd> + Send + Sync>;
 
-/// The process of the sandbox that holds the socket with this inode.
+/// Finds the sandboxed process that owns the socket with this inode.
 pub type OwnerLookup = Box<dyn Fn(u64) -> Option<Proc> + Send + Sync>;
 
 const BACKLOG: u32 = 4096;
-
-/// `port` on both loopback addresses.
-pub fn loopbacks(port: u16) -> [SocketAddr; 2] {
-    [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
-}
 
 /// One network namespace: the sandbox's own, or else the host's.
 #[derive(Default)]
@@ -83,22 +77,31 @@ impl Namespace {
     }
 }
 
+/// The sandbox's network, and the host's beside it. Without namespaces they are the same.
 pub struct Inside {
     pub net: Namespace,
     pub host: Namespace,
     owner: OnceLock<OwnerLookup>,
     /// The inodes of the broker's listeners on the sandbox's loopback.
     own: Mutex<HashSet<u64>>,
+    /// The ports of the sandbox's loopback that lead to the same port of the host's.
+    host_ports: Mutex<HashSet<u16>>,
 }
 
 impl Inside {
     pub fn new(make: Option<MakeSocket>) -> Self {
         let net = Namespace { make, diag: OnceLock::new() };
-        Self { net, host: Namespace::default(), owner: OnceLock::new(), own: Mutex::default() }
+        Self {
+            net,
+            host: Namespace::default(),
+            owner: OnceLock::new(),
+            own: Mutex::default(),
+            host_ports: Mutex::default(),
+        }
     }
 
     /// Whether the sandbox has a network namespace of its own.
-    pub fn is_apart(&self) -> bool {
+    pub fn has_own_network(&self) -> bool {
         self.net.make.is_some()
     }
 
@@ -128,9 +131,9 @@ impl Inside {
         add_to_loopback(&route, address, bits)
     }
 
-    /// Whether this listener is one of a process in the sandbox.
+    /// Whether the listener with this inode belongs to a sandboxed process, not the broker or the host.
     pub fn is_server(&self, inode: u64) -> bool {
-        if self.is_apart() {
+        if self.has_own_network() {
             return !lock(&self.own).contains(&inode);
         }
         // With SO_REUSEPORT, a service of the host could share the address and its connections.
@@ -143,6 +146,29 @@ impl Inside {
     /// The loopback address at which a server in the sandbox has `port`.
     pub fn server(&self, port: u16) -> Option<SocketAddr> {
         self.net.listening_on(port).find(|(_, inode)| self.is_server(*inode)).map(|(at, _)| at)
+    }
+
+    pub fn add_host_port(&self, port: u16) {
+        lock(&self.host_ports).insert(port);
+    }
+
+    pub fn is_host_port(&self, port: u16) -> bool {
+        lock(&self.host_ports).contains(&port)
+    }
+
+    /// Connects to `target` if it is a server on the sandbox's loopback.
+    pub async fn connect_to_server(&self, target: &Target) -> Option<TcpStream> {
+        if !target.host.is_loopback() || self.is_host_port(target.port) {
+            return None;
+        }
+        let at = self.server(target.port)?;
+        self.net.tcp(at).ok()?.connect(at).await.ok()
+    }
+
+    /// Finds the process at the other end of an accepted connection.
+    pub fn identify(&self, stream: TcpStream) -> Client {
+        let proc = self.peer(&stream).and_then(|inode| self.owner(inode));
+        Client { stream, proc }
     }
 
     /// The inode of the other end of `stream`, while some process has it open.
@@ -169,64 +195,8 @@ impl Inside {
     }
 }
 
-/// A connection from a process.
+/// A connection from a sandboxed process, and that process if it is known.
 pub struct Client {
     pub stream: TcpStream,
     pub proc: Option<Proc>,
-}
-
-/// Ends a task when it is dropped.
-pub struct Task(pub AbortHandle);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
-impl Broker {
-    /// Serves each connection from inside to `listener` in a task of its own.
-    pub(super) fn accept<F: Future<Output = ()> + Send + 'static>(
-        self: &Arc<Self>,
-        listener: TcpListener,
-        serve: impl Fn(Arc<Self>, Client) -> F + Send + 'static,
-    ) -> AbortHandle {
-        self.accept_any(listener, move |broker, stream| {
-            let inode = broker.inside.peer(&stream);
-            let proc = inode.and_then(|inode| broker.inside.owner(inode));
-            serve(broker, Client { stream, proc })
-        })
-    }
-
-    pub(super) fn accept_any<F: Future<Output = ()> + Send + 'static>(
-        self: &Arc<Self>,
-        listener: TcpListener,
-        serve: impl Fn(Arc<Self>, TcpStream) -> F + Send + 'static,
-    ) -> AbortHandle {
-        let broker = self.clone();
-        let task = tokio::spawn(async move {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => broker.spawn(serve(broker.clone(), stream)),
-                    // Out of descriptors, most likely: let some connections end.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-                }
-            }
-        });
-        task.abort_handle()
-    }
-
-    /// Runs one connection, or drops it if too many are open.
-    pub(super) fn spawn(&self, connection: impl Future<Output = ()> + Send + 'static) {
-        match self.slots.clone().try_acquire_owned() {
-            Ok(slot) => drop(self.runtime.spawn(async move {
-                connection.await;
-                drop(slot);
-            })),
-            Err(_) => {
-                let why = "too many connections are open at once";
-                self.bus.emit(Body::NetDenial(super::gate::denial_for(why)).into());
-            }
-        }
-    }
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 
+use super::address::PROXY;
 use super::vault::{self, Vault};
-use super::wire::Stop;
+use super::wire::ParseError;
 use crate::policy::hosts::{BaseUrl, Invalid, SecretRoute, Target, stand_in};
 use crate::policy::{Policy, Rule, Source};
 use crate::redact::Redactor;
@@ -41,7 +42,7 @@ pub struct Keys {
     pub variables: Vec<(String, String)>,
 }
 
-/// Whether the user asked, by its name, for a variable to pass as it is.
+/// Whether the user's own settings name this variable, so that it passes into the sandbox unchanged.
 pub fn is_passed(policy: &Policy, name: &str) -> bool {
     policy.env.iter().any(|rule| rule.value == name && rule.source > Source::Preset)
 }
@@ -54,7 +55,10 @@ impl Keys {
         vetto_home: &Path,
         redactor: &Redactor,
     ) -> Result<Self, Error> {
-        let set = |name: &str| Some(variable(name)?.trim().to_owned()).filter(|v| !v.is_empty());
+        let set = |name: &str| {
+            let value = variable(name)?.trim().to_owned();
+            if value.is_empty() { None } else { Some(value) }
+        };
         let master = set(vault::MASTER_KEY);
         let stored = |route: &SecretRoute| Vault::read(vetto_home)?.get(route, master.as_deref());
         let mut keys = Self::default();
@@ -95,7 +99,7 @@ impl Keys {
         }
         if !git.is_empty() {
             keys.variables.push(("GIT_CONFIG_PARAMETERS".into(), git.join(" ")));
-            keys.variables.push(("VETTO_RELAY".into(), format!("http://{}", super::PROXY)));
+            keys.variables.push(("VETTO_RELAY".into(), format!("http://{}", PROXY)));
         }
         Ok(keys)
     }
@@ -116,22 +120,23 @@ impl Keys {
             .unwrap_or_default()
     }
 
-    /// Reads the relay's `/HOST/PATH`, puts that host's keys in `headers`, and gives the host's URL
-    /// and the path there. `sent` gets the forms in which the keys now travel.
+    /// Parses a relay request's `/HOST/PATH` and replaces that host's stand-ins in `headers` with
+    /// the real keys. Returns the host's URL and the path there. `sent` collects each key, plain and
+    /// as encoded in a header, so that the response can be masked.
     pub(super) fn apply(
         &self,
         request: &str,
         headers: &mut HeaderMap,
         sent: &mut Vec<String>,
-    ) -> Result<(&BaseUrl, String), Stop> {
+    ) -> Result<(&BaseUrl, String), ParseError> {
         let request = request.strip_prefix('/').unwrap_or(request);
         let (host, path) = request.split_at(request.find(['/', '?']).unwrap_or(request.len()));
         let fits = |key: &&Key| key.route.to.authority() == host && is_within(path, &key.route.to);
         let mut keys: Vec<_> = self.keys.iter().filter(fits).collect();
-        let no_key = || Stop::naming(host)(Invalid("the relay has no key for this URL"));
+        let no_key = || ParseError::for_host(host)(Invalid("the relay has no key for this URL"));
         let url = &keys.first().ok_or_else(no_key)?.route.to;
         keys.retain(|key| key.route.to.tls == url.tls);
-        // One stand-in may be the start of another.
+        // Longest name first, since one stand-in may be a prefix of another.
         keys.sort_by_key(|key| std::cmp::Reverse(key.route.name.len()));
         for (_, value) in
             headers.iter_mut().filter(|(name, _)| KEY_HEADERS.contains(&name.as_str()))
@@ -144,7 +149,7 @@ impl Keys {
             }
         }
         sent.extend(keys.iter().map(|key| key.value.clone()));
-        // A compressed response could not be searched for them.
+        // A compressed response could not be searched for the keys.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok((url, format!("/{}", path.strip_prefix('/').unwrap_or(path))))
     }

@@ -16,25 +16,25 @@ const SHORTEST: usize = 12;
 struct Mask {
     secrets: Vec<String>,
     /// The end of the last chunk, if a secret may begin there.
-    held: Vec<u8>,
+    pending: Vec<u8>,
 }
 
 impl Mask {
-    fn cover(&self, bytes: &mut [u8]) {
+    fn overwrite(&self, bytes: &mut [u8]) {
         for secret in &self.secrets {
             let found: Vec<_> = memmem::find_iter(bytes, secret).collect();
             found.into_iter().for_each(|at| bytes[at..at + secret.len()].fill(b'*'));
         }
     }
 
-    /// What can be passed on after `chunk`.
+    /// Takes the next chunk, and returns the masked bytes that can no longer be the start of a secret.
     fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
-        let mut bytes = [&self.held, chunk].concat();
-        self.cover(&mut bytes);
+        let mut bytes = [&self.pending, chunk].concat();
+        self.overwrite(&mut bytes);
         let begun = self.secrets.iter().filter_map(|secret| {
             (1..secret.len()).rfind(|length| bytes.ends_with(&secret.as_bytes()[..*length]))
         });
-        self.held = bytes.split_off(bytes.len() - begun.max().unwrap_or(0));
+        self.pending = bytes.split_off(bytes.len() - begun.max().unwrap_or(0));
         bytes
     }
 }
@@ -47,12 +47,12 @@ pub struct Masked {
 /// `response` without `secrets` in its headers and body.
 pub fn masked(mut response: Response<Incoming>, mut secrets: Vec<String>) -> Response<Masked> {
     secrets.retain(|secret| secret.len() >= SHORTEST);
-    let mask = Mask { secrets, held: Vec::new() };
+    let mask = Mask { secrets, pending: Vec::new() };
     if !mask.secrets.is_empty() {
         response.extensions_mut().remove::<hyper::ext::ReasonPhrase>();
         for value in response.headers_mut().values_mut() {
             let mut bytes = value.as_bytes().to_vec();
-            mask.cover(&mut bytes);
+            mask.overwrite(&mut bytes);
             *value = bytes.try_into().unwrap_or(HeaderValue::from_static(""));
         }
     }
@@ -76,7 +76,7 @@ impl Body for Masked {
             let chunk = frame.and_then(|frame| frame.into_data().ok());
             let bytes = match &chunk {
                 Some(chunk) => self.mask.feed(chunk),
-                None => std::mem::take(&mut self.mask.held),
+                None => std::mem::take(&mut self.mask.pending),
             };
             if !bytes.is_empty() || chunk.is_none() {
                 return Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes.into()))));
@@ -85,10 +85,10 @@ impl Body for Masked {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream() && self.mask.held.is_empty()
+        self.body.is_end_stream() && self.mask.pending.is_empty()
     }
 
-    /// Asked before the first frame, when nothing is held.
+    /// Only called before the first frame, when no bytes are pending.
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
     }

@@ -13,7 +13,6 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 
-use super::gate::Caller;
 use crate::event::meta::{NetEgress, NetRequest, QuotaExceeded};
 use crate::event::{Body, Bus, Proc};
 use crate::policy::Rule;
@@ -40,7 +39,8 @@ struct Counts {
 }
 
 #[derive(Clone, Copy)]
-pub enum Way {
+pub enum Direction {
+    /// From the sandbox to the server.
     Out,
     In,
 }
@@ -49,6 +49,7 @@ pub enum Way {
 pub struct Flow {
     meter: Arc<Meter>,
     target: Target,
+    /// Indexed by [`Direction`].
     bytes: [AtomicU64; 2],
 }
 
@@ -62,25 +63,32 @@ impl Meter {
         self.spent.load(Relaxed)
     }
 
-    /// Counts an allowed connection. A process's first to a host is recorded before it is made.
-    pub fn request(self: &Arc<Self>, target: &Target, rule: &Rule, by: Caller) -> Arc<Flow> {
+    /// Counts an allowed connection. A process's first connection to a host is recorded at once,
+    /// and its later ones are summed until the next flush.
+    pub fn request(
+        self: &Arc<Self>,
+        target: &Target,
+        rule: &Rule,
+        protocol: &'static str,
+        proc: Option<&Proc>,
+    ) -> Arc<Flow> {
         if lock(&self.counts).requests.len() >= MAX_COUNTS {
             self.flush();
         }
         let mut counts = lock(&self.counts);
-        match counts.requests.entry((target.clone(), by.protocol, by.proc.cloned())) {
+        match counts.requests.entry((target.clone(), protocol, proc.cloned())) {
             Entry::Occupied(mut seen) => seen.get_mut().count += 1,
             Entry::Vacant(new) => {
                 let request = new.insert(NetRequest {
                     host: target.host.to_string().into(),
                     port: target.port,
-                    protocol: by.protocol.into(),
+                    protocol: protocol.into(),
                     rule: rule.value.as_str().into(),
                     source: rule.source,
                     count: 0,
                 });
                 let first = NetRequest { count: 1, ..request.clone() };
-                self.bus.emit(Body::NetRequest(first).by(by.proc.cloned()));
+                self.bus.emit(Body::NetRequest(first).by(proc.cloned()));
                 self.active.notify_one();
             }
         }
@@ -117,10 +125,12 @@ impl Meter {
     pub async fn report(self: Arc<Self>) {
         loop {
             self.active.notified().await;
-            while {
+            loop {
                 tokio::time::sleep(INTERVAL).await;
-                self.flush()
-            } {}
+                if !self.flush() {
+                    break;
+                }
+            }
         }
     }
 }
@@ -142,16 +152,19 @@ impl Flow {
     }
 
     /// Counts bytes that are about to be passed on, if the quota has room for them.
-    pub fn charge(&self, way: Way, count: usize) -> io::Result<()> {
+    pub fn charge(&self, direction: Direction, count: usize) -> io::Result<()> {
         self.admit(count)?;
         self.meter.used.fetch_add(count as u64, Relaxed);
-        self.bytes[way as usize].fetch_add(count as u64, Relaxed);
+        self.bytes[direction as usize].fetch_add(count as u64, Relaxed);
         Ok(())
     }
 }
 
 /// A stream to the outside whose bytes are counted.
-pub struct Metered<S>(pub S, pub Arc<Flow>);
+pub struct Metered<S> {
+    pub stream: S,
+    pub flow: Arc<Flow>,
+}
 
 impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
     fn poll_read(
@@ -160,8 +173,8 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.0).poll_read(context, buffer))?;
-        let charged = self.1.charge(Way::In, buffer.filled().len() - before);
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        let charged = self.flow.charge(Direction::In, buffer.filled().len() - before);
         Poll::Ready(charged.inspect_err(|_| buffer.set_filled(before)))
     }
 }
@@ -172,16 +185,16 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.1.admit(bytes.len())?;
-        let written = ready!(Pin::new(&mut self.0).poll_write(context, bytes))?;
-        Poll::Ready(self.1.charge(Way::Out, written).map(|()| written))
+        self.flow.admit(bytes.len())?;
+        let written = ready!(Pin::new(&mut self.stream).poll_write(context, bytes))?;
+        Poll::Ready(self.flow.charge(Direction::Out, written).map(|()| written))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
+        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

@@ -4,9 +4,14 @@
 //! network namespace. However a connection arrives ([`proxy`], a stand-in address from [`stub`], a
 //! host port in [`ports`], a `connect` that [`mediate`] was asked about), it leaves through
 //! [`gate`]: decide on the name, resolve it, check the addresses, dial one that was checked.
+//!
+//! Imports run one way: this file, the mediator, the servers, their shared [`context`], the gate.
 
 pub mod address;
+mod connections;
+mod context;
 mod dial;
+mod error;
 mod forward;
 mod gate;
 mod inside;
@@ -20,31 +25,38 @@ mod pump;
 pub mod rules;
 mod secure;
 pub mod ssh;
+mod stand_ins;
 mod stub;
+mod tunnel;
 mod upstream;
 pub mod vault;
 pub mod wire;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::runtime::Handle;
-use tokio::sync::{RwLock, Semaphore, oneshot};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
 
-use crate::event::{Asker, Bus};
-use crate::policy::hosts::{BROKER_PORT, Target};
+use crate::event::{Asker, Bus, Proc, Ticket};
+use crate::policy::hosts::Target;
 use crate::policy::{Grant, Policy};
 use crate::sys::lock;
+use crate::sys::socket::Route;
+use connections::Connections;
+use context::Context;
+use error::cannot;
+use gate::Gate;
+use inside::Inside;
 pub use inside::{MakeSocket, OwnerLookup};
-
+use mediate::Mediator;
+use ports::Ports;
+use stub::DnsStub;
 pub use upstream::Upstream;
 
-/// Where the proxy answers inside.
-const PROXY: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), BROKER_PORT);
-const MAX_CONNECTIONS: u64 = 8192;
 /// How long bytes that a process sent just before the session ended may take to leave.
 const LAST_BYTES: Duration = Duration::from_secs(2);
 
@@ -60,26 +72,11 @@ pub struct Setup {
 }
 
 pub struct Broker {
-    policy: Arc<Policy>,
-    rules: Mutex<rules::Rules>,
-    keys: keys::Keys,
-    bus: Bus,
-    asker: Asker,
-    inside: inside::Inside,
-    dialer: dial::Dialer,
-    meter: Arc<meter::Meter>,
-    stand_ins: Mutex<stub::StandIns>,
-    ports: Mutex<ports::Ports>,
-    slots: Arc<Semaphore>,
-    /// Read-locked for each connection whose client may have sent bytes that have not left yet.
-    sending: RwLock<()>,
-    runtime: Handle,
-    thread: Mutex<Option<(oneshot::Sender<()>, std::thread::JoinHandle<()>)>>,
-}
-
-/// Puts what was being done before an error.
-fn doing(what: impl std::fmt::Display) -> impl FnOnce(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("cannot {what}: {error}"))
+    context: Arc<Context>,
+    ports: Arc<Ports>,
+    mediator: Arc<Mediator>,
+    /// The broker's thread, which stops when the sender is dropped.
+    thread: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
 }
 
 impl Broker {
@@ -88,74 +85,74 @@ impl Broker {
         let Setup { policy, keys, upstream, bus, asker, namespace } = setup;
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().max_blocking_threads(32).build()?;
-        let broker = Arc::new(Self {
-            rules: rules::Rules::new(&policy).into(),
-            meter: meter::Meter::new(bus.clone(), policy.limits.net_quota),
-            inside: inside::Inside::new(namespace),
-            dialer: dial::Dialer::new(upstream),
-            stand_ins: Mutex::default(),
-            ports: Mutex::default(),
-            slots: Semaphore::new(most_connections()).into(),
-            sending: RwLock::default(),
-            runtime: runtime.handle().clone(),
-            thread: Mutex::default(),
-            policy,
-            keys,
-            bus,
-            asker,
+        let inside = Arc::new(Inside::new(namespace));
+        let context = Arc::new(Context {
+            gate: Gate::new(policy, keys, upstream, inside.clone(), bus.clone(), asker),
+            inside,
+            stand_ins: Default::default(),
+            connections: Connections::new(runtime.handle().clone(), bus.clone()),
+            sending: Default::default(),
         });
-        let _entered = broker.runtime.enter();
-        if broker.inside.is_apart() {
-            let listener = broker.inside.listen(PROXY).map_err(doing("start the proxy"))?;
-            broker.accept(listener, proxy::serve);
-            stub::start(&broker).map_err(doing("start the DNS stub"))?;
+        let entered = context.connections.runtime.enter();
+        let stub = DnsStub::new(context.clone());
+        if context.inside.has_own_network() {
+            let listener =
+                context.inside.listen(address::PROXY).map_err(cannot("start the proxy"))?;
+            context.accept(listener, proxy::serve);
+            stub.clone().serve_udp().map_err(cannot("start the DNS stub"))?;
         }
-        ports::start(&broker)?;
-        tokio::spawn(broker.meter.clone().report());
+        let ports = Ports::start(context.clone(), bus)?;
+        tokio::spawn(context.gate.meter.clone().report());
+        drop(entered);
 
         let (stop, stopped) = oneshot::channel();
-        let served = broker.clone();
-        let thread = std::thread::Builder::new().name("broker".into()).spawn(move || {
-            runtime.block_on(async {
-                let _ = stopped.await;
-                // Take what is still waiting to be accepted.
-                for _ in 0..3 {
-                    tokio::task::yield_now().await;
-                }
-                let _ = tokio::time::timeout(LAST_BYTES, served.sending.write()).await;
-            });
-            runtime.shutdown_background();
-        })?;
-        *lock(&broker.thread) = Some((stop, thread));
-        drop(_entered);
-        Ok(broker)
+        let served = context.clone();
+        let thread = std::thread::Builder::new().name("broker".into());
+        let thread = thread.spawn(move || run(runtime, &served, stopped))?;
+        let mediator = Arc::new(Mediator { context: context.clone(), stub, ports: ports.clone() });
+        Ok(Arc::new(Self { context, ports, mediator, thread: Some((stop, thread)).into() }))
     }
 
-    /// Puts a grant in force for the rest of the session. Grants of files are none of its business.
-    pub fn grant(self: &Arc<Self>, grant: &Grant) -> io::Result<()> {
-        let _entered = self.runtime.enter();
+    /// Decides `proc`'s TCP `connect` to `to`. Dropping the ticket abandons it.
+    pub fn connect(
+        &self,
+        proc: &Proc,
+        to: SocketAddr,
+        done: impl FnOnce(Route) + Send + 'static,
+    ) -> Option<Ticket> {
+        self.mediator.connect(proc, to, done)
+    }
+
+    /// Takes the news that a server has begun to listen inside.
+    pub fn listening(&self, proc: Option<&Proc>, at: SocketAddr) {
+        self.ports.listening(proc, at);
+    }
+
+    /// Puts a grant in force for the rest of the session. Ignores grants of files.
+    pub fn grant(&self, grant: &Grant) -> io::Result<()> {
+        let _entered = self.context.connections.runtime.enter();
         let target = match *grant {
             Grant::Host { ref name, port } => {
                 Target { host: name.parse().map_err(io::Error::other)?, port }
             }
             Grant::HostPort(port) => rules::localhost(port),
-            Grant::Publish(port) => return ports::publish(self, port),
+            Grant::Publish(port) => return self.ports.publish(port),
             Grant::GitOverSsh { push, .. } => {
-                lock(&self.rules).allow_git(grant.target(), push);
+                self.context.gate.rules().allow_git(grant.target(), push);
                 return Ok(());
             }
             _ => return Ok(()),
         };
         if target.host.is_loopback() {
-            ports::lend(self, target.port)?;
+            self.ports.open_host_port(target.port)?;
         }
-        lock(&self.rules).allow(target);
+        self.context.gate.rules().allow(target);
         Ok(())
     }
 
-    /// Says how to find the process that holds a socket.
+    /// Says how to find the process that owns a socket.
     pub fn set_owner_lookup(&self, owner: OwnerLookup) {
-        self.inside.set_owner_lookup(owner);
+        self.context.inside.set_owner_lookup(owner);
     }
 
     /// Closes every connection and records the last counts.
@@ -163,15 +160,20 @@ impl Broker {
         if let Some((stop, thread)) = lock(&self.thread).take() {
             drop(stop);
             let _ = thread.join();
-            self.meter.flush();
+            self.context.gate.meter.flush();
         }
     }
 }
 
-/// Raises the limit on open files, and leaves enough of them for the rest of the supervisor.
-fn most_connections() -> usize {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    let files = if raised.is_ok() { maximum } else { current };
-    files.map_or(MAX_CONNECTIONS, |files| (files / 3).min(MAX_CONNECTIONS)) as usize
+/// The broker's thread: runs every task until `stopped`, then lets the last bytes leave.
+fn run(runtime: Runtime, context: &Context, stopped: oneshot::Receiver<()>) {
+    runtime.block_on(async {
+        let _ = stopped.await;
+        // Let the listeners accept the connections that are still queued.
+        for _ in 0..3 {
+            tokio::task::yield_now().await;
+        }
+        let _ = tokio::time::timeout(LAST_BYTES, context.sending.write()).await;
+    });
+    runtime.shutdown_background();
 }

@@ -1,55 +1,178 @@
-//! Loopback ports across the boundary: the host's that are lent to the sandbox, and servers inside,
-//! which are reported and can be published.
+//! Loopback ports across the boundary: the host's that the sandbox may reach, and those of servers
+//! inside, which are reported and can be published.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 
-use super::address::is_stand_in;
-use super::inside::{Task, loopbacks};
+use super::address::{is_stand_in, loopbacks};
+use super::connections::AbortOnDrop;
+use super::context::Context;
+use super::error::cannot;
+use super::inside::Inside;
 use super::rules::localhost;
-use super::{Broker, doing, proxy, pump};
+use super::{pump, tunnel};
 use crate::event::meta::Notice;
-use crate::event::{Body, Proc};
-use crate::policy::hosts::{BROKER_PORT, Target};
-use crate::policy::{Observation, Source};
-use crate::sys::lock;
+use crate::event::{Body, Bus, Proc};
+use crate::policy::Source;
+use crate::policy::hosts::BROKER_PORT;
+use crate::sys::{InnerPid, lock};
 
 const POLL: Duration = Duration::from_millis(250);
 /// A test suite may start servers without end.
 const MAX_REPORTED: usize = 1000;
 
-#[derive(Default)]
 pub struct Ports {
-    lent: HashSet<u16>,
-    published: HashMap<u16, Vec<Task>>,
-    reported: HashSet<(u16, Option<u32>)>,
+    context: Arc<Context>,
+    bus: Bus,
+    /// The tasks that accept on the host for each published port. Its lock also keeps a port from
+    /// being opened in both directions at once.
+    published: Mutex<HashMap<u16, Vec<AbortOnDrop>>>,
+    /// The servers that were reported, by port and process.
+    reported: Mutex<HashSet<(u16, Option<InnerPid>)>>,
 }
 
 impl Ports {
+    /// Opens the ports that the policy names.
+    pub fn start(context: Arc<Context>, bus: Bus) -> io::Result<Arc<Self>> {
+        let policy = context.gate.policy.clone();
+        let host_ports = context.gate.rules().ports(&localhost(0).host);
+        let ports = Arc::new(Self {
+            context,
+            bus,
+            published: Mutex::default(),
+            reported: Mutex::default(),
+        });
+        host_ports.into_iter().try_for_each(|port| ports.open_host_port(port))?;
+        // Many sessions share a policy file, so its ports are published only while a server listens.
+        for port in policy.publish.iter().filter(|port| port.source == Source::Flag) {
+            ports.publish(port.value)?;
+        }
+        if !policy.capabilities().intercepts_calls {
+            tokio::spawn(ports.clone().poll_for_servers());
+        }
+        Ok(ports)
+    }
+
     pub fn is_published(&self, port: u16) -> bool {
-        self.published.contains_key(&port)
+        lock(&self.published).contains_key(&port)
+    }
+
+    /// Makes `port` of the sandbox's loopback lead to the host's.
+    pub fn open_host_port(&self, port: u16) -> io::Result<()> {
+        let (inside, published) = (&self.context.inside, lock(&self.published));
+        if !inside.has_own_network() || inside.is_host_port(port) {
+            return Ok(());
+        }
+        let listeners = if published.contains_key(&port) {
+            Err(io::Error::other("it is published"))
+        } else {
+            listen_on_loopbacks(port, |at| inside.listen(at))
+        };
+        let serve = move |context, client| tunnel::serve_direct(context, client, localhost(port));
+        for listener in listeners.map_err(cannot(format_args!("open host port {port} inside")))? {
+            self.context.accept(listener, serve);
+        }
+        inside.add_host_port(port);
+        Ok(())
+    }
+
+    /// Makes `port` of the host's loopback lead to the sandbox's. With no namespace it does already.
+    pub fn publish(&self, port: u16) -> io::Result<()> {
+        let Context { inside, connections, .. } = &*self.context;
+        let mut published = lock(&self.published);
+        if !inside.has_own_network() || published.contains_key(&port) {
+            return Ok(());
+        }
+        let listeners = if port == BROKER_PORT || inside.is_host_port(port) {
+            Err(io::Error::other("inside, it leads out of the sandbox"))
+        } else {
+            listen_on_loopbacks(port, |at| inside.host.listen(at))
+        };
+        let listeners = listeners.map_err(cannot(format_args!("publish port {port}")))?;
+        let tasks = listeners.into_iter().map(|listener| {
+            let inside = inside.clone();
+            let serve = move |visitor| forward_inside(inside.clone(), visitor, port);
+            AbortOnDrop(connections.accept(listener, serve))
+        });
+        published.insert(port, tasks.collect());
+        self.notice("published", format!("localhost:{port} leads to the sandbox"), port, None);
+        Ok(())
+    }
+
+    /// Reports a server that has begun to listen inside, and publishes it if the policy says so.
+    pub fn listening(self: &Arc<Self>, proc: Option<&Proc>, at: SocketAddr) {
+        let Context { gate, inside, connections, .. } = &*self.context;
+        let port = at.port();
+        let mut reported = lock(&self.reported);
+        let new = reported.len() < MAX_REPORTED
+            && reported.insert((port, proc.map(|proc| InnerPid(proc.pid))));
+        drop(reported);
+        let wanted =
+            !self.is_published(port) && gate.policy.publish.iter().any(|p| p.value == port);
+        if new {
+            let place = if inside.has_own_network() { "inside" } else { "on the host's network" };
+            // Codex starts a server for its own use each time, which nobody wants to publish.
+            let own = !wanted && proc.is_some_and(|proc| proc.comm.as_str() == "codex");
+            let kind = if own { "own_server" } else { "listening" };
+            self.notice(kind, format!("listening on {at} {place}"), port, proc);
+        }
+        if wanted && inside.has_own_network() {
+            let _entered = connections.runtime.enter();
+            match self.publish(port) {
+                Ok(()) => drop(tokio::spawn(self.clone().unpublish_when_closed(port))),
+                Err(error) => self.notice("not_published", error.to_string(), port, proc),
+            }
+        }
+    }
+
+    /// Finds new servers when the observer does not intercept `listen`.
+    async fn poll_for_servers(self: Arc<Self>) {
+        let inside = &self.context.inside;
+        let mut seen = HashSet::new();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let Some(diag) = inside.net.diag() else { return };
+            let listeners = diag.listeners();
+            for &(at, inode) in &listeners {
+                if !seen.contains(&inode) && !is_stand_in(at.ip()) && inside.is_server(inode) {
+                    self.listening(inside.owner(inode).as_ref(), at);
+                }
+            }
+            seen = listeners.into_iter().map(|(_, inode)| inode).collect();
+        }
+    }
+
+    async fn unpublish_when_closed(self: Arc<Self>, port: u16) {
+        loop {
+            tokio::time::sleep(POLL).await;
+            if self.context.inside.server(port).is_none() {
+                break;
+            }
+        }
+        lock(&self.published).remove(&port);
+    }
+
+    fn notice(&self, kind: &str, message: String, port: u16, proc: Option<&Proc>) {
+        let notice = Notice { kind: kind.into(), message: message.into(), port: Some(port) };
+        self.bus.emit(Body::Notice(notice).by(proc.cloned()));
     }
 }
 
-pub fn start(broker: &Arc<Broker>) -> io::Result<()> {
-    let lent = lock(&broker.rules).ports(&localhost(0).host);
-    lent.into_iter().try_for_each(|port| lend(broker, port))?;
-    // A port from a lower layer is shared by many sessions, so it is taken only while it is in use.
-    let mut now = broker.policy.publish.iter().filter(|port| port.source == Source::Flag);
-    now.try_for_each(|port| publish(broker, port.value))?;
-    if broker.policy.observe != Observation::Full {
-        tokio::spawn(look_for_servers(broker.clone()));
+/// Joins a connection from the host to the sandbox's server on `port`.
+async fn forward_inside(inside: Arc<Inside>, visitor: TcpStream, port: u16) {
+    match inside.connect_to_server(&localhost(port)).await {
+        Some(server) => pump::join(&visitor, &server).await,
+        None => pump::reset(&visitor),
     }
-    Ok(())
 }
 
 /// Listens on both loopback addresses, or on IPv4 alone where there is no IPv6.
-fn listen_twice(
+fn listen_on_loopbacks(
     port: u16,
     listen: impl Fn(SocketAddr) -> io::Result<TcpListener>,
 ) -> io::Result<Vec<TcpListener>> {
@@ -57,116 +180,5 @@ fn listen_twice(
         [Ok(v4), Ok(v6)] => Ok(vec![v4, v6]),
         [Ok(v4), Err(error)] if error.kind() != io::ErrorKind::AddrInUse => Ok(vec![v4]),
         [Err(error), _] | [_, Err(error)] => Err(error),
-    }
-}
-
-/// Makes `port` of the sandbox's loopback lead to the host's.
-pub fn lend(broker: &Arc<Broker>, port: u16) -> io::Result<()> {
-    let mut ports = lock(&broker.ports);
-    if !broker.inside.is_apart() || ports.lent.contains(&port) {
-        return Ok(());
-    }
-    let listeners = match ports.is_published(port) {
-        true => Err(io::Error::other("it is published")),
-        false => listen_twice(port, |at| broker.inside.listen(at)),
-    };
-    for listener in listeners.map_err(doing(format_args!("open host port {port} inside")))? {
-        broker
-            .accept(listener, move |broker, client| proxy::direct(broker, client, localhost(port)));
-    }
-    ports.lent.insert(port);
-    Ok(())
-}
-
-/// Makes `port` of the host's loopback lead to the sandbox's. With no namespace it does already.
-pub fn publish(broker: &Arc<Broker>, port: u16) -> io::Result<()> {
-    let mut ports = lock(&broker.ports);
-    if !broker.inside.is_apart() || ports.is_published(port) {
-        return Ok(());
-    }
-    let listeners = match port == BROKER_PORT || ports.lent.contains(&port) {
-        true => Err(io::Error::other("inside, it leads out of the sandbox")),
-        false => listen_twice(port, |at| broker.inside.host.listen(at)),
-    };
-    let serve = move |broker: Arc<Broker>, visitor: TcpStream| async move {
-        match broker.dial_inside(&localhost(port)).await {
-            Some(server) => join(&visitor, &server).await,
-            None => pump::reset(&visitor),
-        }
-    };
-    let listeners = listeners.map_err(doing(format_args!("publish port {port}")))?;
-    let tasks = listeners.into_iter().map(|listener| Task(broker.accept_any(listener, serve)));
-    ports.published.insert(port, tasks.collect());
-    broker.notice("published", format!("localhost:{port} leads to the sandbox"), port, None);
-    Ok(())
-}
-
-/// Joins a client to a server in the sandbox. Nothing leaves the machine, so nothing is counted.
-pub async fn join(client: &TcpStream, server: &TcpStream) {
-    let (there, back) = (pump::copy(client, server, None), pump::copy(server, client, None));
-    pump::both([client, server], there, back).await;
-}
-
-/// Stands in for the observer's reports.
-async fn look_for_servers(broker: Arc<Broker>) {
-    let mut seen = HashSet::new();
-    loop {
-        tokio::time::sleep(POLL).await;
-        let Some(diag) = broker.inside.net.diag() else { return };
-        let listeners = diag.listeners();
-        for &(at, inode) in &listeners {
-            if !seen.contains(&inode) && !is_stand_in(at.ip()) && broker.inside.is_server(inode) {
-                broker.listening(broker.inside.owner(inode).as_ref(), at);
-            }
-        }
-        seen = listeners.into_iter().map(|(_, inode)| inode).collect();
-    }
-}
-
-impl Broker {
-    /// A server has begun to listen inside.
-    pub fn listening(self: &Arc<Self>, proc: Option<&Proc>, at: SocketAddr) {
-        let port = at.port();
-        let mut ports = lock(&self.ports);
-        let room = ports.reported.len() < MAX_REPORTED;
-        let new = room && ports.reported.insert((port, proc.map(|proc| proc.pid)));
-        let wanted =
-            !ports.is_published(port) && self.policy.publish.iter().any(|p| p.value == port);
-        drop(ports);
-        if new {
-            let place = if self.inside.is_apart() { "inside" } else { "on the host's network" };
-            // Codex starts a server for its own use each time, which nobody wants to publish.
-            let own = !wanted && proc.is_some_and(|proc| proc.comm.as_str() == "codex");
-            let kind = if own { "own_server" } else { "listening" };
-            self.notice(kind, format!("listening on {at} {place}"), port, proc);
-        }
-        if wanted && self.inside.is_apart() {
-            let _entered = self.runtime.enter();
-            match publish(self, port) {
-                Ok(()) => drop(tokio::spawn(self.clone().withdraw_when_closed(port))),
-                Err(error) => self.notice("not_published", error.to_string(), port, proc),
-            }
-        }
-    }
-
-    async fn withdraw_when_closed(self: Arc<Self>, port: u16) {
-        while {
-            tokio::time::sleep(POLL).await;
-            self.inside.server(port).is_some()
-        } {}
-        lock(&self.ports).published.remove(&port);
-    }
-
-    fn notice(&self, kind: &str, message: String, port: u16, proc: Option<&Proc>) {
-        let notice = Notice { kind: kind.into(), message: message.into(), port: Some(port) };
-        self.bus.emit(Body::Notice(notice).by(proc.cloned()));
-    }
-
-    /// Connects to `target` if it is a server on the sandbox's loopback.
-    pub(super) async fn dial_inside(&self, target: &Target) -> Option<TcpStream> {
-        let is_lent = || lock(&self.ports).lent.contains(&target.port);
-        let at = (target.host.is_loopback() && !is_lent())
-            .then(|| self.inside.server(target.port))??;
-        self.inside.net.tcp(at).ok()?.connect(at).await.ok()
     }
 }

@@ -12,14 +12,14 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-use super::meter::{Flow, Way};
-use super::wire::{MAX_MESSAGE, Parsed, Stop};
+use super::meter::{Direction, Flow};
+use super::wire::{MAX_MESSAGE, ParseError, Parsed};
 use crate::policy::hosts::Invalid;
 use crate::sys::lock;
 
 const PIPE_SIZE: usize = 512 * 1024;
-/// Pipes count against a limit that all of the user's programs share, so there are few. A pipe is
-/// held only while it has bytes in it; when stalled peers hold them all, a small buffer serves.
+/// Pipes count against a limit that all of the user's programs share, so the pool is small. A
+/// connection keeps a pipe only while it has bytes in it, and copies through a buffer if none is free.
 const MAX_PIPES: usize = 16;
 const BUFFER_SIZE: usize = 32 * 1024;
 /// How long a connection may be silent before its peers are asked whether they are still there.
@@ -36,8 +36,10 @@ struct Pipe {
 impl Pipe {
     fn take() -> Option<Self> {
         lock(&EMPTY_PIPES).pop().or_else(|| {
-            let room = PIPES.load(Relaxed) < MAX_PIPES;
-            let (read, write) = room.then(|| pipe_with(PipeFlags::CLOEXEC))?.ok()?;
+            if PIPES.load(Relaxed) >= MAX_PIPES {
+                return None;
+            }
+            let (read, write) = pipe_with(PipeFlags::CLOEXEC).ok()?;
             // A pipe of the usual size works too.
             let _ = fcntl_setpipe_size(&write, PIPE_SIZE);
             PIPES.fetch_add(1, Relaxed);
@@ -53,7 +55,7 @@ impl Drop for Pipe {
 }
 
 /// Moves what `from` has ready, and gives the count. 0 is the end of the stream.
-async fn step(
+async fn move_ready(
     from: &TcpStream,
     to: &TcpStream,
     charge: impl Fn(usize) -> io::Result<()>,
@@ -79,11 +81,15 @@ async fn step(
 }
 
 /// Copies until `from` ends, then ends `to`'s sending side.
-pub async fn copy(from: &TcpStream, to: &TcpStream, meter: Option<(&Flow, Way)>) -> io::Result<()> {
-    let charge = |count| meter.map_or(Ok(()), |(flow, way)| flow.charge(way, count));
+pub async fn copy(
+    from: &TcpStream,
+    to: &TcpStream,
+    meter: Option<(&Flow, Direction)>,
+) -> io::Result<()> {
+    let charge = |count| meter.map_or(Ok(()), |(flow, direction)| flow.charge(direction, count));
     loop {
         from.readable().await?;
-        match step(from, to, charge).await {
+        match move_ready(from, to, charge).await {
             Ok(0) => break,
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
             _ => tokio::task::coop::consume_budget().await,
@@ -94,10 +100,16 @@ pub async fn copy(from: &TcpStream, to: &TcpStream, meter: Option<(&Flow, Way)>)
     Ok(())
 }
 
+/// Joins a client to a server in the sandbox. Nothing leaves the machine, so nothing is counted.
+pub async fn join(client: &TcpStream, server: &TcpStream) {
+    let (there, back) = (copy(client, server, None), copy(server, client, None));
+    duplex([client, server], there, back).await;
+}
+
 /// Runs both directions of a connection. A direction whose reader has gone lets the other finish:
 /// a server may answer and close before it has read all. Any other failure resets both ends, so
 /// that a cut stream never looks complete.
-pub async fn both(
+pub async fn duplex(
     ends: [&TcpStream; 2],
     there: impl Future<Output = io::Result<()>>,
     back: impl Future<Output = io::Result<()>>,
@@ -111,15 +123,16 @@ pub async fn both(
     let failed = tokio::select! {
         biased;
         ended = async { tokio::try_join!(there, back) } => ended.is_err(),
-        () = vanished(ends) => true,
+        () = peer_vanished(ends) => true,
     };
     if failed {
         ends.into_iter().for_each(reset);
     }
 }
 
-/// Waits until a peer is gone that had stopped sending, which no read would show.
-async fn vanished(ends: [&TcpStream; 2]) {
+/// Returns when keep-alive probes find that a peer has gone. After a peer has shut down its sending
+/// side, no read would show that.
+async fn peer_vanished(ends: [&TcpStream; 2]) {
     tokio::time::sleep(PROBE_AFTER).await;
     for end in ends {
         let _ = set_tcp_keepidle(end, PROBE_AFTER).and(set_socket_keepalive(end, true));
@@ -130,7 +143,7 @@ async fn vanished(ends: [&TcpStream; 2]) {
     }
 }
 
-/// Makes closing `stream` an error for its peer.
+/// Makes closing `stream` send a TCP reset, which its peer sees as an error.
 pub fn reset(stream: &TcpStream) {
     let _ = stream.set_zero_linger();
 }
@@ -143,30 +156,32 @@ pub async fn send(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Reads into `buffer` until it starts with a whole message, and takes that out. [`Stop::Short`]
+/// Reads into `buffer` until it starts with a whole message, and takes that out. [`ParseError::Incomplete`]
 /// means that the stream ended first.
 pub async fn receive<T>(
     from: &TcpStream,
     buffer: &mut Vec<u8>,
     parse: impl Fn(&[u8]) -> Parsed<T>,
-) -> Result<T, Stop> {
+) -> Result<T, ParseError> {
     loop {
         match parse(buffer) {
             Ok((message, length)) => {
                 buffer.drain(..length);
                 return Ok(message);
             }
-            Err(Stop::Short) if buffer.len() < MAX_MESSAGE => {}
-            Err(Stop::Short) => return Err(Stop::naming("")(Invalid("longer than 64 KiB"))),
-            Err(stop) => return Err(stop),
+            Err(ParseError::Incomplete) if buffer.len() < MAX_MESSAGE => {}
+            Err(ParseError::Incomplete) => {
+                return Err(ParseError::for_host("")(Invalid("longer than 64 KiB")));
+            }
+            Err(error) => return Err(error),
         }
         loop {
-            from.readable().await.map_err(|_| Stop::Short)?;
+            from.readable().await.map_err(|_| ParseError::Incomplete)?;
             buffer.reserve(4096);
             match from.try_read_buf(buffer) {
                 Ok(1..) => break,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                _ => return Err(Stop::Short),
+                _ => return Err(ParseError::Incomplete),
             }
         }
     }

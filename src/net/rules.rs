@@ -16,7 +16,7 @@ pub struct Refusal {
     pub rule: Rule,
     /// The option that would allow it.
     pub fix: Option<String>,
-    /// A preset foresees it, if it is the agent itself that asks.
+    /// A preset lists this host as the agent's background traffic, so the agent's own attempt is no alarm.
     pub expected: bool,
     /// What to ask the user for, if anything.
     pub ask: Option<Grant>,
@@ -101,7 +101,7 @@ impl Rules {
             }
             Host::Name(name) if is_metadata_name(name) => {
                 let named = self.find(target, |rule| rule.host().is_some());
-                named.ok_or_else(|| self.refuse(target, Class::Metadata.words(), None))
+                named.ok_or_else(|| self.refuse(target, Class::Metadata.description(), None))
             }
             host => self.find(target, |_| true).ok_or_else(|| {
                 let listed = self.allowed.iter().any(|rule| rule.value.covers(host));
@@ -136,8 +136,8 @@ impl Rules {
         };
         found.ok_or_else(|| {
             let why = match target.host {
-                Host::Name(_) => format!("it resolves to {}, {}", direct.host, class.words()),
-                Host::Address(_) => class.words().to_owned(),
+                Host::Name(_) => format!("it resolves to {}, {}", direct.host, class.description()),
+                Host::Address(_) => class.description().to_owned(),
             };
             let grantable = matches!(class, Class::Loopback | Class::Own | Class::Private);
             self.refuse(target, &why, grantable.then_some(&direct))
@@ -145,7 +145,7 @@ impl Rules {
     }
 
     /// Whether the user's ssh key may be used for `grant`, a [`Grant::GitOverSsh`] at `target`.
-    /// Leave to push is leave to fetch too.
+    /// Permission to push includes permission to fetch.
     pub fn git(&self, target: &Target, grant: Grant, push: bool) -> Decision {
         if self.is_off() {
             return Err(self.refuse(target, "the network is off", None));
@@ -178,7 +178,7 @@ impl Rules {
         Some(Rule { value: format!("allow {}", rule.value), source: rule.source })
     }
 
-    /// Refuses `target`, which allowing `missing` would let through.
+    /// The refusal of `target`. `missing` is what the user could allow to let it through.
     fn refuse(&self, target: &Target, why: &str, missing: Option<&Target>) -> Box<Refusal> {
         let mut refusal = Refusal::new(target, why);
         if let Some(rule) = hosts::find(&self.expected, &target.host, target.port) {

@@ -22,7 +22,7 @@ pub fn tls_client(roots: RootCertStore) -> Result<Arc<ClientConfig>, rustls::Err
     Ok(config.with_no_client_auth().into())
 }
 
-/// Starts TLS with `host`, which the host's certificate authorities must vouch for.
+/// Starts TLS with the server `host`, verified against this machine's certificate authorities.
 pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     host: &Host,

@@ -1,151 +1,131 @@
 //! The DNS stub, for clients that ignore proxy variables. It looks nothing up: a name that might be
 //! allowed gets a stand-in address, and a connection to that address is a request for the name.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
 
-use super::address::{STAND_INS, is_stand_in};
-use super::inside::{Client, Task};
+use super::address::STAND_INS;
+use super::connections::AbortOnDrop;
+use super::context::Context;
+use super::inside::Client;
 use super::pump::{receive, send};
+use super::tunnel;
 use super::wire::dns::{self, Answer, Query};
-use super::{Broker, proxy};
 use crate::event::Proc;
-use crate::policy::Observation;
 use crate::policy::hosts::{Host, Target};
 use crate::sys::lock;
 
 pub const PORT: u16 = 53;
 /// The name server in the sandbox's resolv.conf.
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
-const MAX_NAMES: usize = 65_000;
 /// The oldest listener closes for a newer one, and opens again at its name's next lookup.
 const MAX_LISTENERS: usize = 256;
 
-#[derive(Default)]
-pub struct StandIns {
-    names: Vec<String>,
-    numbers: HashMap<String, usize>,
-    listeners: VecDeque<(SocketAddr, Task)>,
+pub struct DnsStub {
+    context: Arc<Context>,
+    /// The listeners on stand-in addresses, newest first.
+    listeners: Mutex<VecDeque<(SocketAddr, AbortOnDrop)>>,
 }
 
-impl StandIns {
-    const FIRST: u32 = STAND_INS.0.to_bits() + 1;
-
-    /// A name keeps its address for the whole session.
-    fn address(&mut self, name: &str) -> Option<Ipv4Addr> {
-        if !self.numbers.contains_key(name) && self.names.len() < MAX_NAMES {
-            self.numbers.insert(name.to_owned(), self.names.len());
-            self.names.push(name.to_owned());
-        }
-        Some(Ipv4Addr::from_bits(Self::FIRST + *self.numbers.get(name)? as u32))
+impl DnsStub {
+    pub fn new(context: Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context, listeners: Mutex::default() })
     }
 
-    pub fn name(&self, address: IpAddr) -> Option<&String> {
-        match address.to_canonical() {
-            IpAddr::V4(own) if is_stand_in(address) => {
-                self.names.get(own.to_bits().checked_sub(Self::FIRST)? as usize)
+    /// Answers queries over UDP, in the sandbox's own network.
+    pub fn serve_udp(self: Arc<Self>) -> io::Result<()> {
+        let address = SocketAddr::from((ADDRESS, PORT));
+        let inside = self.context.inside.clone();
+        inside.add_network(STAND_INS)?;
+        let socket = inside.udp(address)?;
+        tokio::spawn(async move {
+            let mut packet = [0; 512];
+            loop {
+                let Ok((length, peer)) = socket.recv_from(&mut packet).await else { continue };
+                let sender = || inside.owner(inside.net.diag()?.udp(peer, address)?);
+                if let Some(answer) = self.answer(&packet[..length], sender) {
+                    let _ = socket.send_to(&answer, peer).await;
+                }
             }
-            _ => None,
-        }
+        });
+        Ok(())
     }
 
-    pub fn listens(&self, at: SocketAddr) -> bool {
-        self.listeners.iter().any(|(own, _)| *own == at)
-    }
-}
-
-pub fn start(broker: &Arc<Broker>) -> io::Result<()> {
-    let address = SocketAddr::from((ADDRESS, PORT));
-    broker.inside.add_network(STAND_INS)?;
-    let socket = broker.inside.udp(address)?;
-    let broker = broker.clone();
-    tokio::spawn(async move {
-        let mut packet = [0; 512];
-        loop {
-            let Ok((length, peer)) = socket.recv_from(&mut packet).await else { continue };
-            let asker = || broker.inside.owner(broker.inside.net.diag()?.udp(peer, address)?);
-            if let Some(answer) = answer(&broker, &packet[..length], asker) {
-                let _ = socket.send_to(&answer, peer).await;
-            }
-        }
-    });
-    Ok(())
-}
-
-/// Answers queries over TCP.
-pub async fn serve(broker: Arc<Broker>, Client { stream, proc }: Client) {
-    let mut buffer = Vec::new();
-    while let Ok(query) = receive(&stream, &mut buffer, dns::framed).await
-        && let Some(answer) = answer(&broker, &query, || proc.clone())
-        && send(&stream, &[&(answer.len() as u16).to_be_bytes(), &answer[..]].concat())
-            .await
-            .is_ok()
-    {}
-}
-
-fn answer(
-    broker: &Arc<Broker>,
-    packet: &[u8],
-    asker: impl FnOnce() -> Option<Proc>,
-) -> Option<Vec<u8>> {
-    let query = Query::parse(packet).ok()?;
-    let Some(name) = query.name.clone().filter(|_| query.kind != Query::PTR) else {
-        return Some(query.answer(Answer::NoSuchName));
-    };
-    let host = Host::Name(name.clone());
-    let decision = if host.is_loopback() { Ok(()) } else { lock(&broker.rules).lookup(&host) };
-    let answer = match decision {
-        Err(refusal) => {
-            // Resolvers ask for both kinds of address at once: that is one attempt.
-            if query.kind != Query::AAAA {
-                broker.deny(refusal, asker().as_ref());
-            }
-            Answer::NoSuchName
-        }
-        Ok(()) if query.kind != Query::A => Answer::NoSuchRecord,
-        Ok(()) if host.is_loopback() => Answer::Address(Ipv4Addr::LOCALHOST),
-        Ok(()) => {
-            let address = lock(&broker.stand_ins).address(&name);
-            address.inspect(|address| listen(broker, host, *address));
-            address.map_or(Answer::Failure, Answer::Address)
-        }
-    };
-    Some(query.answer(answer))
-}
-
-/// Listens at a stand-in address, on the ports that a client is likely to use. Where each `connect`
-/// is seen, other ports need no listener, and one would keep servers inside from binding that port.
-fn listen(broker: &Arc<Broker>, host: Host, address: Ipv4Addr) {
-    if !broker.inside.is_apart() {
-        return;
-    }
-    let mut ports = vec![80, 443];
-    if broker.policy.observe != Observation::Full {
-        ports.extend(lock(&broker.rules).ports(&host));
-    }
-    let mut stand_ins = lock(&broker.stand_ins);
-    for port in ports {
-        let at = SocketAddr::from((address, port));
-        if !stand_ins.listens(at)
-            && let Ok(listener) = broker.inside.net.listen(at)
+    /// Answers the queries of one TCP connection.
+    pub async fn serve_tcp(self: Arc<Self>, Client { stream, proc }: Client) {
+        let mut buffer = Vec::new();
+        while let Ok(query) = receive(&stream, &mut buffer, dns::framed).await
+            && let Some(answer) = self.answer(&query, || proc.clone())
         {
-            let target = Target { host: host.clone(), port };
-            let serve = move |broker, client| proxy::direct(broker, client, target.clone());
-            stand_ins.listeners.push_front((at, Task(broker.accept(listener, serve))));
-            stand_ins.listeners.truncate(MAX_LISTENERS);
+            let framed = [&(answer.len() as u16).to_be_bytes(), &answer[..]].concat();
+            if send(&stream, &framed).await.is_err() {
+                return;
+            }
         }
     }
-}
 
-impl Broker {
-    /// `target`, with the name in place of a stand-in address.
-    pub(super) fn named(&self, target: &Target) -> Target {
-        let name = match target.host {
-            Host::Address(address) => lock(&self.stand_ins).name(address).cloned(),
-            Host::Name(_) => None,
+    /// Whether the broker listens at this stand-in address and port.
+    pub fn listens_at(&self, at: SocketAddr) -> bool {
+        lock(&self.listeners).iter().any(|(own, _)| *own == at)
+    }
+
+    /// The reply to `packet`, unless it is malformed. `sender` is only needed for a denial.
+    fn answer(&self, packet: &[u8], sender: impl FnOnce() -> Option<Proc>) -> Option<Vec<u8>> {
+        let Context { gate, stand_ins, .. } = &*self.context;
+        let query = Query::parse(packet).ok()?;
+        let name = match &query.name {
+            Some(name) if query.kind != Query::PTR => name.clone(),
+            _ => return Some(query.answer(Answer::NoSuchName)),
         };
-        Target { host: name.map_or_else(|| target.host.clone(), Host::Name), port: target.port }
+        let host = Host::Name(name.clone());
+        let decision = if host.is_loopback() { Ok(()) } else { gate.rules().lookup(&host) };
+        let answer = match decision {
+            Err(refusal) => {
+                // Resolvers ask for both kinds of address at once: that is one attempt.
+                if query.kind != Query::AAAA {
+                    gate.deny(refusal, sender().as_ref());
+                }
+                Answer::NoSuchName
+            }
+            Ok(()) if query.kind != Query::A => Answer::NoSuchRecord,
+            Ok(()) if host.is_loopback() => Answer::Address(Ipv4Addr::LOCALHOST),
+            Ok(()) => match stand_ins.address(&name) {
+                Some(address) => {
+                    self.listen(&host, address);
+                    Answer::Address(address)
+                }
+                None => Answer::Failure,
+            },
+        };
+        Some(query.answer(answer))
+    }
+
+    /// Listens at a stand-in address, on the ports that a client is likely to use.
+    fn listen(&self, host: &Host, address: Ipv4Addr) {
+        let Context { gate, inside, .. } = &*self.context;
+        if !inside.has_own_network() {
+            return;
+        }
+        let mut ports = vec![80, 443];
+        // An intercepted `connect` needs no listener, and a listener would keep servers inside from
+        // binding its port.
+        if !gate.policy.capabilities().intercepts_calls {
+            ports.extend(gate.rules().ports(host));
+        }
+        let mut listeners = lock(&self.listeners);
+        for port in ports {
+            let at = SocketAddr::from((address, port));
+            if listeners.iter().all(|(own, _)| *own != at)
+                && let Ok(listener) = inside.net.listen(at)
+            {
+                let target = Target { host: host.clone(), port };
+                let serve =
+                    move |context, client| tunnel::serve_direct(context, client, target.clone());
+                listeners.push_front((at, AbortOnDrop(self.context.accept(listener, serve))));
+                listeners.truncate(MAX_LISTENERS);
+            }
+        }
     }
 }

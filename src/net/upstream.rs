@@ -14,7 +14,7 @@ pub struct Proxy {
     pub login: Option<String>,
 }
 
-/// A variable's name, and what it says. A bad value fails only the connections that need it.
+/// A proxy variable's name and its parsed value. A bad value fails only the connections that need it.
 type Setting = Option<(&'static str, Result<Proxy, Invalid>)>;
 
 #[derive(Default)]

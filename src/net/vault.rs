@@ -105,7 +105,7 @@ impl Vault {
         self.secrets.iter().map(|entry| (entry.route.as_str(), entry.open(master))).collect()
     }
 
-    /// Fails unless `master` is a key, and the one that the stored entries have.
+    /// Fails unless `master` is a valid key that opens every stored entry.
     pub fn check(&self, master: Option<&str>) -> Result<(), Error> {
         cipher(master)?;
         self.secrets.iter().try_for_each(|entry| entry.open(master).map(drop))

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::{Parsed, Reader, Stop};
+use super::{ParseError, Parsed, Reader};
 use crate::policy::hosts::Host;
 
 const HEADER: usize = 12;
@@ -26,7 +26,7 @@ pub enum Answer {
     Failure,
 }
 
-/// A message that follows its length, as over TCP.
+/// A message with a two-byte length prefix, as DNS over TCP sends it.
 pub fn framed(bytes: &[u8]) -> Parsed<Vec<u8>> {
     Reader(bytes).sized(2).map(|message| (message.to_vec(), 2 + message.len()))
 }
@@ -36,15 +36,15 @@ impl Query {
     pub const PTR: u16 = 12;
     pub const AAAA: u16 = 28;
 
-    pub fn parse(bytes: &[u8]) -> Result<Self, Stop> {
+    pub fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         let mut reader = Reader(bytes);
         let [_, _, 0..8, _, 0, 1, ..] = reader.array::<HEADER>()? else {
-            return Err(Stop::bad("not a standard query with one question"));
+            return Err(ParseError::refused("not a standard query with one question"));
         };
         let mut labels = Vec::new();
         while let label @ [_, ..] = reader.sized(1)? {
             if label.len() > 63 || bytes.len() - reader.0.len() > HEADER + 254 {
-                return Err(Stop::bad("the name is compressed or too long"));
+                return Err(ParseError::refused("the name is compressed or too long"));
             }
             // A dot inside a label must not pass for a boundary.
             labels.push(String::from_utf8_lossy(label).replace('.', "\\."));

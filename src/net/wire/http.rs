@@ -2,7 +2,7 @@
 
 use hyper::StatusCode;
 
-use super::{Parsed, Stop};
+use super::{ParseError, Parsed};
 use crate::policy::hosts::Target;
 
 /// The method with which `vetto __ssh` asks for a git connection.
@@ -15,14 +15,14 @@ pub enum Request {
     Connect(Target),
     /// The encoded arguments of `vetto __ssh`.
     Git(String),
-    /// Any other method. Its length is 0, since it must still be served.
+    /// Any other method. Parsing consumes none of it, since the HTTP server reads it again.
     Plain,
 }
 
-fn complete(status: httparse::Result<usize>) -> Result<usize, Stop> {
-    match status.map_err(|_| Stop::bad("malformed HTTP"))? {
+fn complete(status: httparse::Result<usize>) -> Result<usize, ParseError> {
+    match status.map_err(|_| ParseError::refused("malformed HTTP"))? {
         httparse::Status::Complete(length) => Ok(length),
-        httparse::Status::Partial => Err(Stop::Short),
+        httparse::Status::Partial => Err(ParseError::Incomplete),
     }
 }
 
@@ -32,9 +32,10 @@ pub fn request(bytes: &[u8]) -> Parsed<Request> {
     let length = complete(head.parse(bytes))?;
     let path = head.path.unwrap_or_default();
     Ok(match head.method {
-        Some("CONNECT") => {
-            (Request::Connect(Target::parse(path, None).map_err(Stop::naming(path))?), length)
-        }
+        Some("CONNECT") => (
+            Request::Connect(Target::parse(path, None).map_err(ParseError::for_host(path))?),
+            length,
+        ),
         Some(GIT_METHOD) => (Request::Git(path.to_owned()), length),
         _ => (Request::Plain, 0),
     })
@@ -48,8 +49,8 @@ pub fn status(bytes: &[u8]) -> Parsed<u16> {
     Ok((head.code.unwrap_or_default(), length))
 }
 
-/// A last response. The message is its reason phrase too, since after a CONNECT most clients show
-/// nothing else.
+/// An error response that closes the connection. The message is also its reason phrase, since
+/// most clients show nothing else after a CONNECT.
 pub fn failure(status: StatusCode, message: &str) -> Vec<u8> {
     let message = message.replace(char::is_control, " ");
     let (status, length) = (status.as_u16(), message.len() + 1);

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Parsed, Reader, Stop};
+use super::{ParseError, Parsed, Reader};
 use crate::policy::hosts::Target;
 
 pub const VERSION: u8 = 5;
@@ -32,19 +32,19 @@ pub fn greeting(bytes: &[u8]) -> Parsed<[u8; 2]> {
 pub fn request(bytes: &[u8]) -> Parsed<Target> {
     let mut reader = Reader(bytes);
     let [VERSION, 1, _, kind] = reader.array()? else {
-        return Err(Stop::bad("of SOCKS5, only CONNECT is served"));
+        return Err(ParseError::refused("of SOCKS5, only CONNECT is served"));
     };
     let host = match kind {
         1 => IpAddr::from(reader.array::<4>()?).into(),
         4 => IpAddr::from(reader.array::<16>()?).into(),
         3 => {
             let name = String::from_utf8_lossy(reader.sized(1)?);
-            name.parse().map_err(Stop::naming(&name))?
+            name.parse().map_err(ParseError::for_host(&name))?
         }
-        _ => return Err(Stop::bad("unknown kind of SOCKS5 address")),
+        _ => return Err(ParseError::refused("unknown kind of SOCKS5 address")),
     };
     match u16::from_be_bytes(reader.array()?) {
-        0 => Err(Stop::bad("a port is a number from 1 to 65535")),
+        0 => Err(ParseError::refused("a port is a number from 1 to 65535")),
         port => Ok((Target { host, port }, bytes.len() - reader.0.len())),
     }
 }

@@ -33,7 +33,7 @@ fn socks_request(name: &str, port: u16) -> Vec<u8> {
 /// The message, which no shorter part of `bytes` gives and no following bytes change.
 fn whole<T: Debug + PartialEq>(parse: fn(&[u8]) -> Parsed<T>, bytes: &[u8]) -> T {
     for end in 0..bytes.len() {
-        assert_eq!(parse(&bytes[..end]), Err(Stop::Short), "cut at {end}");
+        assert_eq!(parse(&bytes[..end]), Err(ParseError::Incomplete), "cut at {end}");
     }
     assert_eq!(parse(&[bytes, b"more"].concat()), parse(bytes));
     parse(bytes).unwrap().0
@@ -86,7 +86,8 @@ proptest! {
 
 #[test]
 fn credentials_in_a_target_are_refused_and_not_kept() {
-    let Err(Stop::Bad { host, .. }) = http::request(b"CONNECT me:pw@a.test:443 HTTP/1.1\r\n\r\n")
+    let Err(ParseError::Refused { host, .. }) =
+        http::request(b"CONNECT me:pw@a.test:443 HTTP/1.1\r\n\r\n")
     else {
         panic!("accepted");
     };
@@ -103,5 +104,8 @@ fn a_dot_inside_a_label_is_no_boundary() {
 #[test]
 fn other_protocols_have_no_server_name() {
     assert_eq!(tls::server_name(b"G"), Ok((None, 0)));
-    assert!(matches!(tls::server_name(&[22, 3, 1, 0, 4, 1, 0, 0, 0]), Err(Stop::Bad { .. })));
+    assert!(matches!(
+        tls::server_name(&[22, 3, 1, 0, 4, 1, 0, 0, 0]),
+        Err(ParseError::Refused { .. })
+    ));
 }

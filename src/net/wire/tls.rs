@@ -1,6 +1,6 @@
 //! The server name in a TLS ClientHello (RFC 8446, RFC 6066). Nothing is decrypted.
 
-use super::{Parsed, Reader, Stop};
+use super::{ParseError, Parsed, Reader};
 use crate::policy::hosts::Host;
 
 /// The first bytes of a handshake record.
@@ -9,12 +9,12 @@ pub const HANDSHAKE: [u8; 2] = [22, 3];
 pub const ACCESS_DENIED: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
 
 /// The name that a connection's first bytes ask for: none if they are not TLS, or name no server.
-/// The length is 0, since the bytes must still be sent on.
+/// Consumes no bytes, since they must still be forwarded.
 pub fn server_name(bytes: &[u8]) -> Parsed<Option<Host>> {
     if bytes.iter().zip(HANDSHAKE).any(|(byte, expected)| *byte != expected) {
         return Ok((None, 0));
     }
-    let malformed = || Stop::bad("malformed TLS hello");
+    let malformed = || ParseError::refused("malformed TLS hello");
     // A hello may be split over any number of records.
     let (mut records, mut message) = (Reader(bytes), Vec::new());
     loop {
@@ -27,13 +27,13 @@ pub fn server_name(bytes: &[u8]) -> Parsed<Option<Host>> {
         {
             let names = names(hello).ok().filter(|names| kind == 1 && names.len() < 2);
             let name = names.ok_or_else(malformed)?.pop().map(String::from_utf8_lossy);
-            let host = name.map(|name| name.parse().map_err(Stop::naming(&name)));
+            let host = name.map(|name| name.parse().map_err(ParseError::for_host(&name)));
             return Ok((host.transpose()?, 0));
         }
     }
 }
 
-fn names(hello: &[u8]) -> Result<Vec<&[u8]>, Stop> {
+fn names(hello: &[u8]) -> Result<Vec<&[u8]>, ParseError> {
     let (mut hello, mut names) = (Reader(hello), Vec::new());
     // Version and random; session, cipher suites and compression methods.
     hello.take(34)?;
