@@ -3,11 +3,11 @@
 
 use vetto::report::{Format, Report};
 use vetto::state::SessionState;
-use vetto::store::{Located, fold, verify};
+use vetto::store::{SessionFiles, fold, verify};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     vetto_fuzz::with_file("events.jsonl", bytes, |path| {
-        let session = Located::lone(&path);
+        let session = SessionFiles::lone(&path);
         let _ = verify(&session, None);
         let _ = fold(&session, &mut SessionState::default(), |row| {
             vetto_fuzz::assert_inert(&row.describe().to_string());

@@ -8,8 +8,8 @@ use jiff::tz::TimeZone;
 use super::Exit;
 use super::audit::locate;
 use super::failure::say;
-use crate::state::{Filter, Select, SessionState, Tone, join};
-use crate::store::{self, Located, Row, cannot};
+use crate::state::{Filter, RowSet, SessionState, Tone, join};
+use crate::store::{self, LogRow, SessionFiles, cannot};
 
 /// How often `--follow` looks for more.
 const POLL: Duration = Duration::from_millis(100);
@@ -33,29 +33,35 @@ pub fn run(args: Args) -> Exit {
     print(&locate(args.session.as_deref())?, args.filter, args.follow, args.json)
 }
 
-pub(super) fn print(session: &Located, filter: Option<Filter>, follow: bool, json: bool) -> Exit {
-    let (set, zone) = (Select::from(filter), TimeZone::system());
+pub(super) fn print(
+    session: &SessionFiles,
+    filter: Option<Filter>,
+    follow: bool,
+    json: bool,
+) -> Exit {
+    let (set, zone) = (RowSet::from(filter), TimeZone::system());
     let mut rows = session.rows()?;
     let mut out = Vec::new();
-    // Only the badges are read from it, and no routine event changes those.
+    // This state is used only for the badges, which routine events do not affect, so those are
+    // skipped.
     let mut state = SessionState::default();
     loop {
         let running = follow && session.running();
         if follow {
             rows.set_growing(running);
         }
-        while let Some(unread) = rows.read().map_err(cannot("read", &session.log))? {
-            let bulk = unread.bulk_marks();
-            if bulk.is_some_and(|marks| !marks.has(set)) {
+        while let Some(raw) = rows.read().map_err(cannot("read", &session.log))? {
+            let routine = raw.routine_tags();
+            if routine.is_some_and(|tags| !tags.has(set)) {
                 continue;
             }
-            let row = unread.parse();
-            match (row.marks().has(set), json) {
-                (true, true) => unread.write_json(&row, &mut out)?,
+            let row = raw.parse();
+            match (row.tags().has(set), json) {
+                (true, true) => raw.write_json(&row, &mut out)?,
                 (true, false) => write_text(&mut out, &row, &zone)?,
                 (false, _) => {}
             }
-            if !json && bulk.is_none() {
+            if !json && routine.is_none() {
                 row.apply_to(&mut state);
             }
             if out.len() >= 64 << 10 {
@@ -85,7 +91,7 @@ fn flush(out: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-fn write_text(out: &mut Vec<u8>, row: &Row, zone: &TimeZone) -> io::Result<()> {
+fn write_text(out: &mut Vec<u8>, row: &LogRow, zone: &TimeZone) -> io::Result<()> {
     let proc = row.event().and_then(|event| event.proc.as_ref());
     let who = proc.map(|proc| format!("{}[{}]", proc.comm, proc.pid)).unwrap_or_default();
     writeln!(out, "{:.3} {who:<16} {}", zone.to_datetime(row.ts()).time(), row.describe())

@@ -35,7 +35,7 @@ impl Failure {
         self.code
     }
 
-    /// With one more line.
+    /// Appends `line` to the message.
     #[cfg(target_os = "linux")]
     pub fn and(self, line: &str) -> Self {
         Self::new(self.code, format!("{}\n{line}", self.message))

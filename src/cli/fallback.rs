@@ -29,7 +29,7 @@ pub fn with_fallback<T>(
 
 /// The least protection that the user has agreed to wherever more is unavailable.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Agreed {
+struct SavedFallback {
     version: u32,
     tier: Tier,
     observe: Observation,
@@ -38,7 +38,7 @@ struct Agreed {
 /// Shows what `lesser` loses and asks, unless an earlier answer was kept.
 fn agreed(setup: &Setup, lesser: &Lesser) -> Result<bool, Failure> {
     let path = setup.places.vetto_home.join("fallback.toml");
-    let kept = TomlFile::read(&path)?.map(|file| file.parse::<Agreed>()).transpose()?;
+    let kept = TomlFile::read(&path)?.map(|file| file.parse::<SavedFallback>()).transpose()?;
     if kept.is_some_and(|kept| kept.tier <= lesser.tier && kept.observe <= lesser.observe) {
         return Ok(true);
     }
@@ -59,7 +59,7 @@ fn agreed(setup: &Setup, lesser: &Lesser) -> Result<bool, Failure> {
     match answer.trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(true),
         "a" | "always" => {
-            let kept = toml::to_string(&Agreed {
+            let kept = toml::to_string(&SavedFallback {
                 version: 1,
                 tier: lesser.tier,
                 observe: lesser.observe,

@@ -24,7 +24,7 @@ pub fn start(
     })
 }
 
-/// The likely slip on the command line, should `command` not be found.
+/// A hint at the likely mistake on the command line, for when `command` is not found.
 fn tip_for_missing(command: &[OsString]) -> Option<&'static str> {
     if command.iter().any(|word| word == "--") {
         return Some("if that was meant for an option, repeat the option for each value");
@@ -71,11 +71,13 @@ pub fn finish(session: &mut Session) -> Exit {
 
 pub fn failure(error: Error) -> Failure {
     let failure = Failure::new(error.exit_code(), error.to_string());
-    // Whichever part first needs `$VETTO_HOME` fails, and names only its own file there.
-    match (failure.code() == FAILED).then(unwritable_home).flatten() {
-        Some(cause) => failure.and(&cause),
-        None => failure,
+    // If `$VETTO_HOME` is unwritable, the error names only one file in it, so add the real cause.
+    if failure.code() == FAILED
+        && let Some(cause) = unwritable_home()
+    {
+        return failure.and(&cause);
     }
+    failure
 }
 
 /// Why nothing can be written to `$VETTO_HOME`, with the way out.

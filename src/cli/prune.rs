@@ -22,10 +22,11 @@ pub struct Args {
     dry_run: bool,
 }
 
-/// Read as seconds or bytes, `30` meant as days or megabytes would delete everything.
+/// Requires a unit: a bare `30`, meant as days or megabytes but read as seconds or bytes, would
+/// delete everything.
 fn with_unit<'a>(text: &'a str, example: &str) -> Result<&'a str, String> {
     let has_unit = text.contains(|c: char| c.is_ascii_alphabetic());
-    has_unit.then_some(text).ok_or_else(|| format!("give a unit, as in {example}"))
+    if has_unit { Ok(text) } else { Err(format!("give a unit, as in {example}")) }
 }
 
 fn age(text: &str) -> Result<Duration, String> {
@@ -46,19 +47,19 @@ pub fn run(args: Args) -> Exit {
         plan.execute(&home)?;
     }
     let mut text: String = plan
-        .doomed
+        .to_delete
         .iter()
         .map(|one| format!("{}  {}\n", one.session.id, bytes(one.bytes)))
         .collect();
     text += &format!(
         "{} {} ({}), which leaves {}; chain heads stay in history.jsonl\n",
         if args.dry_run { "would delete" } else { "deleted" },
-        plural(plan.doomed.len() as u64, "session"),
-        bytes(plan.doomed.iter().map(|one| one.bytes).sum()),
+        plural(plan.to_delete.len() as u64, "session"),
+        bytes(plan.to_delete.iter().map(|one| one.bytes).sum()),
         bytes(plan.kept_bytes),
     );
-    if plan.spared > 0 {
-        text += &format!("kept {}\n", plural(plan.spared, "running session"));
+    if plan.still_running > 0 {
+        text += &format!("kept {}\n", plural(plan.still_running, "running session"));
     }
     print(&text, 0)
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::audit::locate;
-use super::tui::Look;
+use super::tui::ScreenOptions;
 use super::{Exit, events};
 use crate::policy::vetto_home;
 use crate::redact::escape;
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     paused: bool,
     #[command(flatten)]
-    look: Look,
+    screen: ScreenOptions,
 }
 
 fn speed(text: &str) -> Result<f64, &'static str> {
@@ -32,20 +32,20 @@ fn speed(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> Exit {
-    let (session, settings) = (locate(args.session.as_deref())?, args.look.settings()?);
+    let (session, settings) = (locate(args.session.as_deref())?, args.screen.settings()?);
     let Ok(console) = Console::open() else {
-        events::print(&session, args.look.start.filter, false, false)?;
-        return session
-            .cast()
-            .filter(|_| args.look.start.filter.is_none())
-            .map_or(Ok(0), |cast| last_screen(&cast));
+        events::print(&session, args.screen.start.filter, false, false)?;
+        return match session.cast() {
+            Some(cast) if args.screen.start.filter.is_none() => last_screen(&cast),
+            _ => Ok(0),
+        };
     };
     let wake = WakePipe::new()?;
     let mut replay = Replay::open(
         &session,
         vetto_home()?,
         settings.into(),
-        args.look.start,
+        args.screen.start,
         wake.waker.clone(),
     )?;
     replay.start(args.speed, args.paused);

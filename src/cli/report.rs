@@ -37,9 +37,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Exit {
     if let (Some(file), Some(key)) = (&args.verify_signature, &args.key) {
-        return match signature::holds(&expand_home(file), &expand_home(key))? {
-            true => print("signature: ok: the holder of this key wrote the report as it is\n", 0),
-            false => print("signature: BAD: the report was changed, or another key signed it\n", 1),
+        return if signature::verify(&expand_home(file), &expand_home(key))? {
+            print("signature: ok: the holder of this key wrote the report as it is\n", 0)
+        } else {
+            print("signature: BAD: the report was changed, or another key signed it\n", 1)
         };
     }
     let output = args.output.as_deref().map(Output::prepare).transpose()?;

@@ -16,14 +16,14 @@ use crate::redact::{Redactor, escape};
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ReviewCommand>,
     /// Print the changes as JSON
     #[arg(long)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ReviewCommand {
     /// Show held changes with their diffs (the default)
     Show {
         /// A change's id or path; all if none is given
@@ -58,7 +58,7 @@ struct Choice {
 
 /// A change as it is shown, redacted.
 #[derive(Serialize)]
-struct Shown {
+struct ShownChange {
     id: String,
     path: String,
     reason: String,
@@ -75,9 +75,11 @@ pub fn run(args: Args) -> Exit {
     sweep_abandoned(&places)?.iter().for_each(|note| say(note));
     let held = Held::of(&places);
     let mut out = io::stdout().lock();
-    match args.action.unwrap_or(Action::Show { changes: Vec::new(), json: args.json }) {
-        Action::Show { changes, json } => show(&mut out, &select(&held, &places, &changes)?, json)?,
-        Action::Apply { choice, force } => {
+    match args.action.unwrap_or(ReviewCommand::Show { changes: Vec::new(), json: args.json }) {
+        ReviewCommand::Show { changes, json } => {
+            show(&mut out, &select(&held, &places, &changes)?, json)?
+        }
+        ReviewCommand::Apply { choice, force } => {
             for change in select(&held, &places, &choice.changes)? {
                 let path = change.path().to_string_lossy();
                 if choice.all && change.restores {
@@ -88,7 +90,7 @@ pub fn run(args: Args) -> Exit {
                 writeln!(out, "applied {}", escape(&path))?;
             }
         }
-        Action::Discard(choice) => {
+        ReviewCommand::Discard(choice) => {
             for change in select(&held, &places, &choice.changes)? {
                 held.discard(&change)?;
                 writeln!(out, "discarded {}", escape(&change.path().to_string_lossy()))?;
@@ -125,7 +127,7 @@ fn show(out: &mut impl Write, changes: &[Change], json: bool) -> io::Result<()> 
     let redactor = Redactor::default();
     let shown = changes.iter().map(|change| {
         let now = Content::at(change.path()).unwrap_or_default();
-        Shown {
+        ShownChange {
             id: change.id.clone(),
             path: redactor.redact(&change.path().to_string_lossy()).into_owned(),
             reason: change.reason.clone(),
@@ -138,7 +140,7 @@ fn show(out: &mut impl Write, changes: &[Change], json: bool) -> io::Result<()> 
     if json {
         return writeln!(out, "{}", serde_json::to_string_pretty(&Vec::from_iter(shown))?);
     }
-    for Shown { id, path, reason, stale, restores, diff, .. } in shown {
+    for ShownChange { id, path, reason, stale, restores, diff, .. } in shown {
         writeln!(out, "{id}  {}  ({})", escape(&path), escape(&reason))?;
         if restores {
             writeln!(

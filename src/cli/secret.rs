@@ -15,11 +15,11 @@ const MAX_BYTES: u64 = 16 * 1024;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: SecretCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum SecretCommand {
     /// Store a key, read from the terminal or from stdin, under the key in VETTO_MASTER_KEY
     Set {
         /// The variable that stands for it, and the one host that may receive it
@@ -46,14 +46,14 @@ pub fn run(args: Args) -> Exit {
     // Not left to clap, whose message would repeat a key that was typed here by mistake.
     let parse = |text: &str| text.parse::<SecretRoute>().map_err(|why| Failure::usage(why.0));
     match args.action {
-        Action::Set { route } => {
+        SecretCommand::Set { route } => {
             let route = parse(&route)?;
             Vault::read(&home)?.check(master)?;
             let value = read_key(&route)?;
             Vault::update(&home, |vault| vault.set(&route, &value, master))?;
             say(&format!("stored {route} ({})", ending(&value)));
         }
-        Action::List => {
+        SecretCommand::List => {
             let vault = Vault::read(&home)?;
             let entries = vault.entries(master);
             if entries.is_empty() {
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Exit {
                 writeln!(io::stdout(), "{}  {}", escape(route), escape(&shown))?;
             }
         }
-        Action::Clear { which, all } => {
+        SecretCommand::Clear { which, all } => {
             let which = match which.unwrap_or_default() {
                 route if route.contains('@') => parse(&route)?.to_string(),
                 name => name,

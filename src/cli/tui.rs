@@ -14,7 +14,7 @@ pub struct Args {
     #[arg(trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
-    look: Look,
+    screen: ScreenOptions,
     /// Stay open after the command has ended
     #[arg(long)]
     hold: bool,
@@ -23,7 +23,7 @@ pub struct Args {
     options: crate::session::Options,
 }
 
-/// The browser takes only the options of a [`Look`].
+/// The browser takes only the options of a [`ScreenOptions`].
 fn needing_a_command(option: clap::Arg) -> clap::Arg {
     match option.get_id().as_str() {
         "command" | "filter" | "zoom" | "theme" => option,
@@ -33,7 +33,7 @@ fn needing_a_command(option: clap::Arg) -> clap::Arg {
 
 // The options of every screen.
 #[derive(clap::Args)]
-pub struct Look {
+pub struct ScreenOptions {
     #[command(flatten)]
     pub start: StartOptions,
     /// terminal, dark, light, high-contrast, or a theme of your own by name or path
@@ -41,7 +41,7 @@ pub struct Look {
     theme: Option<String>,
 }
 
-impl Look {
+impl ScreenOptions {
     pub fn settings(&self) -> Result<Settings, crate::policy::Error> {
         let no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Settings::load(&vetto_home()?, self.theme.as_deref(), no_colour)
@@ -49,12 +49,12 @@ impl Look {
 }
 
 pub fn run(args: Args) -> Exit {
-    let settings = args.look.settings()?;
+    let settings = args.screen.settings()?;
     if !args.command.is_empty() {
         return live(args, settings);
     }
     let (console, wake) = (console("`vetto audit` lists the sessions")?, WakePipe::new()?);
-    let mut browser = Browser::new(vetto_home()?, settings, args.look.start, wake.waker.clone())?;
+    let mut browser = Browser::new(vetto_home()?, settings, args.screen.start, wake.waker.clone())?;
     console.run(&mut browser, Some(wake.fd()))?;
     Ok(0)
 }
@@ -77,7 +77,7 @@ fn live(args: Args, settings: Settings) -> Exit {
         return launch::start(args.options, args.command, true, Stdio::default()).map(|_| 0);
     }
     let console = console("use `vetto run`")?;
-    let size = Live::agent_size(console.size(), args.look.start);
+    let size = Live::agent_size(console.size(), args.screen.start);
     let stdio = Stdio { size: (size.columns, size.rows), ..Stdio::default() };
     let Some(mut session) = launch::start(args.options, args.command, true, stdio)? else {
         return Ok(0);
@@ -91,7 +91,7 @@ fn live(args: Args, settings: Settings) -> Exit {
         pane.record(session.folder(), session.parts.bus.clone())?;
     }
     let waker = session.waker().try_clone_to_owned()?;
-    let shown = Live::new(&mut session, &mut pane, settings, args.look.start, args.hold)
+    let shown = Live::new(&mut session, &mut pane, settings, args.screen.start, args.hold)
         .and_then(|mut live| console.run(&mut live, Some(waker.as_fd())));
     pane.finish();
     let code = launch::finish(&mut session)?;

@@ -13,8 +13,8 @@ use crate::policy::Places;
 use crate::policy::hosts::Target;
 use crate::redact::Redactor;
 use crate::report::{self, Report};
-use crate::state::{Refused, SessionState, how_to_allow, join, plural, rule, word};
-use crate::store::{self, Row};
+use crate::state::{DenialSummary, SessionState, how_to_allow, join, plural, rule, word};
+use crate::store::{self, LogRow};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,15 +28,15 @@ pub struct Args {
     json: bool,
 }
 
-/// Everything that the user's word may mean.
-struct Wanted {
+/// The paths and the host that the user's argument may mean.
+struct DenialQuery {
     /// As typed, but redacted as the log's names are.
     text: String,
     paths: Vec<PathBuf>,
     host: Option<(String, Option<u16>)>,
 }
 
-impl Wanted {
+impl DenialQuery {
     fn new(text: &str, places: &Places) -> Self {
         let text = Redactor::default().redact(text).into_owned();
         let path = places.expand(Path::new(&text), &places.cwd);
@@ -53,7 +53,7 @@ impl Wanted {
     fn matches(&self, denial: &Denial) -> bool {
         let is_path = |path: &Operational| {
             let path = Path::new(path.as_str());
-            self.paths.iter().any(|wanted| path.starts_with(wanted))
+            self.paths.iter().any(|query| path.starts_with(query))
                 || path.ends_with(self.text.trim_start_matches("~/"))
         };
         let is_host = |host: &Operational| {
@@ -74,17 +74,18 @@ impl Wanted {
 
 pub fn run(args: Args) -> Exit {
     let (session, here) = (locate(args.session.as_deref())?, Places::find()?);
-    let wanted = Wanted::new(&args.target, &here);
-    // The matching denials are folded apart, so that none is beyond the session's cap.
+    let query = DenialQuery::new(&args.target, &here);
+    // Fold the matching denials into a state of their own, so that the cap on denials cannot hide
+    // them.
     let (mut state, mut matching) = (SessionState::default(), SessionState::default());
     let chain = store::fold(&session, &mut state, |row| match row {
-        Row::Event(event) if event.body.denial().is_some_and(|denial| wanted.matches(denial)) => {
+        LogRow::Event(event) if event.body.denial().is_some_and(|denial| query.matches(denial)) => {
             matching.apply(event)
         }
         _ => matching.rows += 1,
     })?;
     let (report, denied) = (Report::of(&session, &state, chain), matching.denials());
-    let explained = denied.is_empty().then(|| explain(&state, &here, &wanted.text)).flatten();
+    let explained = denied.is_empty().then(|| explain(&state, &here, &query.text)).flatten();
     if args.json {
         let policy = explained.map(|(_, json)| json);
         let answer = json!({"session_id": report.session_id, "badges": report.badges, "denied": denied, "policy": policy});
@@ -96,7 +97,7 @@ pub fn run(args: Args) -> Exit {
         text += &format!("\nand {}; name a narrower path\n", plural(denied.omitted, "more denial"));
     }
     if denied.is_empty() {
-        text += &format!("\nNo denial of {} is recorded.\n", Operational::from(&*wanted.text));
+        text += &format!("\nNo denial of {} is recorded.\n", Operational::from(&*query.text));
         if !state.sees_files() || state.gaps() > 0 {
             text += "That is no proof: this session's record does not hold every refusal.\n";
         }
@@ -105,8 +106,8 @@ pub fn run(args: Args) -> Exit {
             text.extend(lines.iter().map(|line| format!("  {line}\n")));
         }
         let covers = |target: &str| {
-            wanted.paths.iter().any(|path| path.starts_with(target))
-                || wanted.host.as_ref().is_some_and(|(name, _)| {
+            query.paths.iter().any(|path| path.starts_with(target))
+                || query.host.as_ref().is_some_and(|(name, _)| {
                     target.rsplit_once(':').is_some_and(|(host, _)| host == name)
                 })
         };
@@ -120,8 +121,8 @@ pub fn run(args: Args) -> Exit {
     print(&text, 0)
 }
 
-fn paragraph(refused: &Refused, report: &Report) -> String {
-    let Refused { first, target, programs, .. } = refused;
+fn paragraph(refused: &DenialSummary, report: &Report) -> String {
+    let DenialSummary { first, target, programs, .. } = refused;
     let result = if first.covered { "got a stand-in" } else { "refused" };
     let remark = if first.expected { ", as a preset foresees" } else { "" };
     let granted = report

@@ -1,4 +1,4 @@
-//! The way from whatever needs a permission to the user.
+//! The interface through which any part of a session asks the user for a permission.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! An event's `type` and `meta`, and what follows from them.
+//! An event's `type` and `meta`, and the decision, severity and evidence tier derived from them.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::field::{Field, Forbidden, Json, Operational};
 use super::meta::*;
-use super::{Decision, Evidence, Outcome, Severity};
+use super::{Decision, Draft, Evidence, Outcome, Proc, Severity};
 use crate::redact::Redactor;
 
 macro_rules! bodies {
@@ -109,6 +109,11 @@ impl Body {
         }
     }
 
+    /// A draft of this event, attributed to `proc`.
+    pub fn by(self, proc: impl Into<Option<Proc>>) -> Draft {
+        Draft { body: self, proc: proc.into(), corr: None }
+    }
+
     /// A `notice` of the given kind.
     pub fn notice(kind: &str, message: impl Into<String>) -> Self {
         Self::Notice(Notice { kind: kind.into(), message: message.into().into(), port: None })
@@ -153,7 +158,8 @@ impl Body {
         }
     }
 
-    /// What was read from a sandboxed process's memory is only `constrained`: it may have changed since.
+    /// How far the event can be trusted. Anything read from a sandboxed process's memory is only
+    /// `constrained`, since the process may have changed it afterwards.
     pub fn evidence(&self) -> Evidence {
         match self {
             Self::ExecObserved(_)

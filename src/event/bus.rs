@@ -1,4 +1,4 @@
-//! The way from whatever saw something to the one writer.
+//! The interface through which any part of a session sends events to the log's writer.
 
 use std::sync::Arc;
 
@@ -15,13 +15,6 @@ pub struct Draft {
 impl From<Body> for Draft {
     fn from(body: Body) -> Self {
         Self { body, proc: None, corr: None }
-    }
-}
-
-impl Body {
-    /// This, as done by `proc`.
-    pub fn by(self, proc: impl Into<Option<Proc>>) -> Draft {
-        Draft { body: self, proc: proc.into(), corr: None }
     }
 }
 

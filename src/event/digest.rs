@@ -1,4 +1,4 @@
-//! The hash that chains lines, and pins policies and recordings.
+//! The SHA-256 hash that links the log's lines and identifies policies and recordings.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -19,8 +19,8 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The written form. A log has two on every line, so this and [`Self::from_ascii`] do without
-    /// a branch or a table for each digit, which lets the compiler take many at once.
+    /// The digest as text. Every line of a log has two, so this and [`Self::from_ascii`] use no
+    /// branch or table per digit, which lets the compiler vectorise them.
     pub fn to_ascii(self) -> [u8; 71] {
         let digit = |value: u8| value + if value < 10 { b'0' } else { b'a' - 10 };
         let mut text = [0; 71];

@@ -26,7 +26,7 @@ pub struct Forbidden;
 
 /// A type that can be a field of an event.
 pub trait Field {
-    /// Makes the value fit to be recorded or shown.
+    /// Redacts and truncates the value, so that it can be recorded or shown.
     fn scrub(&mut self, redactor: &Redactor) -> Result<(), Forbidden>;
 }
 
@@ -182,8 +182,8 @@ impl Field for Json {
     }
 }
 
-/// `harmless` are the keys so far that neither hold a secret nor name one. A policy has the same
-/// few many times over.
+/// Redacts every key and string in `value`. `harmless` caches the keys already found to neither
+/// contain nor name a secret, since a policy repeats a few keys many times.
 fn scrub_value(
     value: &mut Value,
     redactor: &Redactor,

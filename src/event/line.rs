@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::field::{Field, Forbidden, Operational, public, record};
 use super::meta::RedactionDrop;
-use super::{Body, Digest};
+use super::{Body, Digest, ParseError, fast_path, json};
 use crate::redact::Redactor;
 
 /// The version of the event format: the `v` of every line.
@@ -77,6 +77,21 @@ pub struct Event {
 }
 
 impl Event {
+    /// Parses a line of a log. Its text is not yet redacted.
+    pub fn parse(line: &str) -> Result<Self, ParseError> {
+        json::parse(line)
+    }
+
+    /// Appends the event's line to `out`, without a line end.
+    pub fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
+        fast_path::write(self, out)
+    }
+
+    /// The JSON Schema of a line.
+    pub fn schema() -> schemars::Schema {
+        json::schema()
+    }
+
     /// Redacts every field. An event that holds something forbidden becomes a `redaction_drop`
     /// with its type and decision, so that a crafted name cannot hide a denial.
     pub fn scrub(&mut self, redactor: &Redactor) {

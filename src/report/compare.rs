@@ -11,7 +11,7 @@ use crate::event::Operational;
 use crate::state::{ChainStatus, endpoint, word};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Item {
+pub struct Difference {
     /// `denial`, `host` or `downgrade`.
     pub kind: &'static str,
     pub what: Operational,
@@ -22,12 +22,12 @@ pub struct Comparison {
     pub baseline: Operational,
     pub candidate: Operational,
     pub policy_changed: bool,
-    pub new: Vec<Item>,
-    pub gone: Vec<Item>,
+    pub new: Vec<Difference>,
+    pub gone: Vec<Difference>,
 }
 
-fn items(report: &Report) -> BTreeSet<Item> {
-    let item = |kind, what: String| Item { kind, what: what.into() };
+fn items(report: &Report) -> BTreeSet<Difference> {
+    let item = |kind, what: String| Difference { kind, what: what.into() };
     let denials = report.denied.iter().filter(|refused| !refused.first.expected).map(|refused| {
         let what =
             format!("{} {}", word(&refused.first.access), report.shorten(&refused.target).as_str());
@@ -36,7 +36,7 @@ fn items(report: &Report) -> BTreeSet<Item> {
     let hosts = report
         .hosts
         .iter()
-        .map(|host| Item { kind: "host", what: endpoint(&host.host, host.port) });
+        .map(|host| Difference { kind: "host", what: endpoint(&host.host, host.port) });
     let downgrades = report
         .downgrades
         .iter()
@@ -49,8 +49,9 @@ fn items(report: &Report) -> BTreeSet<Item> {
         .collect()
 }
 
-/// Why a new denial or host could be missing from `report`. No baseline excuses these.
-fn blind_spots(report: &Report) -> impl Iterator<Item = Item> {
+/// Reasons why `report` could be missing a new denial or host. They count as new even if the
+/// baseline has them too.
+fn blind_spots(report: &Report) -> impl Iterator<Item = Difference> {
     let spots = [
         (report.chain.status == ChainStatus::Broken, "the record was changed"),
         (report.session.ended.is_none(), "the record has no end"),
@@ -63,7 +64,7 @@ fn blind_spots(report: &Report) -> impl Iterator<Item = Item> {
     spots
         .into_iter()
         .filter(|(applies, _)| *applies)
-        .map(|(_, what)| Item { kind: "downgrade", what: what.into() })
+        .map(|(_, what)| Difference { kind: "downgrade", what: what.into() })
 }
 
 impl Comparison {
@@ -79,7 +80,7 @@ impl Comparison {
     }
 
     fn sections(&self) -> (String, Vec<Section>) {
-        let rows = |items: &[Item]| {
+        let rows = |items: &[Difference]| {
             items.iter().map(|item| cells![item.kind, item.what]).collect::<Vec<_>>()
         };
         let new = Section::new("New")
@@ -90,8 +91,8 @@ impl Comparison {
             )
             .note(self.policy_changed.then(|| "The two policies differ.".into()))
             .table(["Kind", "What"], rows(&self.new), 0);
-        let gone = Some(Section::new("Gone").table(["Kind", "What"], rows(&self.gone), 0))
-            .filter(|gone| !gone.is_empty());
+        let gone = Section::new("Gone").table(["Kind", "What"], rows(&self.gone), 0);
+        let gone = (!gone.is_empty()).then_some(gone);
         (
             format!("{} against the baseline {}", self.candidate, self.baseline),
             [new].into_iter().chain(gone).collect(),

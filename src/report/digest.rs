@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::document::{self, Section, cells};
 use crate::event::Operational;
 use crate::state::{Capped, ChainStatus, DenialKind, MAX_DENIALS, SessionState, endpoint, plural};
-use crate::store::{self, Located};
+use crate::store::{self, SessionFiles};
 
 /// The types that make up most of a log's bytes, and add nothing to a digest.
 const NOT_COUNTED: [&str; 5] =
@@ -22,7 +22,7 @@ pub struct Tally {
 
 #[derive(Debug, Default)]
 struct Tallies {
-    /// Each with the number of the last session that added to it.
+    /// Each tally, with the number of the last session that added to it.
     by_name: BTreeMap<Operational, (Tally, u64)>,
     omitted: u64,
 }
@@ -58,7 +58,7 @@ impl Serialize for Tallies {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Digest {
+pub struct SessionsDigest {
     sessions: u64,
     /// In how many of them refused file access could be seen.
     observed: u64,
@@ -71,13 +71,13 @@ pub struct Digest {
     hosts: Tallies,
 }
 
-impl Digest {
+impl SessionsDigest {
     /// Reads and checks a session's record, and counts it.
-    pub fn add(&mut self, agent: &Operational, session: &Located) {
+    pub fn add(&mut self, agent: &Operational, session: &SessionFiles) {
         let mut state = SessionState::default();
-        let chain = store::scan(session, |unread| {
-            if !unread.kind().is_some_and(|kind| NOT_COUNTED.contains(&kind)) {
-                unread.parse().apply_to(&mut state);
+        let chain = store::scan(session, |raw| {
+            if !raw.kind().is_some_and(|kind| NOT_COUNTED.contains(&kind)) {
+                raw.parse().apply_to(&mut state);
             }
         });
         let Ok(chain) = chain else {

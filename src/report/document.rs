@@ -2,10 +2,11 @@
 
 use unicode_width::UnicodeWidthStr;
 
-/// Rows of one table that a terminal gets.
+/// The most rows of one table that are printed to a terminal.
 const TERMINAL_ROWS: usize = 20;
-/// A longer cell is not padded to, so that one long path does not spread a whole table.
-const WIDEST: usize = 60;
+/// Cells wider than this do not widen their column, so that one long path does not spread a whole
+/// table.
+const MAX_COLUMN_WIDTH: usize = 60;
 
 /// A row of a table.
 macro_rules! cells {
@@ -77,7 +78,7 @@ impl Section {
 pub fn columns(indent: &str, rows: &[Vec<String>]) -> String {
     let count = rows.first().map_or(0, Vec::len);
     let widest = |column: usize| {
-        rows.iter().map(|row| row[column].width()).filter(|&width| width <= WIDEST).max()
+        rows.iter().map(|row| row[column].width()).filter(|&width| width <= MAX_COLUMN_WIDTH).max()
     };
     let widths: Vec<_> = (0..count).map(|column| widest(column).unwrap_or(0)).collect();
     let line = |row: &Vec<String>| {
@@ -89,7 +90,8 @@ pub fn columns(indent: &str, rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// Long tables are cut if there is another way to the `rest`.
+/// The sections as plain text. If `rest` names a command that shows everything, long tables are cut
+/// and refer to it.
 pub(super) fn text(title: &str, sections: &[Section], rest: Option<&str>) -> String {
     let most = rest.map_or(usize::MAX, |_| TERMINAL_ROWS);
     let mut text = format!("{title}\n");
@@ -104,7 +106,9 @@ pub(super) fn text(title: &str, sections: &[Section], rest: Option<&str>) -> Str
                 header.into_iter().chain(table.rows.iter().take(most).cloned()).collect();
             text += if index > 0 { "\n" } else { "" };
             text += &columns("  ", &rows);
-            if let Some(rest) = rest.filter(|_| table.rows.len() > most) {
+            if table.rows.len() > most
+                && let Some(rest) = rest
+            {
                 text += &format!(
                     "  … and {} more, which `{rest}` lists\n",
                     table.rows.len() - TERMINAL_ROWS

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Report;
 use crate::event::Operational;
 use crate::policy::Observation;
-use crate::state::{ChainStatus, DenialKind, MAX_LISTED, Refused, SessionState, plural};
+use crate::state::{ChainStatus, DenialKind, DenialSummary, MAX_LISTED, SessionState, plural};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -24,7 +24,8 @@ pub enum Suspicion {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+#[schemars(rename = "Finding")]
+pub struct SuspiciousActivity {
     pub kind: Suspicion,
     pub target: Operational,
     pub programs: Vec<Operational>,
@@ -52,8 +53,11 @@ const ISOLATION_CALLS: [&str; 16] = [
 ];
 
 /// At most [`MAX_LISTED`] of each kind; the list of denials has the rest.
-pub(super) fn suspicious(state: &SessionState, denied: &[Refused]) -> Vec<Finding> {
-    let kind_of = |refused: &Refused| match refused.kind {
+pub(super) fn suspicious(
+    state: &SessionState,
+    denied: &[DenialSummary],
+) -> Vec<SuspiciousActivity> {
+    let kind_of = |refused: &DenialSummary| match refused.kind {
         _ if refused.first.expected => None,
         DenialKind::Secret => Some(Suspicion::SecretAccess),
         DenialKind::Other => Some(Suspicion::WithheldDenial),
@@ -70,7 +74,7 @@ pub(super) fn suspicious(state: &SessionState, denied: &[Refused]) -> Vec<Findin
     for kind in [Suspicion::SecretAccess, Suspicion::IsolationCall, Suspicion::WithheldDenial] {
         let of_kind =
             denied.iter().filter(|refused| kind_of(refused) == Some(kind)).take(MAX_LISTED);
-        findings.extend(of_kind.map(|refused| Finding {
+        findings.extend(of_kind.map(|refused| SuspiciousActivity {
             kind,
             target: refused.target.clone(),
             programs: refused.programs.clone(),
@@ -80,7 +84,7 @@ pub(super) fn suspicious(state: &SessionState, denied: &[Refused]) -> Vec<Findin
     if let Some(cleanup) =
         state.cleanup.as_ref().filter(|cleanup| cleanup.killed > 0 || cleanup.survivors > 0)
     {
-        findings.push(Finding {
+        findings.push(SuspiciousActivity {
             kind: Suspicion::OutlivedTheCommand,
             target: format!("{} killed at the end, {} survived", cleanup.killed, cleanup.survivors)
                 .into(),

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::Report;
 use super::document::Section;
-use crate::state::{Filter, Select, Tone, duration};
-use crate::store::Located;
+use crate::state::{Filter, RowSet, Tone, duration};
+use crate::store::SessionFiles;
 
 /// Slices of time in each lane.
 const SLICES: usize = 120;
@@ -61,22 +61,22 @@ const LISTED: usize = 500;
 </html>
 "##
 )]
-struct Page<'a> {
+struct HtmlPage<'a> {
     report: &'a Report,
     style: &'a str,
     sections: Vec<Section>,
     timeline: Timeline,
 }
 
-struct Lane {
+struct TimelineLane {
     name: &'static str,
-    set: Select,
+    set: RowSet,
     tone: Tone,
     watched: bool,
     counts: [u64; SLICES],
 }
 
-impl Lane {
+impl TimelineLane {
     /// Each slice that has events, with a height of 3 to 10, so that a single one still shows.
     fn bars(&self) -> Vec<(usize, u64)> {
         let most = self.counts.iter().copied().max().unwrap_or(0);
@@ -87,18 +87,19 @@ impl Lane {
 
 struct Timeline {
     length: String,
-    lanes: Vec<Lane>,
+    lanes: Vec<TimelineLane>,
     rows: Vec<(Tone, [String; 5])>,
 }
 
-fn timeline(report: &Report, session: &Located) -> io::Result<Timeline> {
+fn timeline(report: &Report, session: &SessionFiles) -> io::Result<Timeline> {
     let start = report.session.first_event.unwrap_or_default();
     let since = |ts: Timestamp| ts.max(start).duration_since(start).unsigned_abs();
     let length = since(report.session.last_event.unwrap_or_default());
     let sees_files = report.denials.files.is_some();
-    let lane = |name, set, tone, watched| Lane { name, set, tone, watched, counts: [0; SLICES] };
+    let lane =
+        |name, set, tone, watched| TimelineLane { name, set, tone, watched, counts: [0; SLICES] };
     let mut lanes = vec![
-        lane("denials", Select::Alarms, Tone::Bad, sees_files),
+        lane("denials", RowSet::Alarms, Tone::Bad, sees_files),
         lane("losses", Filter::Degraded.into(), Tone::Warn, true),
         lane("processes", Filter::Exec.into(), Tone::Plain, report.processes.is_some()),
         lane("files", Filter::Files.into(), Tone::Plain, sees_files),
@@ -107,25 +108,24 @@ fn timeline(report: &Report, session: &Located) -> io::Result<Timeline> {
     let short = report.chain.events <= 4 * LISTED as u64;
     let (mut listed, mut secrets) = (Vec::new(), 0);
     let mut rows = session.rows().map_err(io::Error::other)?;
-    while let Some(unread) = rows.read()? {
-        let (marks, after) = (unread.marks(), since(unread.time));
+    while let Some(raw) = rows.read()? {
+        let (tags, after) = (raw.tags(), since(raw.time));
         let slice = ((after.div_duration_f64(length) * SLICES as f64) as usize).min(SLICES - 1);
-        lanes
-            .iter_mut()
-            .filter(|lane| marks.has(lane.set))
-            .for_each(|lane| lane.counts[slice] += 1);
-        // Secrets have room of their own, which no flood of other events can take.
-        let secret = marks.has(Filter::Secret.into()) && marks.has(Select::Alarms);
+        lanes.iter_mut().filter(|lane| tags.has(lane.set)).for_each(|lane| lane.counts[slice] += 1);
+        // Secret denials have their own limit, so that other events cannot push them out.
+        let secret = tags.has(Filter::Secret.into()) && tags.has(RowSet::Alarms);
         let has_room = if secret { secrets < LISTED } else { listed.len() - secrets < LISTED };
-        if has_room && (short || unread.bulk_marks().is_none()) {
-            let row = unread.parse();
-            let said = row.describe();
-            if said.tone != Tone::Dim {
+        if has_room && (short || raw.routine_tags().is_none()) {
+            let row = raw.parse();
+            let description = row.describe();
+            if description.tone != Tone::Dim {
                 let proc = row.event().and_then(|event| event.proc.as_ref());
                 let program = proc.map(|proc| proc.comm.to_string()).unwrap_or_default();
                 let after = format!("{:.3}s", after.as_secs_f64());
-                listed
-                    .push((said.tone, [after, program, said.verb.into(), said.target, said.note]));
+                listed.push((
+                    description.tone,
+                    [after, program, description.verb.into(), description.target, description.note],
+                ));
                 secrets += usize::from(secret);
             }
         }
@@ -133,9 +133,13 @@ fn timeline(report: &Report, session: &Located) -> io::Result<Timeline> {
     Ok(Timeline { length: duration(length), lanes, rows: listed })
 }
 
-pub(super) fn page(report: &Report, session: &Located) -> io::Result<String> {
+pub(super) fn page(report: &Report, session: &SessionFiles) -> io::Result<String> {
     let timeline = timeline(report, session)?;
-    let page =
-        Page { report, style: include_str!("page.css"), sections: report.all_sections(), timeline };
+    let page = HtmlPage {
+        report,
+        style: include_str!("page.css"),
+        sections: report.all_sections(),
+        timeline,
+    };
     page.render().map_err(io::Error::other)
 }

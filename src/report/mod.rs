@@ -1,4 +1,4 @@
-//! What a session comes to, for someone who was not there: one [`Report`], in several formats.
+//! The summary of a session: one [`Report`], in several formats.
 
 pub mod compare;
 pub mod digest;
@@ -22,8 +22,8 @@ use document::Section;
 pub use document::columns;
 pub use model::Report;
 
-use crate::event::inert_json;
-use crate::store::{Error, Located, cannot};
+use crate::event::{Operational, inert_json};
+use crate::store::{Error, SessionFiles, cannot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -70,7 +70,7 @@ pub struct RecordOptions {
 
 impl Report {
     /// The text of the report of `session`.
-    pub fn render(&self, format: Format, session: &Located) -> Result<String, Error> {
+    pub fn render(&self, format: Format, session: &SessionFiles) -> Result<String, Error> {
         let unwritable = cannot("make a report of", &session.log);
         match format {
             Format::Json => json(self).map_err(unwritable),
@@ -80,20 +80,46 @@ impl Report {
         }
     }
 
+    /// A path beneath the project as `./…`, and one beneath the home as `~/…`.
+    pub fn shorten(&self, path: &Operational) -> Operational {
+        let project = self.session.started.as_ref().map(|started| started.project.as_str());
+        let home = self.policy.as_ref().and_then(|policy| policy.effective.0["home"].as_str());
+        let beneath = |(root, short): (Option<&str>, &str)| {
+            let rest =
+                Path::new(path.as_str()).strip_prefix(root.filter(|root| root.len() > 1)?).ok()?;
+            Some(Path::new(short).join(rest).as_path().into())
+        };
+        [(project, "."), (home, "~")].into_iter().find_map(beneath).unwrap_or_else(|| path.clone())
+    }
+
+    /// Whether the session was fully observed, with nothing refused, lost, held back or left behind.
+    pub fn is_clean(&self) -> bool {
+        recap::is_clean(self)
+    }
+
+    /// The three to five escaped lines that are printed after a session.
+    pub fn recap(&self) -> Vec<String> {
+        recap::lines(self)
+    }
+
     fn title(&self) -> String {
         format!("vetto session {}", self.session_id)
     }
 
     fn all_sections(&self) -> Vec<Section> {
-        let policy = Some(self.policy_section()).filter(|policy| !policy.is_empty());
-        self.sections().into_iter().chain(policy).collect()
+        let mut sections = sections::all(self);
+        let policy = policy::section(self);
+        if !policy.is_empty() {
+            sections.push(policy);
+        }
+        sections
     }
 
     /// For a terminal: the first rows of each section.
     pub fn text(&self) -> String {
         document::text(
             &self.title(),
-            &self.sections(),
+            &sections::all(self),
             Some(&format!("vetto report {}", self.argument)),
         )
     }

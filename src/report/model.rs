@@ -7,14 +7,16 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize, de};
 
-use super::findings::{self, Finding};
+use super::findings::{self, SuspiciousActivity};
 use crate::event::field::Field;
 use crate::event::meta::*;
 use crate::event::{Digest, Json, Operational};
-use crate::policy::{Observation, Tier};
+use crate::policy::Observation;
 use crate::redact::{METHOD, Redactor};
-use crate::state::{Capped, ChainStatus, DenialCounts, FileUse, HostUse, Refused, SessionState};
-use crate::store::{self, Located, Verdict};
+use crate::state::{
+    Capped, ChainStatus, DenialCounts, DenialSummary, FileUse, HostUse, SessionState,
+};
+use crate::store::{self, ChainVerdict, SessionFiles};
 
 const SCHEMA: &str = "vetto.session-stats/1";
 
@@ -36,10 +38,10 @@ pub struct Report {
     pub policy_hash: Option<Digest>,
     /// The hash of the log's last line, for `vetto audit --verify-chain --head`.
     pub chain_head: Option<Digest>,
-    pub chain: Verdict,
+    pub chain: ChainVerdict,
     /// The badges of the session's screen.
     pub badges: Vec<Operational>,
-    pub session: Session,
+    pub session: SessionSummary,
     pub host: Option<BackendSelected>,
     pub observation: Observation,
     pub protections: Protections,
@@ -47,8 +49,8 @@ pub struct Report {
     pub losses: Losses,
     pub redaction: Redaction,
     pub denials: DenialCounts,
-    pub denied: Capped<Refused>,
-    pub suspicious: Vec<Finding>,
+    pub denied: Capped<DenialSummary>,
+    pub suspicious: Vec<SuspiciousActivity>,
     pub recommendations: Vec<Operational>,
     /// Allowed attempts, in the project and on granted paths.
     pub files: Capped<FileUse>,
@@ -71,7 +73,8 @@ pub struct Report {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Session {
+#[schemars(rename = "Session")]
+pub struct SessionSummary {
     pub started: Option<SessionStarted>,
     #[schemars(with = "Option<String>")]
     pub first_event: Option<Timestamp>,
@@ -130,7 +133,7 @@ impl Report {
     }
 
     /// Reads and checks the whole record.
-    pub fn read(session: &Located) -> Result<Self, store::Error> {
+    pub fn read(session: &SessionFiles) -> Result<Self, store::Error> {
         let mut state = SessionState::default();
         let chain = store::fold(session, &mut state, |_| {})?;
         Ok(Self::of(session, &state, chain))
@@ -162,7 +165,7 @@ impl Report {
         Some((report["chain_head"].as_str()?.parse().ok()?, report["chain"]["seq_max"].as_u64()))
     }
 
-    pub fn of(session: &Located, state: &SessionState, chain: Verdict) -> Self {
+    pub fn of(session: &SessionFiles, state: &SessionState, chain: ChainVerdict) -> Self {
         let denied = state.denials();
         let mut report = Self {
             schema: SCHEMA.into(),
@@ -177,7 +180,7 @@ impl Report {
                 .iter()
                 .map(|badge| badge.to_string().into())
                 .collect(),
-            session: Session {
+            session: SessionSummary {
                 started: state.started.as_deref().cloned(),
                 first_event: state.first_ts,
                 last_event: state.last_ts,
@@ -231,7 +234,7 @@ impl Report {
     }
 }
 
-/// A capability counts only once the plan was executed: until then it is a promise.
+/// Sorts the protections by standing. None counts unless the log shows that the sandbox was built.
 fn protections(state: &SessionState) -> Protections {
     let mut sorted = Protections::default();
     let silent = |name: &Operational, evidence: &str| Capability {
@@ -265,12 +268,14 @@ fn verification(state: &SessionState, chain: ChainStatus) -> Verification {
     };
     let on_macos =
         state.backend.as_ref().is_some_and(|backend| backend.as_str().starts_with("macos/"));
-    let (rating, reason) = match state.tier() {
+    let (rating, reason) = match state.capabilities() {
         _ if chain == ChainStatus::Broken => (Strength::Unsupported, "the record was changed"),
         _ if probes.iter().any(|probe| probe.verdict == ProbeVerdict::Fail) => {
             (Strength::Unsupported, "a probe failed")
         }
-        Some(Tier::Seccomp) => (Strength::Unsupported, "tier seccomp isolates no files"),
+        Some(can) if !can.confines_files => {
+            (Strength::Unsupported, "tier seccomp isolates no files")
+        }
         None if on_macos => (Strength::Partial, "a macOS back end, whose log proves no refusal"),
         None => (Strength::Unsupported, "the log names no back end that is known to isolate"),
         _ if chain == ChainStatus::None => {

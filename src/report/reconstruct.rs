@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::document::{self, Section, cells};
-use crate::state::{Process, SessionState, join, plural, word};
+use crate::state::{ProcessNode, SessionState, join, plural, word};
 
 /// Deeper processes are drawn at this depth, with their real one as a number.
-const DEEPEST: usize = 40;
+const MAX_DEPTH: usize = 40;
 
 /// What the tree cannot show, if anything.
 fn caveat(state: &SessionState) -> Option<&'static str> {
@@ -19,7 +19,7 @@ fn caveat(state: &SessionState) -> Option<&'static str> {
 }
 
 pub fn tree_json(state: &SessionState, report: &Report) -> Value {
-    let entry = |(depth, process): (usize, &Process)| {
+    let entry = |(depth, process): (usize, &ProcessNode)| {
         let mut entry = json!(process);
         entry["depth"] = depth.into();
         entry
@@ -47,11 +47,11 @@ pub fn tree_text(state: &SessionState, report: &Report) -> String {
             (false, true) => "│  ",
             (false, false) => "   ",
         };
-        let stems: String = (depth.saturating_sub(DEEPEST) + 1..=depth).map(stem).collect();
+        let stems: String = (depth.saturating_sub(MAX_DEPTH) + 1..=depth).map(stem).collect();
         follows[depth] = true;
         let notes = [
             process.orphan.then(|| "orphan".into()),
-            (depth > DEEPEST).then(|| format!("depth {depth}")),
+            (depth > MAX_DEPTH).then(|| format!("depth {depth}")),
             process.program.as_ref().map(ToString::to_string),
             process.exit_code.map(|code| format!("exit {code}")),
             (process.alarms > 0).then(|| plural(process.alarms, "denial").to_uppercase()),
@@ -88,8 +88,8 @@ pub fn policy_text(report: &Report) -> String {
     let sections = [
         Section::new("Session")
             .note(join(&report.badges))
-            .note(format!("policy hash: {}", report.policy_hash_text())),
-        report.policy_section().note(
+            .note(format!("policy hash: {}", super::sections::policy_hash_text(report))),
+        super::policy::section(report).note(
             report.policy.is_none().then(|| "No signal: the log has no policy snapshot.".into()),
         ),
         Section::new("Granted during the session")

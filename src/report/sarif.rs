@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 
 use super::Report;
 use crate::event::{Digest, Operational};
-use crate::state::{ChainStatus, DenialKind, Refused, how_to_allow, join, plural, rule, word};
+use crate::state::{
+    ChainStatus, DenialKind, DenialSummary, how_to_allow, join, plural, rule, word,
+};
 use crate::store::EVENTS;
 
 #[derive(Clone, Copy)]
-enum Rule {
+enum SarifRule {
     Secret,
     File,
     Syscall,
@@ -21,7 +23,7 @@ enum Rule {
     Record,
 }
 
-/// In the order of [`Rule`]: id, level and description.
+/// In the order of [`SarifRule`]: id, level and description.
 const RULES: [(&str, &str, &str); 8] = [
     ("secret-denial", "error", "A process reached for a secret."),
     ("fs-denial", "error", "A process was refused a file."),
@@ -37,7 +39,7 @@ pub(super) fn log(report: &Report) -> Value {
     let mut results: Vec<_> = report.denied.iter().map(|refused| denial(report, refused)).collect();
     for held in report.held.iter() {
         results.push(result(
-            Rule::Held,
+            SarifRule::Held,
             format!("{}: {}", report.shorten(&held.path), held.reason),
             file(report, &held.path),
         ));
@@ -45,23 +47,23 @@ pub(super) fn log(report: &Report) -> Value {
     let mut add = |rule, text: String| results.push(result(rule, text, in_log(0)));
     for loss in report.downgrades.iter() {
         add(
-            Rule::Degraded,
+            SarifRule::Degraded,
             format!("{} is {}; lost: {}", loss.capability, loss.in_force, join(&loss.lost)),
         );
     }
     for error in report.errors.iter() {
-        add(Rule::Degraded, format!("{} failed: {}", error.step, error.cause));
+        add(SarifRule::Degraded, format!("{} failed: {}", error.step, error.cause));
     }
     if report.denials.files.is_none() {
-        add(Rule::Degraded, "No signal: refused file access was not observed.".into());
+        add(SarifRule::Degraded, "No signal: refused file access was not observed.".into());
     }
     if report.chain.status != ChainStatus::Ok {
-        add(Rule::Record, report.chain.to_string());
+        add(SarifRule::Record, report.chain.to_string());
     }
     let missing = [report.losses.events_lost, report.losses.malformed_lines, report.denied.omitted];
     if let missing @ 1.. = missing.into_iter().fold(0, u64::saturating_add) {
         add(
-            Rule::Record,
+            SarifRule::Record,
             format!("{} lost, malformed or beyond the cap of this list.", plural(missing, "event")),
         );
     }
@@ -99,13 +101,13 @@ pub(super) fn log(report: &Report) -> Value {
     })
 }
 
-fn denial(report: &Report, refused: &Refused) -> Value {
+fn denial(report: &Report, refused: &DenialSummary) -> Value {
     let kind = match refused.kind {
-        DenialKind::Secret => Rule::Secret,
-        DenialKind::File => Rule::File,
-        DenialKind::Syscall => Rule::Syscall,
-        DenialKind::Network => Rule::Network,
-        DenialKind::Other => Rule::Withheld,
+        DenialKind::Secret => SarifRule::Secret,
+        DenialKind::File => SarifRule::File,
+        DenialKind::Syscall => SarifRule::Syscall,
+        DenialKind::Network => SarifRule::Network,
+        DenialKind::Other => SarifRule::Withheld,
     };
     let (first, target) = (&refused.first, report.shorten(&refused.target));
     let what = format!("{} {target}", word(&first.access));
@@ -130,7 +132,7 @@ fn denial(report: &Report, refused: &Refused) -> Value {
 }
 
 /// Brackets would make a link of a message's text, and braces a placeholder.
-fn result(rule: Rule, text: String, place: Value) -> Value {
+fn result(rule: SarifRule, text: String, place: Value) -> Value {
     let text = text
         .replace('\\', r"\\")
         .replace('[', r"\[")
@@ -148,7 +150,7 @@ fn file(report: &Report, path: &Operational) -> Value {
     }})
 }
 
-/// What has no file of its own is placed in the log.
+/// The location of a result that concerns no file: its line in the log.
 fn in_log(row: u64) -> Value {
     json!({"artifactLocation": {"uri": EVENTS}, "region": {"startLine": row + 1}})
 }

@@ -12,10 +12,11 @@ use crate::fs::{create_private_dir, replace_private};
 use crate::store::{self, cannot};
 
 /// A PEM label, and the DER that comes before an Ed25519 key's 32 bytes (RFC 8410).
-struct Armor(&'static str, &'static [u8]);
-const PRIVATE: Armor =
-    Armor("PRIVATE KEY", b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20");
-const PUBLIC: Armor = Armor("PUBLIC KEY", b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00");
+struct PemFormat(&'static str, &'static [u8]);
+const PRIVATE: PemFormat =
+    PemFormat("PRIVATE KEY", b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20");
+const PUBLIC: PemFormat =
+    PemFormat("PUBLIC KEY", b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00");
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,7 +26,7 @@ pub enum Error {
     Key(PathBuf, &'static str),
 }
 
-impl Armor {
+impl PemFormat {
     fn write(&self, key: &[u8; 32]) -> String {
         let Self(label, prefix) = self;
         format!(
@@ -88,7 +89,7 @@ fn create_key(vetto_home: &Path, path: &Path) -> io::Result<()> {
 }
 
 /// Whether the signature beside `report` is that of the key in the file `public`.
-pub fn holds(report: &Path, public: &Path) -> Result<bool, Error> {
+pub fn verify(report: &Path, public: &Path) -> Result<bool, Error> {
     let key = VerifyingKey::from_bytes(&PUBLIC.read(public)?)
         .map_err(|_| Error::Key(public.into(), PUBLIC.0))?;
     let read = |path: &Path| fs::read(path).map_err(cannot("read", path));

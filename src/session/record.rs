@@ -18,9 +18,10 @@ use crate::redact::Redactor;
 use crate::report::signature::{self, Signer};
 use crate::report::{Format, RecordOptions, Report};
 use crate::state::SessionState;
-use crate::store::history::{self, Entry, Phase};
+use crate::store::history::{self, HistoryEntry, Phase};
 use crate::store::{
-    self, Hooks, Identity, Journal, Located, Mirror, Output, Recorder, Waker, Writer, cannot,
+    self, LogCopy, Output, Recorder, RecorderHooks, SessionFiles, SessionIdentity, SystemLog,
+    Waker, Writer, cannot,
 };
 use crate::sys::lock;
 
@@ -130,20 +131,21 @@ impl Record {
             return Err(Error::SameOutput(jsonl.path.clone()));
         }
         let signer = outputs.sign_reports.then(|| Signer::of(vetto_home)).transpose()?;
-        let mut mirrors: Vec<Box<dyn Mirror>> = Vec::new();
+        let mut copies: Vec<Box<dyn LogCopy>> = Vec::new();
         if outputs.system_log {
-            let socket = std::env::var_os("VETTO_JOURNAL_SOCKET").unwrap_or(Journal::SOCKET.into());
-            mirrors.push(Box::new(Journal::connect(socket.as_ref())?));
+            let socket =
+                std::env::var_os("VETTO_JOURNAL_SOCKET").unwrap_or(SystemLog::SOCKET.into());
+            copies.push(Box::new(SystemLog::connect(socket.as_ref())?));
         }
         if let Some(jsonl) = &jsonl {
-            mirrors.push(Box::new(jsonl.replace(io::empty())?));
+            copies.push(Box::new(jsonl.replace(io::empty())?));
         }
 
-        let identity = Identity {
+        let identity = SessionIdentity {
             policy_hash: snapshot.effective_hash,
             backend: format!("linux/{}", backend.tier).into(),
         };
-        let mut writer = Writer::create(vetto_home, identity, redactor.clone(), mirrors)?;
+        let mut writer = Writer::create(vetto_home, identity, redactor.clone(), copies)?;
         writer.stage(Timestamp::now(), Body::SessionStarted(begin.started).into());
         writer.stage_snapshot(snapshot);
         writer.stage(Timestamp::now(), Body::BackendSelected(backend).into());
@@ -154,8 +156,8 @@ impl Record {
         if let Some(cause) = &first.unrecorded {
             return Err(Error::Unrecorded(cause.as_str().into()));
         }
-        history::append(vetto_home, Entry::of(&first, &folder), &redactor)?;
-        let hooks = Hooks { on_change: begin.on_change, on_failure: begin.on_failure };
+        history::append(vetto_home, HistoryEntry::of(&first, &folder), &redactor)?;
+        let hooks = RecorderHooks { on_change: begin.on_change, on_failure: begin.on_failure };
         let recorder =
             Recorder::start(writer, hooks).map_err(cannot("start the writer of", &folder))?;
         Ok(Self {
@@ -195,12 +197,16 @@ impl Record {
             closed.ok_or_else(|| Error::Unrecorded("it has ended already".into()))?;
         let state = lock(&self.state).clone();
         let (seq_max, chain_head) = writer.head().unzip();
-        let entry =
-            Entry { phase: Phase::Ended, seq_max, chain_head, ..Entry::of(&state, &self.folder) };
+        let entry = HistoryEntry {
+            phase: Phase::Ended,
+            seq_max,
+            chain_head,
+            ..HistoryEntry::of(&state, &self.folder)
+        };
         let listed = history::append(&self.vetto_home, entry, &self.redactor);
         drop(writer);
 
-        let session = Located::in_folder(&self.folder, Some(&self.vetto_home));
+        let session = SessionFiles::in_folder(&self.folder, Some(&self.vetto_home));
         let report = Report::of(&session, &state, store::verify(&session, None)?);
         let written = self.write_outputs(&session, &report);
         Ok(Summary {
@@ -214,7 +220,7 @@ impl Record {
         })
     }
 
-    fn write_outputs(&self, session: &Located, report: &Report) -> Result<(), Error> {
+    fn write_outputs(&self, session: &SessionFiles, report: &Report) -> Result<(), Error> {
         let write = |ReportFile(output, signature): &ReportFile| {
             let text = report.render(Format::of(&output.path), session)?;
             output.replace(text.as_bytes())?;

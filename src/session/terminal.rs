@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGTERM, SIGTSTP, SIGWINCH};
 
 use super::{Options, Session, Stdio};
 use crate::redact::{Redactor, Stream};
-use crate::term::{Inline, Signals, Terminal, size_of};
+use crate::term::{Inline, Signals, TtyStreams, size_of};
 
 /// How long the command may take to end after SIGTERM or SIGHUP.
 const GRACE: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const GRACE: Duration = Duration::from_secs(5);
 pub struct Streams {
     /// What the command gets for each stream. `None` is its terminal.
     given: [Option<OwnedFd>; 3],
-    terminal: Option<Terminal>,
+    terminal: Option<TtyStreams>,
     /// The pipes to redact, each with where it leads.
     pipes: Vec<(PipeReader, File)>,
 }
@@ -99,7 +99,7 @@ impl Streams {
 }
 
 /// The user's terminal, if any stream is on it.
-fn terminal(on_terminal: [bool; 3]) -> io::Result<Option<Terminal>> {
+fn terminal(on_terminal: [bool; 3]) -> io::Result<Option<TtyStreams>> {
     let controlling = || File::options().read(true).write(true).open("/dev/tty").map(OwnedFd::from);
     let display = match on_terminal {
         [_, true, _] => stdout().try_clone_to_owned(),
@@ -109,7 +109,7 @@ fn terminal(on_terminal: [bool; 3]) -> io::Result<Option<Terminal>> {
     }?;
     let keyboard =
         if on_terminal[0] { Some(stdin().try_clone_to_owned()?) } else { controlling().ok() };
-    Ok(Some(Terminal {
+    Ok(Some(TtyStreams {
         keyboard,
         display,
         is_input: on_terminal[0],

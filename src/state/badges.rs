@@ -1,4 +1,4 @@
-//! What a state may claim: which denials could be seen at all, and the badges that say so.
+//! What the record can prove: which denials were observable at all, and the badges that show it.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DenialKind, SessionState, plural, word};
-use crate::policy::{Observation, Tier};
+use crate::policy::{Capabilities, Observation, Tier};
 
 /// How a piece of text should stand out. Its words always say the same without the colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,15 +114,20 @@ impl fmt::Display for DenialCounts {
 }
 
 impl SessionState {
-    /// `None` for a back end of another system.
+    /// The tier. `None` for a log of another operating system's back end.
     pub fn tier(&self) -> Option<Tier> {
         let (system, tier) = self.backend.as_ref()?.as_str().split_once('/')?;
-        Tier::from_str(tier, false).ok().filter(|_| matches!(system, "linux" | "legacy"))
+        if matches!(system, "linux" | "legacy") { Tier::from_str(tier, false).ok() } else { None }
     }
 
-    /// A log that does not say how it was observed was not.
+    /// The level of observation. A log that does not name one counts as unobserved.
     pub fn observation(&self) -> Observation {
         self.selected.as_ref().and_then(|selected| selected.observation).unwrap_or(Observation::Off)
+    }
+
+    /// What the recorded sandbox could do. `None` if its tier is unknown.
+    pub fn capabilities(&self) -> Option<Capabilities> {
+        Some(Capabilities::of(self.tier()?, self.observation()))
     }
 
     /// Whether every process and refused system call is in the record.
@@ -132,7 +137,7 @@ impl SessionState {
 
     /// Whether every refused file access is in the record.
     pub fn sees_files(&self) -> bool {
-        self.sees_calls() && self.tier().is_some_and(|tier| tier != Tier::Seccomp)
+        self.capabilities().is_some_and(|can| can.intercepts_calls && can.confines_files)
     }
 
     pub fn denial_counts(&self) -> DenialCounts {

@@ -1,4 +1,4 @@
-//! Distinct denials with their counts. The kinds share the room fairly, so a flood of one kind
+//! Distinct denials with their counts. The kinds share the capacity evenly, so a flood of one kind
 //! cannot push out another.
 
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::table::{Capped, Paged, Table};
+use super::collections::{Capped, CowMap, PageKey};
 use crate::event::meta::Denial;
 use crate::event::{Body, Event, Operational};
 use crate::policy::Access;
@@ -43,7 +43,8 @@ impl DenialKind {
 
 /// One thing that was refused, however often.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Refused {
+#[schemars(rename = "Refused")]
+pub struct DenialSummary {
     pub kind: DenialKind,
     /// The path, `host:port` or system call.
     pub target: Operational,
@@ -59,18 +60,18 @@ pub struct Refused {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Key(Operational, Option<Access>, bool);
+struct DenialKey(Operational, Option<Access>, bool);
 
-impl Paged for Key {}
+impl PageKey for DenialKey {}
 
-/// The count stands apart, so that a repeat copies no text.
-type Class = Table<Arc<Key>, (Arc<Refused>, u64)>;
+/// The count is kept outside the `Arc`, so that counting a repeat copies no text.
+type DenialGroup = CowMap<Arc<DenialKey>, (Arc<DenialSummary>, u64)>;
 
-/// A table for each kind, and one more for reads of secrets: names can be made up without end for
-/// a write, but only a secret that exists can be read.
+/// A group for each kind of denial, and one more for reads of secrets. A process can invent endless
+/// names to write to, but can read only secrets that exist, so that group cannot be flooded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Denials {
-    classes: [Class; 6],
+    groups: [DenialGroup; 6],
     omitted: u64,
     /// Attempts by kind that no preset foresaw.
     pub alarms: [u64; 5],
@@ -93,25 +94,23 @@ impl Denials {
             }
         };
         let count = denial.count.unwrap_or(1);
-        let total = match denial.expected {
-            true => &mut self.expected,
-            false => &mut self.alarms[kind as usize],
-        };
+        let total =
+            if denial.expected { &mut self.expected } else { &mut self.alarms[kind as usize] };
         *total = total.saturating_add(count);
 
         let secret_read = kind == DenialKind::Secret && denial.access == Some(Access::Read);
-        let class = if secret_read { self.classes.len() - 1 } else { kind as usize };
-        let key = Key(target, denial.access, denial.expected);
+        let group = if secret_read { self.groups.len() - 1 } else { kind as usize };
+        let key = DenialKey(target, denial.access, denial.expected);
         let program = event.proc.as_ref().map(|proc| &proc.comm);
-        if let Some((refused, total)) = self.classes[class].get_mut(&key) {
+        if let Some((refused, total)) = self.groups[group].get_mut(&key) {
             *total = total.saturating_add(count);
             if let Some(program) = program.filter(|program| !refused.programs.contains(program))
                 && refused.programs.len() < MAX_PROGRAMS
             {
                 Arc::make_mut(refused).programs.push(program.clone());
             }
-        } else if self.make_room(class) {
-            let refused = Refused {
+        } else if self.make_room(group) {
+            let refused = DenialSummary {
                 kind,
                 target: key.0.clone(),
                 first: Denial { count: None, ..denial.clone() },
@@ -120,32 +119,38 @@ impl Denials {
                 programs: program.cloned().into_iter().collect(),
                 count: 0,
             };
-            self.classes[class].insert(key, (Arc::new(refused), count));
+            self.groups[group].insert(key, (Arc::new(refused), count));
         } else {
             self.omitted = self.omitted.saturating_add(count);
         }
         if denial.expected { 0 } else { count }
     }
 
-    /// When full, takes a place from the largest class if that is larger than `class`.
-    fn make_room(&mut self, class: usize) -> bool {
-        if self.classes.iter().map(Table::len).sum::<usize>() < MAX_DENIALS {
+    /// Returns whether `group` can take another entry. When all are full, evicts one from the
+    /// largest group if that is larger than `group`.
+    fn make_room(&mut self, group: usize) -> bool {
+        if self.groups.iter().map(CowMap::len).sum::<usize>() < MAX_DENIALS {
             return true;
         }
-        let own = self.classes[class].len();
-        let larger = self.classes.iter_mut().filter(|table| table.len() > own + 1);
+        let own = self.groups[group].len();
+        let larger = self.groups.iter_mut().filter(|table| table.len() > own + 1);
         let evicted = larger.max_by_key(|table| table.len()).and_then(|table| {
             let newest = table.iter().rev().take(64).max_by_key(|(_, (refused, _))| refused.row);
             let key = Arc::clone(&newest?.0);
             table.remove(&*key)
         });
-        evicted.map(|(_, count)| self.omitted = self.omitted.saturating_add(count)).is_some()
+        let Some((_, count)) = evicted else { return false };
+        self.omitted = self.omitted.saturating_add(count);
+        true
     }
 
-    pub fn list(&self) -> Capped<Refused> {
-        let entries = self.classes.iter().flat_map(Table::iter);
+    pub fn list(&self) -> Capped<DenialSummary> {
+        let entries = self.groups.iter().flat_map(CowMap::iter);
         let mut list: Vec<_> = entries
-            .map(|(_, (refused, count))| Refused { count: *count, ..Refused::clone(refused) })
+            .map(|(_, (refused, count))| DenialSummary {
+                count: *count,
+                ..DenialSummary::clone(refused)
+            })
             .collect();
         list.sort_unstable_by_key(|refused| (refused.first.expected, refused.kind, refused.row));
         Capped::new(list, self.omitted)

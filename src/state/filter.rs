@@ -52,7 +52,7 @@ impl fmt::Display for Filter {
 
 /// A set of rows that is counted and indexed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Select {
+pub enum RowSet {
     #[default]
     All,
     Filter(Filter),
@@ -60,7 +60,7 @@ pub enum Select {
     Alarms,
 }
 
-impl Select {
+impl RowSet {
     /// How many sets there are.
     pub const COUNT: usize = Filter::ALL.len() + 2;
 
@@ -74,53 +74,54 @@ impl Select {
     }
 }
 
-impl From<Filter> for Select {
+impl From<Filter> for RowSet {
     fn from(filter: Filter) -> Self {
         Self::Filter(filter)
     }
 }
 
-impl From<Option<Filter>> for Select {
+impl From<Option<Filter>> for RowSet {
     fn from(filter: Option<Filter>) -> Self {
         filter.map_or(Self::All, Self::Filter)
     }
 }
 
-/// The sets that one row is in.
+/// The [`RowSet`]s that one row belongs to, as a bit set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Marks(u16);
+pub struct RowTags(u16);
 
-impl Marks {
+impl RowTags {
     pub fn new(filters: &[Filter]) -> Self {
-        filters.iter().fold(Self(0).with(Select::All), |marks, &filter| marks.with(filter.into()))
+        filters.iter().fold(Self(0).with(RowSet::All), |tags, &filter| tags.with(filter.into()))
     }
 
-    fn with(self, set: Select) -> Self {
+    fn with(self, set: RowSet) -> Self {
         Self(self.0 | 1 << set.index())
     }
 
     pub fn of(body: &Body) -> Self {
-        let mut marks = Self::of_type(body.kind());
+        let mut tags = Self::of_type(body.kind());
         match body {
-            Body::RedactionDrop(dropped) => marks.0 |= Self::of_type(dropped.r#type.as_str()).0,
+            Body::RedactionDrop(dropped) => tags.0 |= Self::of_type(dropped.r#type.as_str()).0,
             Body::QuotaExceeded(quota) if quota.quota.as_str() == "net-quota" => {
-                marks = marks.with(Filter::Net.into());
+                tags = tags.with(Filter::Net.into());
             }
-            Body::Notice(notice) if notice.port.is_some() => marks = marks.with(Filter::Net.into()),
+            Body::Notice(notice) if notice.port.is_some() => tags = tags.with(Filter::Net.into()),
             _ => {}
         }
         if body.decision() == Some(Decision::Deny) {
-            marks = marks.with(Filter::Deny.into());
+            tags = tags.with(Filter::Deny.into());
         }
-        if marks.has(Filter::Deny.into()) && !body.denial().is_some_and(|denial| denial.expected) {
-            marks = marks.with(Select::Alarms);
+        if tags.has(Filter::Deny.into()) && !body.denial().is_some_and(|denial| denial.expected) {
+            tags = tags.with(RowSet::Alarms);
         }
-        marks
+        tags
     }
 
-    /// The marks of the types that make up most of a log, which follow from the type alone.
-    pub fn of_bulk(kind: &str) -> Option<Self> {
-        let bulk = matches!(
+    /// The tags of a routine event type. These types make up most of a log, and their tags follow
+    /// from the type alone, without parsing the event.
+    pub fn of_routine(kind: &str) -> Option<Self> {
+        let routine = matches!(
             kind,
             "file_observed"
                 | "child_started"
@@ -129,7 +130,7 @@ impl Marks {
                 | "net_request"
                 | "net_egress"
         );
-        bulk.then(|| Self::of_type(kind))
+        routine.then(|| Self::of_type(kind))
     }
 
     fn of_type(kind: &str) -> Self {
@@ -156,12 +157,12 @@ impl Marks {
         })
     }
 
-    pub fn has(self, set: Select) -> bool {
+    pub fn has(self, set: RowSet) -> bool {
         self.0 & 1 << set.index() != 0
     }
 
-    /// The [`Select::index`] of each set.
+    /// The [`RowSet::index`] of each set.
     pub fn indices(self) -> impl Iterator<Item = usize> {
-        (0..Select::COUNT).filter(move |index| self.0 & 1 << index != 0)
+        (0..RowSet::COUNT).filter(move |index| self.0 & 1 << index != 0)
     }
 }

@@ -4,12 +4,12 @@
 //! Every aggregate is bounded and says what it left out. A clone shares what has not changed.
 
 mod badges;
+mod collections;
 mod denials;
 mod describe;
 mod detail;
 mod filter;
 mod processes;
-mod table;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -20,12 +20,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use badges::{Badge, ChainStatus, DenialCounts, Tone};
-pub use denials::{DenialKind, MAX_DENIALS, Refused, endpoint, target};
+pub use collections::Capped;
+pub use denials::{DenialKind, DenialSummary, MAX_DENIALS, endpoint, target};
 pub use describe::{Description, describe};
 pub use detail::{detail, how_to_allow, rule};
-pub use filter::{Filter, Marks, Select};
-pub use processes::{MAX_PROCESSES, Process, Processes};
-pub use table::Capped;
+pub use filter::{Filter, RowSet, RowTags};
+pub use processes::{MAX_PROCESSES, ProcessNode, ProcessTree};
 pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS};
 pub use words::{bytes, duration, join, plural, word};
 
@@ -43,11 +43,11 @@ pub struct SessionState {
     /// The sum of every `events_lost`, and how many of those were denials.
     pub lost: u64,
     pub lost_denials: u64,
-    /// How many events a `redaction_drop` stands for.
+    /// How many events were replaced by a `redaction_drop`.
     pub withheld: u64,
     /// Why the log could not be written. Set by the writer, since no event may be able to say so.
     pub unrecorded: Option<Operational>,
-    /// Files in the older format can hold several.
+    /// How many sessions the log holds. A file in the older format can hold several.
     pub sessions: u64,
     pub session_id: Operational,
     pub first_ts: Option<Timestamp>,
@@ -71,15 +71,15 @@ pub struct SessionState {
     pub notices: Capped<Notice>,
     pub quotas: Capped<QuotaExceeded>,
     pub held: Capped<ChangeHeld>,
-    /// Approvals, which stand on top of the snapshot.
+    /// Grants approved during the session, in addition to the policy in `snapshot`.
     pub grants: Capped<ApprovalResolved>,
     /// Requests that were denied, expired or cancelled.
     pub declined: Capped<ApprovalResolved>,
     /// Ports on which a server inside began to listen.
     pub listening: Capped<u16>,
-    pub processes: Processes,
+    pub processes: ProcessTree,
 
-    counts: [u64; Select::COUNT],
+    counts: [u64; RowSet::COUNT],
     denials: denials::Denials,
     files: usage::Files,
     hosts: usage::Hosts,
@@ -94,8 +94,8 @@ impl SessionState {
     }
 
     pub fn apply(&mut self, event: &Event) {
-        let marks = Marks::of(&event.body);
-        let row = self.add_row(marks);
+        let tags = RowTags::of(&event.body);
+        let row = self.add_row(tags);
         if self.first_ts.is_none() {
             self.first_ts = Some(event.ts);
             self.session_id = event.session_id.clone();
@@ -105,19 +105,19 @@ impl SessionState {
         if self.backend.is_none() {
             self.backend = event.backend.clone();
         }
-        let alarms = if marks.has(Filter::Deny.into()) { self.denials.add(event, row) } else { 0 };
+        let alarms = if tags.has(Filter::Deny.into()) { self.denials.add(event, row) } else { 0 };
         self.processes.apply(event, row, alarms);
         self.apply_body(&event.body, row);
     }
 
     /// Counts a line that is no event.
-    pub fn apply_malformed(&mut self, marks: Marks) {
-        self.add_row(marks);
+    pub fn apply_malformed(&mut self, tags: RowTags) {
+        self.add_row(tags);
         self.malformed += 1;
     }
 
-    fn add_row(&mut self, marks: Marks) -> u64 {
-        marks.indices().for_each(|index| self.counts[index] += 1);
+    fn add_row(&mut self, tags: RowTags) -> u64 {
+        tags.indices().for_each(|index| self.counts[index] += 1);
         self.rows += 1;
         self.rows - 1
     }
@@ -147,7 +147,8 @@ impl SessionState {
             Body::ChangeHeld(held) => self.held.push(held, MAX_LISTED),
             Body::Notice(notice) => {
                 self.notices.push(notice, MAX_LISTED);
-                if let Some(port) = notice.port.filter(|_| notice.kind.as_str() == "listening")
+                if notice.kind.as_str() == "listening"
+                    && let Some(port) = notice.port
                     && !self.listening.contains(&port)
                 {
                     self.listening.push(&port, MAX_LISTED);
@@ -179,7 +180,7 @@ impl SessionState {
     }
 
     /// The distinct denials: alarms before expected ones, then secrets first, then oldest first.
-    pub fn denials(&self) -> Capped<Refused> {
+    pub fn denials(&self) -> Capped<DenialSummary> {
         self.denials.list()
     }
 
@@ -194,13 +195,13 @@ impl SessionState {
     }
 
     /// How many rows are in `set`, or `None` where a number would claim more than was watched.
-    pub fn count(&self, set: impl Into<Select>) -> Option<u64> {
+    pub fn count(&self, set: impl Into<RowSet>) -> Option<u64> {
         let set = set.into();
         let known = match set {
-            Select::Alarms | Select::Filter(Filter::Deny | Filter::Files | Filter::Secret) => {
+            RowSet::Alarms | RowSet::Filter(Filter::Deny | Filter::Files | Filter::Secret) => {
                 self.sees_files()
             }
-            Select::Filter(Filter::Exec) => self.sees_calls(),
+            RowSet::Filter(Filter::Exec) => self.sees_calls(),
             _ => true,
         };
         known.then_some(self.counts[set.index()])

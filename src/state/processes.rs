@@ -6,14 +6,14 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::table::Table;
+use super::collections::CowMap;
 use crate::event::{Body, Event, Operational, Proc};
 
 /// The most processes that are kept. Old ones that ended without incident make room for new ones.
 pub const MAX_PROCESSES: usize = 8192;
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Process {
+pub struct ProcessNode {
     /// The row of its first event.
     pub row: u64,
     /// The `row` of its parent.
@@ -33,10 +33,10 @@ pub struct Process {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Processes {
-    all: Table<u64, Arc<Process>>,
+pub struct ProcessTree {
+    all: CowMap<u64, Arc<ProcessNode>>,
     /// From the pid of each process that has not exited to its row.
-    running: Table<u64, u64>,
+    running: CowMap<u64, u64>,
     pub(super) limit: usize,
     next_sweep: u64,
     /// How many were seen.
@@ -47,20 +47,20 @@ pub struct Processes {
     pub omitted: u64,
 }
 
-impl Default for Processes {
+impl Default for ProcessTree {
     fn default() -> Self {
         let (all, running) = Default::default();
         Self { all, running, limit: MAX_PROCESSES, next_sweep: 0, total: 0, execs: 0, omitted: 0 }
     }
 }
 
-impl Processes {
+impl ProcessTree {
     pub(super) fn apply(&mut self, event: &Event, row: u64, alarms: u64) {
         let Some(proc) = &event.proc else { return };
         let pid = u64::from(proc.pid);
-        let born = matches!(event.body, Body::ChildStarted(_));
+        let is_fork = matches!(event.body, Body::ChildStarted(_));
         self.execs += u64::from(matches!(event.body, Body::ExecObserved(_)));
-        let known = self.running.get(&pid).copied().filter(|_| !born);
+        let known = if is_fork { None } else { self.running.get(&pid).copied() };
         let Some(id) = known.or_else(|| self.admit(event, proc, row, alarms)) else { return };
         let changes = matches!(event.body, Body::ExecObserved(_) | Body::ChildExited(_));
         if !changes && alarms == 0 {
@@ -82,11 +82,12 @@ impl Processes {
         }
     }
 
-    /// Enters the process of `event`, if the event is its start or the first sign of it.
+    /// Adds the process of `event` to the tree, if the event is its start or the first sign of it.
+    /// Returns its row.
     fn admit(&mut self, event: &Event, proc: &Proc, row: u64, alarms: u64) -> Option<u64> {
         let pid = u64::from(proc.pid);
-        let born = matches!(event.body, Body::ChildStarted(_));
-        let starts = born || matches!(event.body, Body::ExecObserved(_));
+        let is_fork = matches!(event.body, Body::ChildStarted(_));
+        let starts = is_fork || matches!(event.body, Body::ExecObserved(_));
         let repeat = event.body.denial().is_some_and(|denial| denial.count.is_some());
         if !starts {
             // A merged repeat, or a refusal after an approval, can follow the process's exit.
@@ -100,7 +101,7 @@ impl Processes {
                 None => {}
             }
         }
-        if !born && self.omitted > 0 && self.all.len() >= self.limit {
+        if !is_fork && self.omitted > 0 && self.all.len() >= self.limit {
             return None;
         }
         self.total += 1;
@@ -112,9 +113,10 @@ impl Processes {
             self.omitted += 1;
             return None;
         }
-        let parent = self.running.get(&u64::from(proc.ppid)).copied().filter(|_| proc.ppid != 0);
+        let parent =
+            if proc.ppid == 0 { None } else { self.running.get(&u64::from(proc.ppid)).copied() };
         let is_command = self.total == 1 && starts && event.prev_hash.is_some();
-        let process = Process {
+        let process = ProcessNode {
             row,
             parent,
             orphan: parent.is_none() && !is_command,
@@ -136,8 +138,8 @@ impl Processes {
         let mut parents = foldhash::HashSet::default();
         let mut dropped = Vec::new();
         for (age, &(id, ref process)) in self.all.iter().rev().enumerate() {
-            let dull = process.exit_row.is_some() && process.alarms == 0;
-            if age >= self.limit / 2 && dull && !parents.contains(&id) {
+            let uneventful = process.exit_row.is_some() && process.alarms == 0;
+            if age >= self.limit / 2 && uneventful && !parents.contains(&id) {
                 dropped.push(id);
             } else {
                 parents.extend(process.parent);
@@ -152,27 +154,27 @@ impl Processes {
 
     /// A new session in the same file starts its pids afresh.
     pub(super) fn forget_pids(&mut self) {
-        self.running = Table::default();
+        self.running = CowMap::default();
     }
 
     /// The process whose first event is at `row`.
-    pub fn get(&self, row: u64) -> Option<&Process> {
+    pub fn get(&self, row: u64) -> Option<&ProcessNode> {
         self.all.get(&row).map(Arc::as_ref)
     }
 
     /// The process that had `pid` at `row`.
-    pub fn at(&self, pid: u32, row: u64) -> Option<&Process> {
+    pub fn at(&self, pid: u32, row: u64) -> Option<&ProcessNode> {
         self.iter().rev().find(|process| process.pid == pid && process.row <= row)
     }
 
     /// In the order of their starts.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Process> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &ProcessNode> {
         self.all.iter().map(|(_, process)| process.as_ref())
     }
 
     /// Each process after its parent, with its depth.
-    pub fn tree(&self) -> Vec<(usize, &Process)> {
-        let mut children: HashMap<Option<u64>, Vec<&Process>> = HashMap::new();
+    pub fn tree(&self) -> Vec<(usize, &ProcessNode)> {
+        let mut children: HashMap<Option<u64>, Vec<&ProcessNode>> = HashMap::new();
         for process in self.iter().rev() {
             children.entry(process.parent).or_default().push(process);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::table::{Capped, Paged, Table};
+use super::collections::{Capped, CowMap, PageKey};
 use crate::event::Operational;
 use crate::event::meta::FileObserved;
 use crate::policy::Access;
@@ -40,19 +40,19 @@ const ACCESSES: [Access; 9] = {
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Touch {
+struct FileCounts {
     row: u64,
     count: u32,
     accesses: u16,
 }
 
-impl Paged for Operational {}
+impl PageKey for Operational {}
 
-/// Changed files have their own room, so that one `grep -r` cannot crowd them out.
+/// Changed files have their own limit, so that one `grep -r` cannot push them out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Files {
-    changed: Table<Arc<Operational>, Touch>,
-    read: Table<Arc<Operational>, Touch>,
+    changed: CowMap<Arc<Operational>, FileCounts>,
+    read: CowMap<Arc<Operational>, FileCounts>,
     omitted: u64,
 }
 
@@ -60,22 +60,22 @@ impl Files {
     pub fn add(&mut self, file: &FileObserved, row: u64) {
         let access = file.access.unwrap_or(Access::Unknown);
         for path in std::iter::once(&file.path).chain(&file.to) {
-            let mut touch = Touch { row, count: 0, accesses: 0 };
-            let note = |touch: &mut Touch| {
-                touch.count = touch.count.saturating_add(1);
-                touch.accesses |= 1 << access as u16;
+            let mut counts = FileCounts { row, count: 0, accesses: 0 };
+            let note = |counts: &mut FileCounts| {
+                counts.count = counts.count.saturating_add(1);
+                counts.accesses |= 1 << access as u16;
             };
             if let Some(known) = self.changed.get_mut(path) {
                 note(known);
             } else if changes(access) && self.changed.len() < MAX_FILES {
-                touch = self.read.remove(path).unwrap_or(touch);
-                note(&mut touch);
-                self.changed.insert(path.clone(), touch);
+                counts = self.read.remove(path).unwrap_or(counts);
+                note(&mut counts);
+                self.changed.insert(path.clone(), counts);
             } else if let Some(known) = self.read.get_mut(path) {
                 note(known);
             } else if !changes(access) && self.read.len() < MAX_FILES {
-                note(&mut touch);
-                self.read.insert(path.clone(), touch);
+                note(&mut counts);
+                self.read.insert(path.clone(), counts);
             } else {
                 self.omitted += 1;
             }
@@ -83,14 +83,14 @@ impl Files {
     }
 
     pub fn list(&self) -> Capped<FileUse> {
-        let entry = |(path, touch): &(Arc<Operational>, Touch)| FileUse {
+        let entry = |(path, counts): &(Arc<Operational>, FileCounts)| FileUse {
             path: Operational::clone(path),
             accesses: ACCESSES
                 .into_iter()
-                .filter(|&a| touch.accesses & 1 << a as u16 != 0)
+                .filter(|&a| counts.accesses & 1 << a as u16 != 0)
                 .collect(),
-            count: touch.count.into(),
-            row: touch.row,
+            count: counts.count.into(),
+            row: counts.row,
         };
         let mut list: Vec<_> = self.changed.iter().chain(self.read.iter()).map(entry).collect();
         let (changed, read) = list.split_at_mut(self.changed.len());
@@ -115,7 +115,7 @@ pub struct HostUse {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Hosts {
-    table: Table<Arc<Operational>, Arc<HostUse>>,
+    table: CowMap<Arc<Operational>, Arc<HostUse>>,
     omitted: u64,
 }
 

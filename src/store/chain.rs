@@ -4,14 +4,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::lines::Line;
-use super::{Fault, Head, Verdict};
+use super::{ChainVerdict, Fault, Head};
 use crate::event::meta::ScreenCheckpoint;
-use crate::event::{Digest, Operational, Peek};
+use crate::event::{Digest, LinePrefix, Operational};
 use crate::state::{ChainStatus, plural};
 
-/// What the chain needs of a line.
+/// The fields of a line that the chain check reads.
 #[derive(Deserialize)]
-struct Link {
+struct ChainFields {
     seq: u64,
     #[serde(rename = "type")]
     kind: String,
@@ -21,24 +21,25 @@ struct Link {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Checker {
+pub(super) struct ChainChecker {
     /// The head that the log should reach, and whether it has.
     expected: Option<(Head, bool)>,
     pub head: Digest,
     pub events: u64,
     pub fault: Option<Fault>,
-    /// Each with the number of its line.
+    /// The screen recording's checkpoints, each with its line number in the log.
     pub checkpoints: Vec<(ScreenCheckpoint, u64)>,
     seq_max: Option<u64>,
     last_line: u64,
-    /// The `seq` that was due at the fault. If it comes later, lines were moved, not removed.
+    /// The `seq` that was expected at the fault. If it appears later, lines were reordered rather
+    /// than removed.
     awaited: Option<u64>,
     chained: bool,
     ended: bool,
     torn: bool,
 }
 
-impl Checker {
+impl ChainChecker {
     /// Sets the head to look for in the last line so far and in those to come.
     pub fn expect(&mut self, head: Option<Head>) {
         self.expected = head.map(|head| {
@@ -48,16 +49,18 @@ impl Checker {
         });
     }
 
-    /// A checker for the part of the log from `line` on, which takes that line's link on trust.
+    /// A checker that starts at `line`, for checking a log in parallel. It assumes that line's
+    /// `prev_hash`, which [`Self::join`] confirms later.
     pub fn ahead(&self, line: Line) -> Option<Self> {
-        let peek = Peek::of(line.bytes)?;
+        let peek = LinePrefix::of(line.bytes)?;
         let (head, seq_max) = (Digest::from_ascii(peek.prev_hash)?, peek.seq.checked_sub(1));
         let expected = self.expected.clone().map(|(head, _)| (head, false));
         Some(Self { expected, head, seq_max, ..Self::default() })
     }
 
-    /// Adds a part that was checked ahead, `from` one state `to` another, after `lines` lines.
-    /// Refuses unless it links up and all is intact: only a single pass can name a fault.
+    /// Appends the result of a part that was checked in parallel: `from` and `to` are its checker
+    /// before and after, and `lines` lines precede it. Returns false unless it links up and has no
+    /// fault, since only a sequential pass can locate a fault.
     pub fn join(&mut self, from: &Self, to: Self, lines: u64) -> bool {
         let linked = (self.head, self.seq_max) == (from.head, from.seq_max);
         if !linked || self.ended || self.fault.is_some() || to.fault.is_some() {
@@ -78,7 +81,7 @@ impl Checker {
 
     pub fn check(&mut self, line: Line) {
         let due = self.seq_max.map_or(0, |seq| seq.saturating_add(1));
-        let usual = Peek::of(line.bytes).is_some_and(|peek| {
+        let usual = LinePrefix::of(line.bytes).is_some_and(|peek| {
             !matches!(peek.kind, "screen_checkpoint" | "session_ended")
                 && peek.seq == due
                 && peek.prev_hash == self.head.to_ascii()
@@ -109,9 +112,9 @@ impl Checker {
         }
     }
 
-    fn check_link(&mut self, link: Link, due: u64, line: u64) {
-        let Link { seq, kind, prev_hash, meta } = link;
-        let missed = meta["missed"].as_u64().filter(|_| kind == "events_lost");
+    fn check_link(&mut self, link: ChainFields, due: u64, line: u64) {
+        let ChainFields { seq, kind, prev_hash, meta } = link;
+        let missed = if kind == "events_lost" { meta["missed"].as_u64() } else { None };
         let in_order = seq == due || missed.and_then(|missed| due.checked_add(missed)) == Some(seq);
         let linked = prev_hash == self.head;
         if let Some(fault) = &mut self.fault {
@@ -153,14 +156,16 @@ impl Checker {
     }
 
     /// The verdict on the lines so far, taken as the whole log.
-    pub fn verdict(&self, running: bool) -> Verdict {
+    pub fn verdict(&self, running: bool) -> ChainVerdict {
         let unchained = !self.chained && self.events > 0 && self.expected.is_none();
         let reached = self.expected.as_ref().filter(|(head, _)| head.hash == self.head);
-        let mut verdict = Verdict {
-            status: match () {
-                _ if unchained => ChainStatus::None,
-                _ if self.ended || running => ChainStatus::Ok,
-                _ => ChainStatus::Unfinished,
+        let mut verdict = ChainVerdict {
+            status: if unchained {
+                ChainStatus::None
+            } else if self.ended || running {
+                ChainStatus::Ok
+            } else {
+                ChainStatus::Unfinished
             },
             fault: None,
             events: self.events,
@@ -172,9 +177,7 @@ impl Checker {
             head_matches: reached.map(|(head, _)| head.source.as_str().into()),
             checkpoints: None,
         };
-        if let Some(fault) =
-            self.fault.clone().or_else(|| self.missed_head()).filter(|_| !unchained)
-        {
+        if !unchained && let Some(fault) = self.fault.clone().or_else(|| self.missed_head()) {
             verdict.break_at(fault);
         }
         verdict

@@ -7,41 +7,43 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use super::chain::Checker;
+use super::chain::ChainChecker;
 use super::lines::{Lines, Position};
-use super::log::{Known, STRIDE};
-use super::row::Cursor;
-use super::{Error, Fault, Located, Rows, Waker, locate, verify};
+use super::log::{IndexedLog, STRIDE};
+use super::row::RowPosition;
+use super::{Error, Fault, Rows, SessionFiles, Waker, locate, verify};
 use crate::event::Digest;
 use crate::state::{ChainStatus, SessionState};
 
 /// Rows that are read before the log opens: more than a screen holds.
 const FIRST_ROWS: usize = 256;
-/// How often another process's running session is looked at, and a view woken during a long read.
+/// How often to poll the log of a session that another process runs, and to wake the view during a
+/// long read.
 const POLL: Duration = Duration::from_millis(100);
-/// How often a live log is looked at with no nudge, so that an edit shows in a quiet session too.
+/// How often to poll a live log without being asked, so that an edit shows in a quiet session too.
 const IDLE: Duration = Duration::from_secs(1);
-/// After reading the old lines again, rest this many times as long as that took, and at least a second.
-const REST: u32 = 50;
+/// After rechecking the old lines, wait this many times as long as that took, and at least a
+/// second.
+const BACKOFF_FACTOR: u32 = 50;
 
-/// What any change to a file changes.
+/// A file's inode, length and ctime. Any change to the file alters one of them.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+struct FileVersion {
     inode: u64,
     len: u64,
     changed: (i64, i64),
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(found: fs::Metadata) -> Self {
         Self { inode: found.ino(), len: found.len(), changed: (found.ctime(), found.ctime_nsec()) }
     }
 }
 
-/// A second reading of the first `events` lines, which must come to `head` again.
+/// A second check of the first `events` lines, whose last hash must still be `head`.
 struct Recheck {
     lines: Lines,
-    checker: Checker,
+    checker: ChainChecker,
     events: u64,
     head: Digest,
     took: Duration,
@@ -50,43 +52,43 @@ struct Recheck {
 /// One reading of the file from its start.
 struct Pass {
     file: Arc<File>,
-    stamp: Option<Stamp>,
+    version: Option<FileVersion>,
     rows: Rows,
-    checker: Checker,
+    checker: ChainChecker,
     state: SessionState,
     complete: bool,
 }
 
 impl Pass {
-    fn new(session: &Located) -> Result<Self, Error> {
+    fn new(session: &SessionFiles) -> Result<Self, Error> {
         let file = session.open()?;
-        let rows = Rows::new(Arc::clone(&file), Cursor::default(), locate::is_running(&file));
-        let stamp = file.metadata().ok().map(Stamp::of);
-        let mut checker = Checker::default();
+        let rows = Rows::new(Arc::clone(&file), RowPosition::default(), locate::is_running(&file));
+        let version = file.metadata().ok().map(FileVersion::of);
+        let mut checker = ChainChecker::default();
         checker.expect(session.head());
-        Ok(Self { file, stamp, rows, checker, state: SessionState::default(), complete: false })
+        Ok(Self { file, version, rows, checker, state: SessionState::default(), complete: false })
     }
 }
 
-pub(super) struct Follower {
-    session: Located,
+pub(super) struct LogFollower {
+    session: SessionFiles,
     live: bool,
     waker: Waker,
-    known: Arc<RwLock<Known>>,
+    known: Arc<RwLock<IndexedLog>>,
     pass: Pass,
     recheck: Option<Recheck>,
     /// The file has changed since the last recheck began.
     unchecked: bool,
-    rest_until: Instant,
+    next_recheck: Instant,
     /// Once lines that were read have changed, the chain stays broken whatever the file says later.
     tampered: Option<Fault>,
 }
 
-impl Follower {
-    pub fn new(session: Located, waker: Waker, live: bool) -> Result<Self, Error> {
+impl LogFollower {
+    pub fn new(session: SessionFiles, waker: Waker, live: bool) -> Result<Self, Error> {
         let pass = Pass::new(&session)?;
-        let known = Arc::new(RwLock::new(Known::new(Arc::clone(&pass.file))));
-        let rest_until = Instant::now();
+        let known = Arc::new(RwLock::new(IndexedLog::new(Arc::clone(&pass.file))));
+        let next_recheck = Instant::now();
         Ok(Self {
             session,
             live,
@@ -95,12 +97,12 @@ impl Follower {
             pass,
             recheck: None,
             unchecked: false,
-            rest_until,
+            next_recheck,
             tampered: None,
         })
     }
 
-    pub fn known(&self) -> Arc<RwLock<Known>> {
+    pub fn known(&self) -> Arc<RwLock<IndexedLog>> {
         Arc::clone(&self.known)
     }
 
@@ -119,33 +121,36 @@ impl Follower {
         self.live || !self.pass.complete || self.pass.rows.lines.growing
     }
 
-    pub fn run(mut self, nudges: &Receiver<()>) {
+    pub fn run(mut self, poll_requests: &Receiver<()>) {
         let mut woken = Instant::now();
         loop {
-            let (mut news, mut at_end) = (false, false);
+            let (mut changed, mut at_end) = (false, false);
             match self.read(STRIDE) {
-                STRIDE => news |= woken.elapsed() > POLL,
-                rows => (news, at_end) = (self.conclude() | (rows > 0), true),
+                STRIDE => changed |= woken.elapsed() > POLL,
+                rows => (changed, at_end) = (self.conclude() | (rows > 0), true),
             }
             self.recheck();
-            if news {
+            if changed {
                 (self.waker)();
                 woken = Instant::now();
             }
             if !self.wants_more() {
                 return;
             }
-            let wait = match () {
-                _ if !at_end || !self.pass.complete || self.recheck.is_some() => Duration::ZERO,
-                _ if !self.live => POLL,
-                _ if self.unchecked => self.rest_until.saturating_duration_since(Instant::now()),
-                _ => IDLE,
+            let wait = if !at_end || !self.pass.complete || self.recheck.is_some() {
+                Duration::ZERO
+            } else if !self.live {
+                POLL
+            } else if self.unchecked {
+                self.next_recheck.saturating_duration_since(Instant::now())
+            } else {
+                IDLE
             };
-            if nudges.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
+            if poll_requests.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
                 return;
             }
             if at_end && self.pass.complete {
-                self.look();
+                self.poll_file();
             }
         }
     }
@@ -156,22 +161,22 @@ impl Follower {
         let (mut found, mut states) = (Vec::new(), Vec::new());
         // A file that cannot be read any further ends here, and its head says that it is cut.
         while found.len() < limit
-            && let Ok(Some(unread)) = rows.read()
+            && let Ok(Some(raw)) = rows.read()
         {
-            checker.check(unread.line);
-            let marks = if self.live {
-                unread.marks()
+            checker.check(raw.line);
+            let tags = if self.live {
+                raw.tags()
             } else {
-                let row = unread.parse();
+                let row = raw.parse();
                 row.apply_to(state);
-                states.extend((unread.index() + 1).is_multiple_of(STRIDE).then(|| state.clone()));
-                row.marks()
+                states.extend((raw.index() + 1).is_multiple_of(STRIDE).then(|| state.clone()));
+                row.tags()
             };
-            found.push((unread.before, unread.time, marks));
+            found.push((raw.before, raw.time, tags));
         }
         if !found.is_empty() {
             let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-            found.iter().for_each(|&(start, time, marks)| known.index.push(start, time, marks));
+            found.iter().for_each(|&(start, time, tags)| known.index.push(start, time, tags));
             known.states.append(&mut states);
             known.latest = state.clone();
             let new = &checker.checkpoints[known.checkpoints.len()..];
@@ -183,23 +188,25 @@ impl Follower {
     /// Publishes the verdict at the end of the file, and says whether a view would show it differently.
     fn conclude(&mut self) -> bool {
         let (checker, running) = (&self.pass.checker, self.pass.rows.lines.growing);
-        let mut verdict = match self.live || running {
-            true => checker.verdict(running),
-            false => verify::conclude(checker, &self.session, running),
+        let mut verdict = if self.live || running {
+            checker.verdict(running)
+        } else {
+            verify::conclude(checker, &self.session, running)
         };
         if let Some(fault) = &self.tampered {
             verdict.break_at(fault.clone());
         } else if verdict.status == ChainStatus::Broken && self.was_intact() {
-            // An edit that moved the lines has spoiled the index, and hides its own place.
+            // The edit may have shifted earlier lines, which invalidates the index and the fault's
+            // line number.
             self.start_over("the log changed after it was read");
             return true;
         }
         self.pass.complete = true;
         let shown = &mut self.known.write().unwrap_or_else(PoisonError::into_inner).verdict;
-        let news = (shown.status, shown.running) != (verdict.status, verdict.running)
+        let changed = (shown.status, shown.running) != (verdict.status, verdict.running)
             || shown.fault != verdict.fault;
         *shown = verdict;
-        news
+        changed
     }
 
     fn was_intact(&self) -> bool {
@@ -207,35 +214,36 @@ impl Follower {
         self.pass.complete && shown != ChainStatus::Broken
     }
 
-    /// Looks at the file before reading on. The order matters: each thing is written after the next.
-    fn look(&mut self) {
+    /// Polls the session's lock, saved head and log, in that order. The writer updates them in the
+    /// opposite order, so the log is never older than the head that it is checked against.
+    fn poll_file(&mut self) {
         self.pass.rows.set_growing(locate::is_running(&self.pass.file));
         if let Some(head) = self.session.saved_head() {
             self.pass.checker.expect(Some(head));
         }
-        let stamp = fs::metadata(&self.session.log).ok().map(Stamp::of);
-        match (std::mem::replace(&mut self.pass.stamp, stamp), stamp) {
+        let version = fs::metadata(&self.session.log).ok().map(FileVersion::of);
+        match (std::mem::replace(&mut self.pass.version, version), version) {
             (old, new) if old == new => {}
             (_, None) => self.start_over("the log was deleted"),
             (Some(old), Some(new)) if old.inode == new.inode && old.len <= new.len => {
                 self.unchecked = self.tampered.is_none();
                 if old.len == new.len {
                     // Nothing was appended, so something else happened.
-                    self.rest_until = Instant::now();
+                    self.next_recheck = Instant::now();
                 }
             }
             _ => self.start_over("the log was cut or replaced after it was read"),
         }
     }
 
-    /// Does a slice of the second reading, if one is due.
+    /// Rechecks the next slice of the old lines, if a recheck is due.
     fn recheck(&mut self) {
         let start = Instant::now();
-        if self.recheck.is_none() && self.unchecked && start >= self.rest_until {
+        if self.recheck.is_none() && self.unchecked && start >= self.next_recheck {
             self.unchecked = false;
             self.recheck = Some(Recheck {
                 lines: Lines::new(Arc::clone(&self.pass.file), Position::default(), true),
-                checker: Checker::default(),
+                checker: ChainChecker::default(),
                 events: self.pass.checker.events,
                 head: self.pass.checker.head,
                 took: Duration::ZERO,
@@ -254,19 +262,21 @@ impl Follower {
         {
             self.start_over("the log changed after it was read");
         } else if done {
-            self.rest_until = Instant::now() + (again.took * REST).max(Duration::from_secs(1));
+            self.next_recheck =
+                Instant::now() + (again.took * BACKOFF_FACTOR).max(Duration::from_secs(1));
         } else {
             self.recheck = Some(again);
         }
     }
 
-    /// Marks the chain broken, and reads the file anew: that finds the line, and mends the index.
+    /// Marks the chain broken and reads the file again from its start, which locates the edit and
+    /// rebuilds the index.
     fn start_over(&mut self, what: &str) {
         let fault = self.tampered.get_or_insert(Fault { line: 0, what: what.into() }).clone();
         (self.recheck, self.unchecked) = (None, false);
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         if let Ok(pass) = Pass::new(&self.session) {
-            *known = Known::new(Arc::clone(&pass.file));
+            *known = IndexedLog::new(Arc::clone(&pass.file));
             known.verdict.running = pass.rows.lines.growing;
             self.pass = pass;
         }

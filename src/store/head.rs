@@ -20,10 +20,10 @@ pub struct Head {
     pub source: String,
 }
 
-/// `head.json`, which the writer overwrites after every write to the log. It is all that a running
-/// or killed session has.
+/// `head.json`, which the writer overwrites after every write to the log. A running or killed
+/// session has no other head, since the history gets one only at the end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Saved {
+pub(super) struct HeadFile {
     v: u32,
     pub seq_max: u64,
     pub chain_head: Digest,
@@ -34,7 +34,7 @@ pub(super) struct Saved {
 /// Each version is padded to this size, so one write replaces it and needs no new space.
 const SIZE: usize = 448;
 
-impl Saved {
+impl HeadFile {
     pub fn new(seq_max: u64, chain_head: Digest, denials: DenialCounts) -> Self {
         Self { v: FORMAT, seq_max, chain_head, denials }
     }

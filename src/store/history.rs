@@ -12,9 +12,9 @@ use jiff::Timestamp;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::head::Saved;
-use super::lines::{self, Backwards};
-use super::{Error, Head, Located, cannot, locate, sessions_folder};
+use super::head::HeadFile;
+use super::lines::{self, ReverseLines};
+use super::{Error, Head, SessionFiles, cannot, locate, sessions_folder};
 use crate::event::field::Field;
 use crate::event::{Digest, FORMAT, Operational, inert_json};
 use crate::fs::open_private;
@@ -37,7 +37,7 @@ pub enum Phase {
 /// One line. Every line of a session is complete by itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct HistoryEntry {
     /// 0 for a line of the older program.
     pub v: u32,
     pub phase: Phase,
@@ -62,7 +62,7 @@ pub struct Entry {
     pub timed_out: bool,
 }
 
-impl Entry {
+impl HistoryEntry {
     /// The line for a session in `folder` that has reached `state`.
     pub fn of(state: &SessionState, folder: &Path) -> Self {
         let started = state.started.as_deref().cloned().unwrap_or_default();
@@ -91,8 +91,8 @@ impl Entry {
         }
     }
 
-    /// This first line of a session, with what its writer last saved.
-    pub(super) fn with(self, saved: Option<Saved>) -> Self {
+    /// This `started` entry, completed with the head and the counts from the session's `head.json`.
+    pub(super) fn with(self, saved: Option<HeadFile>) -> Self {
         let denials = saved.as_ref().map(|saved| saved.denials).unwrap_or_default();
         let (seq_max, chain_head) = saved.map(|saved| (saved.seq_max, saved.chain_head)).unzip();
         Self { denials, seq_max, chain_head, ..self }
@@ -121,7 +121,7 @@ impl Entry {
 }
 
 /// Adds a line, whole, however many sessions do so at once.
-pub fn append(vetto_home: &Path, entry: Entry, redactor: &Redactor) -> Result<(), Error> {
+pub fn append(vetto_home: &Path, entry: HistoryEntry, redactor: &Redactor) -> Result<(), Error> {
     let path = vetto_home.join(FILE);
     let write = || {
         let mut line =
@@ -129,7 +129,7 @@ pub fn append(vetto_home: &Path, entry: Entry, redactor: &Redactor) -> Result<()
         let mut file =
             open_private(&path, OpenOptions::new().read(true).append(true).create(true))?;
         file.lock()?;
-        // A line that a full disk or an editor left open must not swallow this one.
+        // If a full disk or an editor left the last line unterminated, end it first.
         let (len, mut last) = (file.metadata()?.len(), [b'\n']);
         file.read_at(&mut last, len.saturating_sub(1))?;
         if last != [b'\n'] {
@@ -144,7 +144,7 @@ pub fn append(vetto_home: &Path, entry: Entry, redactor: &Redactor) -> Result<()
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum SessionStatus {
     Running,
     Ended,
     /// vetto was killed before it could record the end.
@@ -156,47 +156,51 @@ pub enum Status {
 
 /// A session with the latest that the history knows of it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Listed {
-    pub status: Status,
+pub struct ListedSession {
+    pub status: SessionStatus,
     #[serde(flatten)]
-    pub entry: Entry,
+    pub entry: HistoryEntry,
 }
 
-impl Listed {
-    pub fn locate(&self, vetto_home: &Path) -> Located {
+impl ListedSession {
+    pub fn locate(&self, vetto_home: &Path) -> SessionFiles {
         let id = &self.entry.session_id;
         let name = if locate::is_id(id.as_str()) { id.as_str() } else { "-" };
         if self.entry.v > 0 {
             let folder = sessions_folder(vetto_home).join(name);
             let listed_head = self.entry.head().filter(|_| self.entry.phase != Phase::Started);
-            return Located { listed_head, ..Located::in_folder(&folder, Some(vetto_home)) };
+            return SessionFiles {
+                listed_head,
+                ..SessionFiles::in_folder(&folder, Some(vetto_home))
+            };
         }
         let usual = vetto_home.join(format!("logs/{name}.jsonl"));
         let named = self.entry.log_path.as_ref().map(|path| PathBuf::from(path.as_str()));
         let log = named.filter(|_| !usual.exists()).unwrap_or(usual);
-        Located { id: id.clone(), ..Located::lone(&log) }
+        SessionFiles { id: id.clone(), ..SessionFiles::lone(&log) }
     }
 
-    fn new(entry: Entry, vetto_home: &Path) -> Self {
+    fn new(entry: HistoryEntry, vetto_home: &Path) -> Self {
         let mut listed =
-            Self { status: Status::Ended, entry: entry.scrubbed(&Redactor::default()) };
+            Self { status: SessionStatus::Ended, entry: entry.scrubbed(&Redactor::default()) };
         let session = listed.locate(vetto_home);
         if listed.entry.phase == Phase::Pruned || !session.log.exists() {
-            listed.status = Status::Pruned;
+            listed.status = SessionStatus::Pruned;
             if listed.entry.phase == Phase::Started {
                 listed.entry = listed.entry.with(None);
             }
         } else if listed.entry.phase == Phase::Started {
-            listed.status = if session.running() { Status::Running } else { Status::Unfinished };
-            listed.entry = listed.entry.with(session.folder.as_deref().and_then(Saved::read));
+            listed.status =
+                if session.running() { SessionStatus::Running } else { SessionStatus::Unfinished };
+            listed.entry = listed.entry.with(session.folder.as_deref().and_then(HeadFile::read));
         }
         listed
     }
 }
 
-fn backwards(vetto_home: &Path) -> Result<Option<Backwards>, Error> {
+fn backwards(vetto_home: &Path) -> Result<Option<ReverseLines>, Error> {
     let path = vetto_home.join(FILE);
-    match lines::open(&path).and_then(Backwards::new) {
+    match lines::open(&path).and_then(ReverseLines::new) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         opened => opened.map(Some).map_err(cannot("read", &path)),
     }
@@ -204,41 +208,44 @@ fn backwards(vetto_home: &Path) -> Result<Option<Backwards>, Error> {
 
 /// The lines that hold `text`, newest first: each an entry, or `None` if it is damaged.
 fn entries(
-    mut lines: Option<Backwards>,
+    mut lines: Option<ReverseLines>,
     text: &str,
-) -> impl Iterator<Item = Option<Entry>> + Send + use<> {
+) -> impl Iterator<Item = Option<HistoryEntry>> + Send + use<> {
     let finder = memmem::Finder::new(text).into_owned();
     std::iter::from_fn(move || {
         loop {
             let line = lines.as_mut()?.previous().ok()??;
             if finder.find(line).is_some() {
-                return Some(Entry::parse(line));
+                return Some(HistoryEntry::parse(line));
             }
         }
     })
 }
 
 /// Every entry, newest first.
-pub(super) fn all(vetto_home: &Path) -> Result<impl Iterator<Item = Entry> + use<>, Error> {
+pub(super) fn all(vetto_home: &Path) -> Result<impl Iterator<Item = HistoryEntry> + use<>, Error> {
     Ok(entries(backwards(vetto_home)?, "").flatten())
 }
 
 /// The sessions, last started first, read as far as they are asked for.
-pub fn sessions(vetto_home: &Path) -> Result<impl Iterator<Item = Listed> + Send + use<>, Error> {
-    sessions_noting(vetto_home, || {})
+pub fn sessions(
+    vetto_home: &Path,
+) -> Result<impl Iterator<Item = ListedSession> + Send + use<>, Error> {
+    sessions_reporting_damage(vetto_home, || {})
 }
 
-/// The same, with a call of `damaged` for each line on the way that is no entry.
-pub fn sessions_noting<F: FnMut()>(
+/// Like [`sessions`], and calls `damaged` for each unreadable line that it passes.
+pub fn sessions_reporting_damage<F: FnMut()>(
     vetto_home: &Path,
     mut damaged: F,
-) -> Result<impl Iterator<Item = Listed> + use<F>, Error> {
+) -> Result<impl Iterator<Item = ListedSession> + use<F>, Error> {
     let lines = entries(backwards(vetto_home)?, "").fuse();
     let mut entries = lines.filter_map(move |entry| entry.ok_or_else(&mut damaged).ok());
     let vetto_home = vetto_home.to_owned();
-    // A session's later lines wait here for its first.
-    let mut later: HashMap<Operational, Entry> = HashMap::new();
-    let mut startless: Vec<Entry> = Vec::new();
+    // The file is read backwards, so a session's later entries are kept here until its `started`
+    // entry is reached.
+    let mut later: HashMap<Operational, HistoryEntry> = HashMap::new();
+    let mut startless: Vec<HistoryEntry> = Vec::new();
     let latest = std::iter::from_fn(move || {
         for entry in entries.by_ref() {
             if entry.v == 0 || entry.phase == Phase::Started {
@@ -252,7 +259,7 @@ pub fn sessions_noting<F: FnMut()>(
         }
         startless.pop()
     });
-    Ok(latest.map(move |entry| Listed::new(entry, &vetto_home)))
+    Ok(latest.map(move |entry| ListedSession::new(entry, &vetto_home)))
 }
 
 /// The head on the latest line about the session `id`.
@@ -265,7 +272,7 @@ pub(super) fn head(vetto_home: &Path, id: &str) -> Option<Head> {
 
 /// The seconds that the project's last 200 sessions took, without those that a time limit ended.
 pub fn durations(vetto_home: &Path, project: &Path) -> Vec<u64> {
-    let project = Entry { project: project.into(), ..Entry::default() }
+    let project = HistoryEntry { project: project.into(), ..HistoryEntry::default() }
         .scrubbed(&Redactor::default())
         .project;
     let quoted = serde_json::json!(project).to_string();

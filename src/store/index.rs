@@ -2,61 +2,61 @@
 
 use jiff::Timestamp;
 
-use super::row::Cursor;
-use crate::state::{Marks, Select};
+use super::row::RowPosition;
+use crate::state::{RowSet, RowTags};
 
 const BLOCK: usize = u64::BITS as usize;
 
 struct Block {
-    /// Before its first row.
-    start: Cursor,
-    /// The latest time up to its last row.
+    /// The position of the block's first row.
+    start: RowPosition,
+    /// The latest time of any row up to the end of the block.
     until: Timestamp,
     /// For each set: how many rows of earlier blocks are in it, and which rows of this one.
-    before: [u32; Select::COUNT],
-    members: [u64; Select::COUNT],
+    before: [u32; RowSet::COUNT],
+    members: [u64; RowSet::COUNT],
 }
 
 #[derive(Default)]
-pub(super) struct Index {
+pub(super) struct RowIndex {
     blocks: Vec<Block>,
-    counts: [u32; Select::COUNT],
+    counts: [u32; RowSet::COUNT],
 }
 
-impl Index {
-    pub fn push(&mut self, start: Cursor, time: Timestamp, marks: Marks) {
-        let row = self.count(Select::All);
+impl RowIndex {
+    pub fn push(&mut self, start: RowPosition, time: Timestamp, tags: RowTags) {
+        let row = self.count(RowSet::All);
         if row.is_multiple_of(BLOCK) {
             let until = self.blocks.last().map_or(time, |block| block.until);
             self.blocks.push(Block {
                 start,
                 until,
                 before: self.counts,
-                members: [0; Select::COUNT],
+                members: [0; RowSet::COUNT],
             });
         }
         let block = &mut self.blocks[row / BLOCK];
         block.until = block.until.max(time);
-        for set in marks.indices() {
+        for set in tags.indices() {
             block.members[set] |= 1 << (row % BLOCK);
             self.counts[set] += 1;
         }
     }
 
-    pub fn count(&self, set: Select) -> usize {
+    pub fn count(&self, set: RowSet) -> usize {
         self.counts[set.index()] as usize
     }
 
     /// How many rows before `row` are in `set`.
-    pub fn rank(&self, set: Select, row: usize) -> usize {
+    pub fn rank(&self, set: RowSet, row: usize) -> usize {
         self.blocks.get(row / BLOCK).map_or(self.count(set), |block| {
             let earlier = block.members[set.index()] & ((1 << (row % BLOCK)) - 1);
             (block.before[set.index()] + earlier.count_ones()) as usize
         })
     }
 
-    /// The row that has `n` rows of `set` before it, and is in it.
-    pub fn nth(&self, set: Select, n: usize) -> Option<usize> {
+    /// The row number of member `n` of `set`, counted from 0.
+    pub fn nth(&self, set: RowSet, n: usize) -> Option<usize> {
         let set = set.index();
         let at =
             self.blocks.partition_point(|block| block.before[set] as usize <= n).checked_sub(1)?;
@@ -65,15 +65,15 @@ impl Index {
         Some(at * BLOCK + members.nth(n - block.before[set] as usize)?)
     }
 
-    /// The last known place at or before `row`.
-    pub fn cursor(&self, row: usize) -> Option<Cursor> {
+    /// The last indexed position at or before `row`.
+    pub fn cursor(&self, row: usize) -> Option<RowPosition> {
         self.blocks.get(row / BLOCK).map(|block| block.start)
     }
 
     /// The rows among which the first one later than `time` lies.
     pub fn around(&self, time: Timestamp) -> std::ops::Range<usize> {
         let start = self.blocks.partition_point(|block| block.until <= time) * BLOCK;
-        let len = self.count(Select::All);
+        let len = self.count(RowSet::All);
         start.min(len)..(start + BLOCK).min(len)
     }
 }

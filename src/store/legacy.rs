@@ -86,7 +86,8 @@ pub fn upgrade(line: &str, row: u64, time: Timestamp, redactor: &Redactor) -> Op
         Some(pid) => meta["pid"] = pid,
         None => {}
     }
-    // What follows from the type is the same for any `meta`; a wrong one is the parser's to report.
+    // Decision, severity and evidence depend only on the type. If `meta` is malformed, the parser
+    // reports it later.
     let body = Body::parse(kind, "{}").ok()?;
     if let Some(decision) = body.decision() {
         event["decision"] = json!(decision);
@@ -102,7 +103,7 @@ fn take(meta: &mut Value, key: &str) -> Value {
 
 fn backend(started: &Value) -> String {
     match started["tier"].as_str().unwrap_or("unknown") {
-        // A shadow run claims no tier: nothing says that it refused anything.
+        // A shadow run gets no tier, since its log does not show that anything was enforced.
         _ if started["shadow"] == true => "legacy/shadow".into(),
         tier @ ("full" | "fs-only" | "seccomp") => format!("legacy/{tier}"),
         other => other.replacen('-', "/", 1),

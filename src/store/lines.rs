@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-/// Of a longer line only this much is read, so it is no event.
+/// A longer line is truncated to this, and so reads as malformed.
 const MAX_LINE: usize = 16 << 20;
 /// Reads start small, for a single row, and grow while the reader keeps going.
 const READS: Range<usize> = 16 << 10..128 << 10;
@@ -18,7 +18,7 @@ pub fn open(path: &Path) -> io::Result<File> {
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
-/// The part of `line` that counts, which is empty for a blank one.
+/// The range of `line` without a BOM or trailing CRs. Empty for a blank line.
 pub fn content(line: &[u8]) -> Range<usize> {
     let start = if line.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
     let end = line.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1);
@@ -42,7 +42,7 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// As an editor counts.
+    /// The line's number, from 1.
     pub fn number(&self) -> u64 {
         self.at.lines + 1
     }
@@ -120,7 +120,7 @@ impl Lines {
 }
 
 /// The lines of a file from last to first, read only as far as they are asked for.
-pub struct Backwards {
+pub struct ReverseLines {
     file: File,
     /// Where `buffer` begins in the file.
     offset: u64,
@@ -128,7 +128,7 @@ pub struct Backwards {
     end: usize,
 }
 
-impl Backwards {
+impl ReverseLines {
     pub fn new(file: File) -> io::Result<Self> {
         Ok(Self { offset: file.metadata()?.len(), file, buffer: Vec::new(), end: 0 })
     }

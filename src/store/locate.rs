@@ -1,40 +1,40 @@
-//! From what the user calls a session to its files.
+//! Finds a session's files from the id or path that the user gave.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::head::Saved;
-use super::history::{self, Listed, Status};
-use super::row::Cursor;
-use super::{CAST, EVENTS, Error, HEAD, Head, Row, Rows, cannot, lines, sessions_folder};
+use super::head::HeadFile;
+use super::history::{self, ListedSession, SessionStatus};
+use super::row::RowPosition;
+use super::{CAST, EVENTS, Error, HEAD, Head, LogRow, Rows, cannot, lines, sessions_folder};
 use crate::event::Operational;
 
 /// The files of one session.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Located {
+pub struct SessionFiles {
     pub id: Operational,
     pub log: PathBuf,
     /// Absent for a lone log.
     pub folder: Option<PathBuf>,
-    /// Whose history may hold the session's head.
+    /// The vetto home whose history may hold the session's head.
     pub(super) vetto_home: Option<PathBuf>,
-    /// That head, if it is known already.
+    /// The head from the history, if it has been read already.
     pub(super) listed_head: Option<Head>,
 }
 
 /// Finds the session with this id, start or last part of an id, folder or log file, or else the latest.
-pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<Located, Error> {
+pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<SessionFiles, Error> {
     let sessions = sessions_folder(vetto_home);
-    let at = |folder: &Path| Located::in_folder(folder, Some(vetto_home));
-    let with_log = |listed: Listed| match listed.status {
-        Status::Pruned => Err(Error::Pruned(listed.entry.session_id.to_string())),
+    let at = |folder: &Path| SessionFiles::in_folder(folder, Some(vetto_home));
+    let with_log = |listed: ListedSession| match listed.status {
+        SessionStatus::Pruned => Err(Error::Pruned(listed.entry.session_id.to_string())),
         _ => Ok(listed.locate(vetto_home)),
     };
     let Some(name) = name else {
         // If the latest log was deleted, an earlier one must not pass for it.
         let listed = history::sessions(vetto_home)?
-            .find(|listed| listed.entry.v > 0 || listed.status != Status::Pruned);
+            .find(|listed| listed.entry.v > 0 || listed.status != SessionStatus::Pruned);
         let newest = || ids(&sessions).max().map(|id| at(&sessions.join(id)));
         let found = listed.map(with_log).transpose()?.or_else(newest);
         return found.ok_or_else(|| Error::NoSessions(vetto_home.into()));
@@ -67,7 +67,7 @@ pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<Located, Error> {
     }
 }
 
-/// Whether `name` can be a folder's name and nothing more.
+/// Whether `name` has the form of a session id, and so is safe as one path component.
 pub(super) fn is_id(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
@@ -77,26 +77,27 @@ pub(super) fn ids(sessions: &Path) -> impl Iterator<Item = String> {
     entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_id(name))
 }
 
-fn from_path(path: &Path, vetto_home: &Path) -> Result<Located, Error> {
+fn from_path(path: &Path, vetto_home: &Path) -> Result<SessionFiles, Error> {
     let parent =
         path.parent().filter(|parent| path.ends_with(EVENTS) && parent.join(HEAD).exists());
     let mut found = match if path.is_dir() { Some(path) } else { parent } {
-        Some(folder) => Located::in_folder(folder, Some(vetto_home)),
-        None => Located { vetto_home: Some(vetto_home.into()), ..Located::lone(path) },
+        Some(folder) => SessionFiles::in_folder(folder, Some(vetto_home)),
+        None => SessionFiles { vetto_home: Some(vetto_home.into()), ..SessionFiles::lone(path) },
     };
     let mut rows = found.rows()?;
     let mut seen = 0;
     while seen < 1000
-        && let Some(unread) = rows.read().map_err(cannot("read", path))?
+        && let Some(raw) = rows.read().map_err(cannot("read", path))?
     {
-        if let Row::Event(event) = unread.parse() {
+        if let LogRow::Event(event) = raw.parse() {
             if !event.session_id.as_str().is_empty() {
                 found.id = event.session_id;
             }
             return Ok(found);
         }
-        // A log of ours is one even if its only line is damaged.
-        let line = unread.line.bytes;
+        // A line that starts like vetto's own does not count against the file, even if it is
+        // damaged.
+        let line = raw.line.bytes;
         seen += u32::from(!line.starts_with(br#"{"v":"#) || line.contains(&b'\r'));
     }
     if seen > 0 && found.folder.is_none() { Err(Error::NotALog(path.into())) } else { Ok(found) }
@@ -115,7 +116,7 @@ fn redacted(name: Option<&std::ffi::OsStr>) -> Operational {
     crate::redact::Redactor::default().redact(&name).into_owned().into()
 }
 
-impl Located {
+impl SessionFiles {
     pub fn in_folder(folder: &Path, vetto_home: Option<&Path>) -> Self {
         Self {
             id: redacted(folder.file_name()),
@@ -136,7 +137,8 @@ impl Located {
         }
     }
 
-    /// What names it on a command line: its id if it is in `$VETTO_HOME`, or else its path.
+    /// The argument that names this session on a command line: its id if it is in `$VETTO_HOME`, or
+    /// else its path.
     pub fn argument(&self) -> Operational {
         let path = self.folder.as_ref().unwrap_or(&self.log);
         let home = self.vetto_home.as_ref();
@@ -151,7 +153,8 @@ impl Located {
 
     /// The screen recording, if there is one.
     pub fn cast(&self) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(CAST)).filter(|cast| cast.is_file())
+        let cast = self.folder.as_ref()?.join(CAST);
+        cast.is_file().then_some(cast)
     }
 
     pub(super) fn open(&self) -> Result<Arc<File>, Error> {
@@ -166,7 +169,7 @@ impl Located {
     pub fn rows(&self) -> Result<Rows, Error> {
         let file = self.open()?;
         let running = is_running(&file);
-        Ok(Rows::new(file, Cursor::default(), running))
+        Ok(Rows::new(file, RowPosition::default(), running))
     }
 
     /// The head in the history, or else the last one that the writer saved.
@@ -176,6 +179,6 @@ impl Located {
     }
 
     pub(super) fn saved_head(&self) -> Option<Head> {
-        Some(Saved::read(self.folder.as_ref()?)?.head())
+        Some(HeadFile::read(self.folder.as_ref()?)?.head())
     }
 }

@@ -10,27 +10,29 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use jiff::Timestamp;
 
-use super::follow::Follower;
-use super::index::Index;
-use super::{Error, Located, Output, Query, Row, Rows, Unread, Verdict, Waker, cannot};
+use super::follow::LogFollower;
+use super::index::RowIndex;
+use super::{
+    ChainVerdict, Error, LogRow, Output, RawRow, RowQuery, Rows, SessionFiles, Waker, cannot,
+};
 use crate::event::meta::ScreenCheckpoint;
-use crate::state::{ChainStatus, Select, SessionState};
+use crate::state::{ChainStatus, RowSet, SessionState};
 
 /// A state is kept every so many rows, so a seek folds no more than this.
 pub(super) const STRIDE: usize = 3072;
 
-/// What the follower has found.
-pub(super) struct Known {
+/// What the follower thread has read so far.
+pub(super) struct IndexedLog {
     pub file: Arc<File>,
-    pub index: Index,
-    /// After each multiple of [`STRIDE`] rows, and after the last row.
+    pub index: RowIndex,
+    /// The state after each multiple of [`STRIDE`] rows. `latest` is the state after the last row.
     pub states: Vec<SessionState>,
     pub latest: SessionState,
     pub checkpoints: Vec<ScreenCheckpoint>,
-    pub verdict: Verdict,
+    pub verdict: ChainVerdict,
 }
 
-impl Known {
+impl IndexedLog {
     pub fn new(file: Arc<File>) -> Self {
         let (index, states, latest, checkpoints, verdict) = Default::default();
         Self { file, index, states, latest, checkpoints, verdict }
@@ -38,48 +40,49 @@ impl Known {
 }
 
 pub struct Log {
-    known: Arc<RwLock<Known>>,
-    /// Dropping it ends the follower.
-    nudge: SyncSender<()>,
+    known: Arc<RwLock<IndexedLog>>,
+    /// Asks the follower thread to poll the file. Dropping it ends the thread.
+    poll_request: SyncSender<()>,
 }
 
 impl Log {
     /// For replay. A session that is still running is followed until it ends.
-    pub fn open(session: &Located, waker: Waker) -> Result<Self, Error> {
+    pub fn open(session: &SessionFiles, waker: Waker) -> Result<Self, Error> {
         Self::start(session.clone(), waker, false)
     }
 
     /// For the session that this process records, whose state the recorder has. The file is looked
     /// at on [`Self::refresh`] and once a second, and no states are kept.
     pub fn live(folder: &Path, waker: Waker) -> Result<Self, Error> {
-        Self::start(Located::in_folder(folder, None), waker, true)
+        Self::start(SessionFiles::in_folder(folder, None), waker, true)
     }
 
-    fn start(session: Located, waker: Waker, live: bool) -> Result<Self, Error> {
+    fn start(session: SessionFiles, waker: Waker, live: bool) -> Result<Self, Error> {
         let path = session.log.clone();
-        let mut follower = Follower::new(session, waker, live)?;
+        let mut follower = LogFollower::new(session, waker, live)?;
         let known = follower.known();
-        let (nudge, nudges) = sync_channel(1);
+        let (poll_request, poll_requests) = sync_channel(1);
         if follower.begin() {
             let thread = std::thread::Builder::new().name("log".into());
-            thread.spawn(move || follower.run(&nudges)).map_err(cannot("follow", &path))?;
+            thread.spawn(move || follower.run(&poll_requests)).map_err(cannot("follow", &path))?;
         }
-        Ok(Self { known, nudge })
+        Ok(Self { known, poll_request })
     }
 
-    fn known(&self) -> RwLockReadGuard<'_, Known> {
+    fn known(&self) -> RwLockReadGuard<'_, IndexedLog> {
         self.known.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Has the file looked at for new rows and for edits. The waker is called if there are any.
+    /// Asks the follower thread to check the file for new rows and edits. The waker is called if
+    /// there are any.
     pub fn refresh(&self) {
-        // If the channel is full, a look is due already.
-        let _ = self.nudge.try_send(());
+        // If the channel is full, a poll is already pending.
+        let _ = self.poll_request.try_send(());
     }
 
     /// How many rows are known. It can fall, when an edited file is read anew.
     pub fn len(&self) -> usize {
-        self.count(Select::All)
+        self.count(RowSet::All)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -108,61 +111,61 @@ impl Log {
         self.known().checkpoints.clone()
     }
 
-    pub fn count(&self, set: impl Into<Select>) -> usize {
+    pub fn count(&self, set: impl Into<RowSet>) -> usize {
         self.known().index.count(set.into())
     }
 
-    /// The row of the member of `set` that has `n` others before it.
-    pub fn nth(&self, set: impl Into<Select>, n: usize) -> Option<usize> {
+    /// The row number of member `n` of `set`, counted from 0.
+    pub fn nth(&self, set: impl Into<RowSet>, n: usize) -> Option<usize> {
         self.known().index.nth(set.into(), n)
     }
 
     /// How many members of `set` come before `row`.
-    pub fn rank(&self, set: impl Into<Select>, row: usize) -> usize {
+    pub fn rank(&self, set: impl Into<RowSet>, row: usize) -> usize {
         self.known().index.rank(set.into(), row)
     }
 
-    /// Shows `visit` each of `wanted`, which ascend. Rows that the file has lost are left out.
-    fn visit(&self, wanted: impl IntoIterator<Item = usize>, mut visit: impl FnMut(&Unread)) {
+    /// Calls `visit` with each of the rows `wanted`, which must ascend. Rows that are no longer in
+    /// the file are skipped.
+    fn visit(&self, wanted: impl IntoIterator<Item = usize>, mut visit: impl FnMut(&RawRow)) {
         let mut reader: Option<(Rows, usize)> = None;
         for row in wanted {
             let known = self.known();
-            let Some(cursor) =
-                known.index.cursor(row).filter(|_| row < known.index.count(Select::All))
-            else {
+            if row >= known.index.count(RowSet::All) {
                 return;
-            };
+            }
+            let Some(cursor) = known.index.cursor(row) else { return };
             reader.take_if(|(_, next)| !(cursor.row as usize..=row).contains(next));
             let (rows, next) = reader.get_or_insert_with(|| {
                 (Rows::new(Arc::clone(&known.file), cursor, false), cursor.row as usize)
             });
             drop(known);
             while *next <= row {
-                let Ok(Some(unread)) = rows.read() else { return };
+                let Ok(Some(raw)) = rows.read() else { return };
                 if *next == row {
-                    visit(&unread);
+                    visit(&raw);
                 }
                 *next += 1;
             }
         }
     }
 
-    pub fn row(&self, row: usize) -> Option<Row> {
+    pub fn row(&self, row: usize) -> Option<LogRow> {
         let mut found = None;
-        self.visit([row], |unread| found = Some(unread.parse()));
+        self.visit([row], |raw| found = Some(raw.parse()));
         found
     }
 
-    /// Each of `wanted`, which ascend, with its time. Neighbours share a read.
-    pub fn rows(&self, wanted: impl IntoIterator<Item = usize>) -> Vec<(usize, Timestamp, Row)> {
+    /// Reads the rows `wanted`, which must ascend, each with its number and time.
+    pub fn rows(&self, wanted: impl IntoIterator<Item = usize>) -> Vec<(usize, Timestamp, LogRow)> {
         let mut found = Vec::new();
-        self.visit(wanted, |unread| found.push((unread.index(), unread.time, unread.parse())));
+        self.visit(wanted, |raw| found.push((raw.index(), raw.time, raw.parse())));
         found
     }
 
     pub fn time(&self, row: usize) -> Option<Timestamp> {
         let mut found = None;
-        self.visit([row], |unread| found = Some(unread.time));
+        self.visit([row], |raw| found = Some(raw.time));
         found
     }
 
@@ -170,18 +173,16 @@ impl Log {
     pub fn row_at(&self, time: Timestamp) -> usize {
         let around = self.known().index.around(time);
         let mut later = None;
-        self.visit(around.clone(), |unread| {
-            later = later.or((unread.time > time).then(|| unread.index()))
-        });
+        self.visit(around.clone(), |raw| later = later.or((raw.time > time).then(|| raw.index())));
         later.unwrap_or(around.end)
     }
 
     /// The rows of `range` that match. It reads them all, so a view asks for a slice at a time.
-    pub fn scan(&self, query: &Query, range: Range<usize>) -> Vec<usize> {
+    pub fn scan(&self, query: &RowQuery, range: Range<usize>) -> Vec<usize> {
         let members = self.rank(query.select, range.start)..self.rank(query.select, range.end);
         let (matches, mut found) = (query.matcher(), Vec::new());
         let rows = members.map_while(|n| self.nth(query.select, n));
-        self.visit(rows, |unread| found.extend(matches(unread).then(|| unread.index())));
+        self.visit(rows, |raw| found.extend(matches(raw).then(|| raw.index())));
         found
     }
 
@@ -207,7 +208,7 @@ impl Log {
     }
 
     fn advance(&self, state: &mut SessionState, rows: usize) {
-        self.visit(state.rows as usize..rows, |unread| unread.parse().apply_to(state));
+        self.visit(state.rows as usize..rows, |raw| raw.parse().apply_to(state));
     }
 
     /// Writes `rows`, which ascend, to a 0600 file as JSON lines, and says how many there were.
@@ -219,12 +220,12 @@ impl Log {
         let mut count = 0;
         Output::prepare(path)?.replace_with(|file| {
             let (mut file, mut line, mut result) = (io::BufWriter::new(file), Vec::new(), Ok(()));
-            self.visit(rows, |unread| {
+            self.visit(rows, |raw| {
                 if result.is_ok() {
                     line.clear();
                     count += 1;
-                    result = unread
-                        .write_json(&unread.parse(), &mut line)
+                    result = raw
+                        .write_json(&raw.parse(), &mut line)
                         .and_then(|()| file.write_all(&line));
                 }
             });

@@ -5,6 +5,7 @@
 //! that is cut meanwhile only ends early.
 
 mod chain;
+mod copies;
 mod follow;
 mod head;
 pub mod history;
@@ -13,7 +14,6 @@ mod legacy;
 mod lines;
 mod locate;
 mod log;
-mod mirror;
 mod output;
 pub mod prune;
 mod query;
@@ -30,17 +30,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use copies::{LogCopy, SystemLog};
 pub use head::Head;
-pub use locate::{Located, locate};
+pub use locate::{SessionFiles, locate};
 pub use log::Log;
-pub use mirror::{Journal, Mirror};
 pub use output::Output;
-pub use query::Query;
-pub use recorder::{Hooks, Recorder};
-pub use row::{Malformed, Row, Rows, Unread};
-pub use verdict::{Fault, Verdict};
+pub use query::RowQuery;
+pub use recorder::{Recorder, RecorderHooks};
+pub use row::{LogRow, Malformed, RawRow, Rows};
+pub use verdict::{ChainVerdict, Fault};
 pub use verify::{fold, scan, verify};
-pub use writer::{Identity, Writer};
+pub use writer::{SessionIdentity, Writer};
 
 /// The names of a session's files.
 pub const EVENTS: &str = "events.jsonl";

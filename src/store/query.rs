@@ -2,24 +2,25 @@
 
 use aho_corasick::AhoCorasick;
 
-use super::{Row, Unread};
-use crate::state::Select;
+use super::{LogRow, RawRow};
+use crate::state::RowSet;
 
-/// Words that the description of a routine event may have, although its line does not.
+/// Words that can appear in a routine event's description but not in its JSON, so they cannot be
+/// used to rule out a line by its bytes.
 const ONLY_DESCRIBED: &str =
     "connections arguments parent pid signal code open to sent received bytes kb mb gb tb traffic";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Query {
-    pub select: Select,
-    /// Looked for, whatever its case, in a row's type, program and description.
+pub struct RowQuery {
+    pub select: RowSet,
+    /// Text to find in a row's type, program or description, ignoring case.
     pub text: String,
     pub pid: Option<u32>,
 }
 
-impl Query {
+impl RowQuery {
     /// A test of rows that parses only those that it cannot rule out by their bytes.
-    pub fn matcher(&self) -> impl Fn(&Unread) -> bool + use<> {
+    pub fn matcher(&self) -> impl Fn(&RawRow) -> bool + use<> {
         let (select, pid, text) = (self.select, self.pid, self.text.to_lowercase());
         // The longest word that a matching line must hold as it is.
         let word = text
@@ -36,30 +37,30 @@ impl Query {
                 .into_iter()
                 .flatten()
                 .collect();
-        move |unread| {
-            match unread.bulk_marks() {
-                Some(marks) if !marks.has(select) => return false,
-                Some(_) if !needles.iter().all(|needle| needle.is_match(unread.line.bytes)) => {
+        move |raw| {
+            match raw.routine_tags() {
+                Some(tags) if !tags.has(select) => return false,
+                Some(_) if !needles.iter().all(|needle| needle.is_match(raw.line.bytes)) => {
                     return false;
                 }
                 _ => {}
             }
             if text.is_empty() && pid.is_none() {
-                return select == Select::All || unread.marks().has(select);
+                return select == RowSet::All || raw.tags().has(select);
             }
-            let row = unread.parse();
+            let row = raw.parse();
             let proc = row.event().and_then(|event| event.proc.as_ref());
-            row.marks().has(select)
+            row.tags().has(select)
                 && pid.is_none_or(|pid| proc.is_some_and(|proc| proc.pid == pid))
                 && (text.is_empty() || words(&row).to_lowercase().contains(&text))
         }
     }
 }
 
-fn words(row: &Row) -> String {
+fn words(row: &LogRow) -> String {
     let kind = row.event().map_or("malformed", |event| event.body.kind());
     let proc = row.event().and_then(|event| event.proc.as_ref());
-    let said = row.describe();
+    let description = row.describe();
     let program = proc.map_or("", |proc| proc.comm.as_str());
-    format!("{kind} {program} {} {} {}", said.verb, said.target, said.note)
+    format!("{kind} {program} {} {} {}", description.verb, description.target, description.note)
 }

@@ -8,18 +8,18 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::repeats::{Admission, BURST, Repeats};
+use super::repeats::{Admission, BURST, DenialLimiter};
 use super::{Waker, Writer};
 use crate::event::{Body, Draft, Sink};
 use crate::sys::lock;
 
 /// How long a routine event waits for others to share its write.
 const LINGER: Duration = Duration::from_millis(10);
-/// How long merged repeats and the count of losses wait.
-const SETTLE: Duration = Duration::from_millis(500);
+/// How long merged repeats and the count of lost events wait before they are written.
+const SUMMARY_DELAY: Duration = Duration::from_millis(500);
 const QUEUE: usize = 2048;
 
-pub struct Hooks {
+pub struct RecorderHooks {
     /// The log has grown.
     pub on_change: Waker,
     /// The log is deleted or cannot be written, so the session must end. Called once.
@@ -27,17 +27,18 @@ pub struct Hooks {
 }
 
 #[derive(Default)]
-struct Queue {
+struct DraftQueue {
     drafts: Vec<(Timestamp, Draft)>,
-    /// When the thread must write, and when it must settle. With neither, it sleeps.
+    /// When the thread must next write the queue, and when the summaries: merged repeats and
+    /// losses. With neither set, it sleeps.
     write_at: Option<Instant>,
-    settle_at: Option<Instant>,
+    summarize_at: Option<Instant>,
     closed: bool,
 }
 
-struct Desk {
+struct WriterState {
     writer: Writer,
-    repeats: Repeats,
+    repeats: DenialLimiter,
     /// Swapped with the queue's vector, so that neither is allocated again.
     spare: Vec<(Timestamp, Draft)>,
     failed: bool,
@@ -45,21 +46,30 @@ struct Desk {
 
 pub struct Recorder {
     /// Locked before `queue`. Empty once closed.
-    desk: Mutex<Option<Desk>>,
-    queue: Mutex<Queue>,
+    state: Mutex<Option<WriterState>>,
+    queue: Mutex<DraftQueue>,
     due: Condvar,
-    hooks: Hooks,
+    hooks: RecorderHooks,
 }
 
 impl Recorder {
-    pub fn start(writer: Writer, hooks: Hooks) -> io::Result<Arc<Self>> {
+    pub fn start(writer: Writer, hooks: RecorderHooks) -> io::Result<Arc<Self>> {
         Self::with_burst(writer, hooks, BURST)
     }
 
-    pub(super) fn with_burst(writer: Writer, hooks: Hooks, burst: u32) -> io::Result<Arc<Self>> {
-        let desk = Desk { writer, repeats: Repeats::new(burst), spare: Vec::new(), failed: false };
+    pub(super) fn with_burst(
+        writer: Writer,
+        hooks: RecorderHooks,
+        burst: u32,
+    ) -> io::Result<Arc<Self>> {
+        let state = WriterState {
+            writer,
+            repeats: DenialLimiter::new(burst),
+            spare: Vec::new(),
+            failed: false,
+        };
         let recorder = Arc::new(Self {
-            desk: Mutex::new(Some(desk)),
+            state: Mutex::new(Some(state)),
             queue: Mutex::default(),
             due: Condvar::new(),
             hooks,
@@ -73,37 +83,38 @@ impl Recorder {
         let mut queue = lock(&self.queue);
         while !queue.closed {
             let now = Instant::now();
-            queue = match queue.write_at.into_iter().chain(queue.settle_at).min() {
+            queue = match queue.write_at.into_iter().chain(queue.summarize_at).min() {
                 None => self.due.wait(queue).unwrap_or_else(PoisonError::into_inner),
                 Some(at) if at > now => {
                     self.due.wait_timeout(queue, at - now).unwrap_or_else(PoisonError::into_inner).0
                 }
                 Some(_) => {
-                    let settle = queue.settle_at.take_if(|at| *at <= now).is_some();
+                    let summarize = queue.summarize_at.take_if(|at| *at <= now).is_some();
                     drop(queue);
-                    self.flush(settle);
+                    self.flush(summarize);
                     lock(&self.queue)
                 }
             };
         }
     }
 
-    /// Writes out the queue, and with `settle` also what was merged or lost.
-    fn flush(&self, settle: bool) {
-        let mut guard = lock(&self.desk);
-        let Some(desk) = guard.as_mut() else { return };
-        let merged = self.stage_queue(desk);
-        if settle || desk.repeats.is_full() {
-            desk.settle();
+    /// Writes the queue, and with `summarize` also the merged repeats and the count of losses.
+    fn flush(&self, summarize: bool) {
+        let mut guard = lock(&self.state);
+        let Some(state) = guard.as_mut() else { return };
+        let merged = self.stage_queue(state);
+        if summarize || state.repeats.is_full() {
+            state.summarize();
         }
-        let changed = desk.writer.commit();
-        let fails_now = desk.writer.failure.is_some() && !std::mem::replace(&mut desk.failed, true);
-        let unsettled = merged || desk.writer.owes();
+        let changed = state.writer.commit();
+        let fails_now =
+            state.writer.failure.is_some() && !std::mem::replace(&mut state.failed, true);
+        let needs_summary = merged || state.writer.has_unreported();
         drop(guard);
-        if unsettled {
+        if needs_summary {
             let mut queue = lock(&self.queue);
-            if queue.settle_at.is_none() {
-                queue.settle_at = Some(Instant::now() + SETTLE);
+            if queue.summarize_at.is_none() {
+                queue.summarize_at = Some(Instant::now() + SUMMARY_DELAY);
                 self.due.notify_one();
             }
         }
@@ -115,49 +126,51 @@ impl Recorder {
         }
     }
 
-    /// Says whether any draft was merged into a repeat.
-    fn stage_queue(&self, desk: &mut Desk) -> bool {
+    /// Moves the queued drafts to the writer. Returns whether any was merged into a repeat instead.
+    fn stage_queue(&self, state: &mut WriterState) -> bool {
         {
             let mut queue = lock(&self.queue);
-            std::mem::swap(&mut queue.drafts, &mut desk.spare);
+            std::mem::swap(&mut queue.drafts, &mut state.spare);
             queue.write_at = None;
         }
         let mut merged = false;
-        for (ts, draft) in desk.spare.drain(..) {
-            match desk.repeats.admit(draft) {
-                Admission::Record(draft) => desk.writer.stage(ts, draft),
+        for (ts, draft) in state.spare.drain(..) {
+            match state.repeats.admit(draft) {
+                Admission::Record(draft) => state.writer.stage(ts, draft),
                 Admission::Merged => merged = true,
-                Admission::OverBudget(body) => desk.writer.lose(&body, "too many distinct denials"),
+                Admission::OverBudget(body) => {
+                    state.writer.lose(&body, "too many distinct denials")
+                }
             }
         }
         merged
     }
 
-    /// Writes all that is owed and then `last`, and takes no more events. Gives back the writer,
-    /// which holds the log's lock, with the reason if the record failed. `None` on a second call.
+    /// Writes everything pending and then `last`, and accepts no more events. Returns the writer,
+    /// which holds the log's lock, and the reason if the record failed. `None` on a second call.
     pub fn close(&self, last: impl IntoIterator<Item = Body>) -> Option<(Writer, Option<String>)> {
-        let mut desk = lock(&self.desk).take()?;
+        let mut state = lock(&self.state).take()?;
         lock(&self.queue).closed = true;
         self.due.notify_one();
-        self.stage_queue(&mut desk);
-        desk.settle();
-        desk.writer.commit();
-        desk.writer.stage_owed();
-        last.into_iter().for_each(|body| desk.writer.stage(Timestamp::now(), body.into()));
-        desk.writer.commit();
+        self.stage_queue(&mut state);
+        state.summarize();
+        state.writer.commit();
+        state.writer.stage_unreported();
+        last.into_iter().for_each(|body| state.writer.stage(Timestamp::now(), body.into()));
+        state.writer.commit();
         (self.hooks.on_change)();
-        let failure = desk.writer.failure.clone();
-        Some((desk.writer, failure))
+        let failure = state.writer.failure.clone();
+        Some((state.writer, failure))
     }
 }
 
-impl Desk {
-    fn settle(&mut self) {
+impl WriterState {
+    fn summarize(&mut self) {
         self.repeats
             .take()
             .into_iter()
             .for_each(|draft| self.writer.stage(Timestamp::now(), draft));
-        self.writer.stage_owed();
+        self.writer.stage_unreported();
     }
 }
 

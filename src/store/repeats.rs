@@ -9,7 +9,7 @@ use crate::event::{Body, Draft, Operational};
 use crate::state::DenialKind;
 
 /// Beyond this many the known denials are forgotten, and each is a first occurrence again.
-const REMEMBERED: usize = 2048;
+const MAX_KNOWN: usize = 2048;
 /// How many distinct denials of one type are recorded at once, and how many more each second.
 /// Secrets have no budget: they are never dropped.
 pub(super) const BURST: u32 = 100_000;
@@ -22,14 +22,14 @@ pub(super) enum Admission {
 }
 
 #[derive(Default)]
-pub(super) struct Repeats {
+pub(super) struct DenialLimiter {
     burst: u32,
     hasher: RandomState,
     /// The `corr` of each known denial, and its place in `pending` if it has one.
     known: HashMap<u64, (Operational, Option<usize>)>,
     pending: Vec<Draft>,
     issued: u64,
-    /// By kind: how much of the budget was spent, as of when.
+    /// For each kind of denial: how much of its budget is spent, and when that was computed.
     spent: [Option<(f64, Instant)>; 5],
 }
 
@@ -43,7 +43,7 @@ fn denial_mut(body: &mut Body) -> Option<&mut Denial> {
     }
 }
 
-impl Repeats {
+impl DenialLimiter {
     pub fn new(burst: u32) -> Self {
         Self { burst, ..Self::default() }
     }
@@ -67,10 +67,10 @@ impl Repeats {
             }
             return Admission::Merged;
         }
-        if !self.afford(DenialKind::of(draft.body.kind())) {
+        if !self.take_budget(DenialKind::of(draft.body.kind())) {
             return Admission::OverBudget(draft.body);
         }
-        if self.known.len() >= REMEMBERED {
+        if self.known.len() >= MAX_KNOWN {
             self.known.clear();
         }
         self.issued += 1;
@@ -79,7 +79,7 @@ impl Repeats {
         Admission::Record(draft)
     }
 
-    fn afford(&mut self, kind: DenialKind) -> bool {
+    fn take_budget(&mut self, kind: DenialKind) -> bool {
         let now = Instant::now();
         let (spent, since) = self.spent[kind as usize].get_or_insert((0.0, now));
         *spent = (*spent - (now - *since).as_secs_f64() * PER_SECOND).max(0.0);
@@ -89,9 +89,9 @@ impl Repeats {
         affordable
     }
 
-    /// Whether the merged repeats should be taken now, not to hold too many.
+    /// Whether so many merged repeats are pending that they should be written now.
     pub fn is_full(&self) -> bool {
-        self.pending.len() >= REMEMBERED
+        self.pending.len() >= MAX_KNOWN
     }
 
     /// One draft for each denial that was repeated since the last call, with its count.

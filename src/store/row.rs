@@ -11,12 +11,12 @@ use memchr::memmem;
 use super::legacy;
 use super::lines::{Line, Lines, Position};
 use crate::event::field::{Field, MAX_CHARS};
-use crate::event::{Event, Json, Operational, Peek, inert_json, is_plain};
+use crate::event::{Event, Json, LinePrefix, Operational, inert_json, is_plain};
 use crate::redact::Redactor;
-use crate::state::{self, Description, Filter, Marks, SessionState, Tone};
+use crate::state::{self, Description, Filter, RowTags, SessionState, Tone};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Row {
+pub enum LogRow {
     Event(Box<Event>),
     Malformed(Malformed),
 }
@@ -31,7 +31,7 @@ pub struct Malformed {
     pub ts: Timestamp,
 }
 
-impl Row {
+impl LogRow {
     pub fn event(&self) -> Option<&Event> {
         match self {
             Self::Event(event) => Some(event),
@@ -47,14 +47,14 @@ impl Row {
     }
 
     /// A malformed line is a loss, and is listed among the denials if it may have been one.
-    pub fn marks(&self) -> Marks {
+    pub fn tags(&self) -> RowTags {
         let hints = ["deny", "denial", "blocked_attempt", "net_request"];
         match self {
-            Self::Event(event) => Marks::of(&event.body),
+            Self::Event(event) => RowTags::of(&event.body),
             Self::Malformed(line) if hints.iter().any(|hint| line.text.as_str().contains(hint)) => {
-                Marks::new(&[Filter::Degraded, Filter::Deny])
+                RowTags::new(&[Filter::Degraded, Filter::Deny])
             }
-            Self::Malformed(_) => Marks::new(&[Filter::Degraded]),
+            Self::Malformed(_) => RowTags::new(&[Filter::Degraded]),
         }
     }
 
@@ -84,14 +84,14 @@ impl Row {
     pub fn apply_to(&self, state: &mut SessionState) {
         match self {
             Self::Event(event) => state.apply(event),
-            Self::Malformed(_) => state.apply_malformed(self.marks()),
+            Self::Malformed(_) => state.apply_malformed(self.tags()),
         }
     }
 }
 
-/// Where a reader stands between two rows.
+/// A reader's position between two rows.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cursor {
+pub(super) struct RowPosition {
     pub at: Position,
     pub row: u64,
     pub time: Timestamp,
@@ -108,7 +108,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(file: Arc<File>, from: Cursor, growing: bool) -> Self {
+    pub(super) fn new(file: Arc<File>, from: RowPosition, growing: bool) -> Self {
         let lines = Lines::new(file, from.at, growing);
         Self {
             lines,
@@ -125,7 +125,7 @@ impl Rows {
     }
 
     /// The next row, not yet parsed. After `None`, a later call sees what was added meanwhile.
-    pub fn read(&mut self) -> io::Result<Option<Unread<'_>>> {
+    pub fn read(&mut self) -> io::Result<Option<RawRow<'_>>> {
         let is_ours = |line: Line| line.bytes.starts_with(br#"{"v":1"#);
         loop {
             if !self.lines.advance()? {
@@ -137,10 +137,10 @@ impl Rows {
             }
         }
         let line = self.lines.current();
-        let before = Cursor { at: line.at, row: self.row, time: self.time };
+        let before = RowPosition { at: line.at, row: self.row, time: self.time };
         self.row += 1;
         self.time = time_of(line.bytes).unwrap_or(self.time);
-        Ok(Some(Unread {
+        Ok(Some(RawRow {
             line,
             before,
             time: self.time,
@@ -156,54 +156,55 @@ fn time_of(line: &[u8]) -> Option<Timestamp> {
     str::from_utf8(&rest[..memchr::memchr(b'"', rest)?]).ok()?.parse().ok()
 }
 
-/// A row that has cost nothing yet but finding its line.
-pub struct Unread<'a> {
+/// A row whose line has been found but not parsed.
+pub struct RawRow<'a> {
     pub(super) line: Line<'a>,
-    pub(super) before: Cursor,
+    pub(super) before: RowPosition,
     /// Its own time, or that of the last row that has one.
     pub time: Timestamp,
     redactor: &'a Redactor,
     usual: &'a OnceLock<[Operational; 2]>,
 }
 
-impl Unread<'_> {
+impl RawRow<'_> {
     pub fn index(&self) -> usize {
         self.before.row as usize
     }
 
     /// Its type, if that can be told without parsing it.
     pub fn kind(&self) -> Option<&str> {
-        Some(Peek::of(self.line.bytes)?.kind)
+        Some(LinePrefix::of(self.line.bytes)?.kind)
     }
 
     /// The marks of a row that need not be parsed to have them.
-    pub fn bulk_marks(&self) -> Option<Marks> {
-        Marks::of_bulk(self.kind()?)
+    pub fn routine_tags(&self) -> Option<RowTags> {
+        RowTags::of_routine(self.kind()?)
     }
 
-    pub fn marks(&self) -> Marks {
-        self.bulk_marks().unwrap_or_else(|| self.parse().marks())
+    pub fn tags(&self) -> RowTags {
+        self.routine_tags().unwrap_or_else(|| self.parse().tags())
     }
 
     fn upgraded(&self, text: &str) -> Option<String> {
         legacy::upgrade(text, self.before.row, self.time, self.redactor)
     }
 
-    pub fn parse(&self) -> Row {
+    pub fn parse(&self) -> LogRow {
         let Ok(text) = str::from_utf8(self.line.bytes) else {
             return self.malformed("not UTF-8".into());
         };
         match Event::parse(text).or_else(|error| Event::parse(&self.upgraded(text).ok_or(error)?)) {
             Ok(mut event) => {
                 event.scrub(self.redactor);
-                // The writer vouches for these two; a reader cannot.
+                // `Event::scrub` skips these two fields because the writer generates them. In a
+                // file they could hold anything.
                 let usual = self.usual.get().map_or(&[][..], |usual| usual);
                 let texts = std::iter::once(&mut event.session_id).chain(&mut event.backend);
                 texts.filter(|text| !usual.contains(text)).for_each(|text| self.clean(text));
                 self.usual.get_or_init(|| {
                     [event.session_id.clone(), event.backend.clone().unwrap_or_default()]
                 });
-                Row::Event(Box::new(event))
+                LogRow::Event(Box::new(event))
             }
             Err(_) if self.line.unterminated => self.malformed("cut off".into()),
             Err(error) => self.malformed(error.to_string()),
@@ -216,29 +217,31 @@ impl Unread<'_> {
         }
     }
 
-    fn malformed(&self, why: String) -> Row {
-        // Far more than is kept, so that a secret at the edge of that is still seen whole.
+    fn malformed(&self, why: String) -> LogRow {
+        // Redact far more than will be kept, so that a secret that straddles the cut is still
+        // recognised.
         let start = self.line.bytes.get(..32 * MAX_CHARS).unwrap_or(self.line.bytes);
         let text = String::from_utf8_lossy(start).into_owned().into();
         let mut row = Malformed { line: self.line.number(), why: why.into(), text, ts: self.time };
         self.clean(&mut row.why);
         self.clean(&mut row.text);
-        Row::Malformed(row)
+        LogRow::Malformed(row)
     }
 
-    /// Appends `row`, which this parsed to, as JSON: redacted and inert, with every field that it has. A line
-    /// that was so already stays byte for byte, so that a copy of all rows still verifies.
-    pub fn write_json(&self, row: &Row, out: &mut Vec<u8>) -> io::Result<()> {
+    /// Appends `row`, the result of [`Self::parse`], as redacted and printable JSON with all its
+    /// fields. A line that needs no change is copied byte for byte, so that a copy of all rows
+    /// still verifies.
+    pub fn write_json(&self, row: &LogRow, out: &mut Vec<u8>) -> io::Result<()> {
         match row {
-            Row::Event(event) => {
+            LogRow::Event(event) => {
                 let text = str::from_utf8(self.line.bytes).map_err(io::Error::other)?;
                 let upgraded = event.prev_hash.is_none().then(|| self.upgraded(text)).flatten();
-                match self.harmless(upgraded.as_deref().unwrap_or(text))? {
+                match self.sanitized(upgraded.as_deref().unwrap_or(text))? {
                     Some(json) => out.extend_from_slice(json.as_bytes()),
                     None => event.write(out)?,
                 }
             }
-            Row::Malformed(Malformed { line, why, text, .. }) => {
+            LogRow::Malformed(Malformed { line, why, text, .. }) => {
                 let json = serde_json::json!({"malformed": why, "line": line, "text": text});
                 out.extend(inert_json(&json.to_string()).bytes());
             }
@@ -247,8 +250,9 @@ impl Unread<'_> {
         Ok(())
     }
 
-    /// `None` if `json` holds something forbidden, or is nested too deeply to be searched.
-    fn harmless<'t>(&self, json: &'t str) -> io::Result<Option<Cow<'t, str>>> {
+    /// `json`, redacted and made printable. `None` if it holds something forbidden, or is nested
+    /// too deeply to search.
+    fn sanitized<'t>(&self, json: &'t str) -> io::Result<Option<Cow<'t, str>>> {
         let literal = json.len() <= MAX_CHARS && is_plain(json.as_bytes()) && !json.contains('\\');
         if literal
             && !self.redactor.forbidden(json)

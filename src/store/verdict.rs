@@ -28,7 +28,8 @@ impl fmt::Display for Fault {
 /// What reading a log back has shown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Verdict {
+#[schemars(rename = "Verdict")]
+pub struct ChainVerdict {
     pub status: ChainStatus,
     pub fault: Option<Fault>,
     /// How many lines were read.
@@ -48,7 +49,7 @@ pub struct Verdict {
     pub checkpoints: Option<u64>,
 }
 
-impl Verdict {
+impl ChainVerdict {
     /// 0 for intact and equal to a head kept elsewhere, 1 for edited or cut, and 3 for intact only
     /// as far as it goes.
     pub fn exit_code(&self) -> u8 {
@@ -65,7 +66,7 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for ChainVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "chain: {}: ", self.status)?;
         let events = plural(self.events, "event");

@@ -8,9 +8,9 @@ use std::thread;
 
 use sha2::{Digest as _, Sha256};
 
-use super::chain::Checker;
+use super::chain::ChainChecker;
 use super::lines::{self, Lines, Position};
-use super::{CAST, Error, Fault, Head, Located, Row, Unread, Verdict, cannot, locate};
+use super::{CAST, ChainVerdict, Error, Fault, Head, LogRow, RawRow, SessionFiles, cannot, locate};
 use crate::event::meta::ScreenCheckpoint;
 use crate::state::{ChainStatus, SessionState};
 
@@ -18,10 +18,10 @@ use crate::state::{ChainStatus, SessionState};
 const PART: u64 = 1 << 20;
 
 /// Checks a record against `head`, or else against the head that was saved for it.
-pub fn verify(session: &Located, head: Option<Head>) -> Result<Verdict, Error> {
+pub fn verify(session: &SessionFiles, head: Option<Head>) -> Result<ChainVerdict, Error> {
     let file = session.open()?;
     let running = locate::is_running(&file);
-    let mut checker = Checker::default();
+    let mut checker = ChainChecker::default();
     checker.expect(head.or_else(|| session.head()));
     let checked = file.metadata().and_then(|found| {
         let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
@@ -37,12 +37,12 @@ pub fn verify(session: &Located, head: Option<Head>) -> Result<Verdict, Error> {
 pub(super) fn check_in_parts(
     file: &Arc<File>,
     growing: bool,
-    checker: &mut Checker,
+    checker: &mut ChainChecker,
     cuts: impl Iterator<Item = u64>,
 ) -> io::Result<()> {
     let lines = |from| Lines::new(Arc::clone(file), from, growing);
     // Gives the place of the first line at or after `end`, unless the file ends before it.
-    let check = |checker: &mut Checker, from, end: Option<&(u64, Checker)>| {
+    let check = |checker: &mut ChainChecker, from, end: Option<&(u64, ChainChecker)>| {
         let mut lines = lines(from);
         while lines.advance()? {
             let line = lines.current();
@@ -61,7 +61,7 @@ pub(super) fn check_in_parts(
     let mut starts: Vec<_> = cuts.filter_map(next_line).collect();
     starts.dedup_by_key(|(offset, _)| *offset);
     thread::scope(|scope| {
-        let spawn = |(part, (offset, from)): (usize, &(u64, Checker))| {
+        let spawn = |(part, (offset, from)): (usize, &(u64, ChainChecker))| {
             let (mut to, at, end) =
                 (from.clone(), Position { offset: *offset, lines: 0 }, starts.get(part + 1));
             thread::Builder::new()
@@ -81,32 +81,36 @@ pub(super) fn check_in_parts(
     })
 }
 
-/// Shows `visit` every row, not yet parsed, and checks the record on the way.
-pub fn scan(session: &Located, mut visit: impl FnMut(&Unread)) -> Result<Verdict, Error> {
-    let mut checker = Checker::default();
+/// Calls `visit` with every unparsed row, and verifies the record in the same pass.
+pub fn scan(session: &SessionFiles, mut visit: impl FnMut(&RawRow)) -> Result<ChainVerdict, Error> {
+    let mut checker = ChainChecker::default();
     let mut rows = session.rows()?;
     checker.expect(session.head());
-    while let Some(unread) = rows.read().map_err(cannot("read", &session.log))? {
-        checker.check(unread.line);
-        visit(&unread);
+    while let Some(raw) = rows.read().map_err(cannot("read", &session.log))? {
+        checker.check(raw.line);
+        visit(&raw);
     }
     Ok(conclude(&checker, session, rows.lines.growing))
 }
 
 /// Folds every row into `state`, showing each to `visit`, and checks the record on the way.
 pub fn fold(
-    session: &Located,
+    session: &SessionFiles,
     state: &mut SessionState,
-    mut visit: impl FnMut(&Row),
-) -> Result<Verdict, Error> {
-    scan(session, |unread| {
-        let row = unread.parse();
+    mut visit: impl FnMut(&LogRow),
+) -> Result<ChainVerdict, Error> {
+    scan(session, |raw| {
+        let row = raw.parse();
         row.apply_to(state);
         visit(&row);
     })
 }
 
-pub(super) fn conclude(checker: &Checker, session: &Located, running: bool) -> Verdict {
+pub(super) fn conclude(
+    checker: &ChainChecker,
+    session: &SessionFiles,
+    running: bool,
+) -> ChainVerdict {
     let mut verdict = checker.verdict(running);
     if let Some(folder) = &session.folder
         && matches!(verdict.status, ChainStatus::Ok | ChainStatus::Unfinished)

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::head::Saved;
-use super::{EVENTS, Error, HEAD, Mirror, cannot, sessions_folder};
+use super::head::HeadFile;
+use super::{EVENTS, Error, HEAD, LogCopy, cannot, sessions_folder};
 use crate::event::meta::{EventsLost, PolicySnapshot};
 use crate::event::{Body, Decision, Digest, Draft, Event, Operational};
 use crate::fs::{create_private_dir, open_private};
@@ -19,14 +19,14 @@ use crate::state::SessionState;
 use crate::sys::lock;
 
 /// What every event of a session carries.
-pub struct Identity {
+pub struct SessionIdentity {
     pub policy_hash: Digest,
     pub backend: Operational,
 }
 
 /// The next `seq`, and the hash of the line before it.
 #[derive(Clone, Copy, Default)]
-struct Tip {
+struct ChainTip {
     seq: u64,
     hash: Digest,
 }
@@ -38,18 +38,18 @@ pub struct Writer {
     log: File,
     inode: u64,
     head: File,
-    identity: Identity,
+    identity: SessionIdentity,
     redactor: Redactor,
-    mirrors: Vec<Box<dyn Mirror>>,
+    copies: Vec<Box<dyn LogCopy>>,
     state: Arc<Mutex<SessionState>>,
-    written: Tip,
-    staged: Tip,
+    written: ChainTip,
+    staged: ChainTip,
     events: Vec<Event>,
     lines: Vec<u8>,
     clock: Timestamp,
     lost: EventsLost,
-    /// Failures of the record itself that it does not hold yet.
-    troubles: Vec<Body>,
+    /// Failures of the record itself that are not yet written to it.
+    unreported_errors: Vec<Body>,
     /// Why the session must not go on.
     pub(super) failure: Option<String>,
 }
@@ -78,14 +78,15 @@ impl Writer {
     /// Makes the folder and the empty log of a new session.
     pub fn create(
         vetto_home: &Path,
-        identity: Identity,
+        identity: SessionIdentity,
         redactor: Redactor,
-        mirrors: Vec<Box<dyn Mirror>>,
+        copies: Vec<Box<dyn LogCopy>>,
     ) -> Result<Self, Error> {
         let (id, sessions) = (new_id(), sessions_folder(vetto_home));
         let folder = sessions.join(&id);
         create_private_dir(&sessions).map_err(cannot("create", &sessions))?;
-        // It gets its name last, so that a kill cannot leave a session whose log seems deleted.
+        // The folder is renamed into place last, so that a kill cannot leave a session whose log
+        // seems deleted.
         let make = || {
             let unnamed = sessions.join(format!(".{id}"));
             DirBuilder::new().mode(0o700).create(&unnamed)?;
@@ -103,15 +104,15 @@ impl Writer {
             inode,
             identity,
             redactor,
-            mirrors,
+            copies,
             state: Arc::default(),
-            written: Tip::default(),
-            staged: Tip::default(),
+            written: ChainTip::default(),
+            staged: ChainTip::default(),
             events: Vec::new(),
             lines: Vec::new(),
             clock: Timestamp::MIN,
             lost: EventsLost::default(),
-            troubles: Vec::new(),
+            unreported_errors: Vec::new(),
             failure: None,
         })
     }
@@ -136,7 +137,8 @@ impl Writer {
         self.chain(event);
     }
 
-    /// The same for the snapshot, which is redacted already, since it holds its own hashes.
+    /// Adds the policy snapshot to the next write. The caller has redacted it already, since it
+    /// contains its own hashes.
     pub fn stage_snapshot(&mut self, snapshot: PolicySnapshot) {
         let event = self.next_event(Timestamp::now(), Body::PolicySnapshot(snapshot.into()).into());
         self.chain(event);
@@ -174,7 +176,7 @@ impl Writer {
             self.lines.truncate(start);
             return self.lose(&event.body, &error.to_string());
         }
-        self.staged = Tip { seq: event.seq + 1, hash: Digest::of(&self.lines[start..]) };
+        self.staged = ChainTip { seq: event.seq + 1, hash: Digest::of(&self.lines[start..]) };
         self.lines.push(b'\n');
         self.events.push(event);
     }
@@ -192,15 +194,15 @@ impl Writer {
         }
     }
 
-    /// Whether [`Self::stage_owed`] has anything to add.
-    pub(super) fn owes(&self) -> bool {
-        self.lost.missed > 0 || !self.troubles.is_empty()
+    /// Whether [`Self::stage_unreported`] has anything to add.
+    pub(super) fn has_unreported(&self) -> bool {
+        self.lost.missed > 0 || !self.unreported_errors.is_empty()
     }
 
     /// Stages the record's own failures and losses.
-    pub(super) fn stage_owed(&mut self) {
-        for trouble in std::mem::take(&mut self.troubles) {
-            self.stage(Timestamp::now(), trouble.into());
+    pub(super) fn stage_unreported(&mut self) {
+        for error in std::mem::take(&mut self.unreported_errors) {
+            self.stage(Timestamp::now(), error.into());
         }
         if self.lost.missed > 0 {
             let lost = std::mem::take(&mut self.lost);
@@ -223,8 +225,8 @@ impl Writer {
                 self.fail(format!("cannot write {}: {error}", self.path.display()));
                 for event in events.drain(..) {
                     match event.body {
-                        Body::BackendError(_) if self.troubles.len() < 8 => {
-                            self.troubles.push(event.body)
+                        Body::BackendError(_) if self.unreported_errors.len() < 8 => {
+                            self.unreported_errors.push(event.body)
                         }
                         _ => self.lose(&event.body, "the log could not be written"),
                     }
@@ -243,16 +245,17 @@ impl Writer {
             found => self.reattach(found.is_ok())?,
         };
         self.log.write_all(&self.lines).inspect_err(|_| {
-            // If even this fails, the torn line shows as one.
+            // If truncating fails too, readers report the partial line as cut off.
             let _ = self.log.set_len(len);
         })
     }
 
-    /// Goes on in the file that an editor saved in the log's place, where the chain shows what it
-    /// changed. A deleted log is written anew from the open one. Returns the new file's length.
+    /// Reopens the log after it was replaced or deleted, and returns its new length. A replacement,
+    /// such as an editor's save, is appended to, so that the chain shows what changed. A deleted
+    /// log is restored from the open descriptor.
     fn reattach(&mut self, replaced: bool) -> io::Result<u64> {
         if replaced {
-            self.troubles.push(Body::error("record", "another program replaced the log"));
+            self.unreported_errors.push(Body::error("record", "another program replaced the log"));
         } else {
             self.fail(format!("{} was deleted", self.path.display()));
             create_private_dir(&self.folder)?;
@@ -275,20 +278,22 @@ impl Writer {
             state.denial_counts()
         };
         if let Err(error) =
-            Saved::new(self.written.seq - 1, self.written.hash, denials).write(&self.head)
+            HeadFile::new(self.written.seq - 1, self.written.hash, denials).write(&self.head)
         {
             self.fail(format!("cannot write {}: {error}", self.folder.join(HEAD).display()));
         }
-        self.mirrors.retain_mut(|mirror| {
-            let copied = mirror.copy(&self.lines, events);
-            copied.map_err(|error| self.troubles.push(Body::error(mirror.name(), error))).is_ok()
+        self.copies.retain_mut(|copy| {
+            let copied = copy.copy(&self.lines, events);
+            copied
+                .map_err(|error| self.unreported_errors.push(Body::error(copy.name(), error)))
+                .is_ok()
         });
     }
 
     fn fail(&mut self, cause: String) {
         if self.failure.is_none() {
             let cause = self.redactor.redact(&cause).into_owned();
-            self.troubles.push(Body::error("record", &cause));
+            self.unreported_errors.push(Body::error("record", &cause));
             lock(&self.state).unrecorded = Some(cause.as_str().into());
             self.failure = Some(cause);
         }

@@ -33,7 +33,7 @@ const MAX_DRAIN: usize = 32 << 10;
 const CLEAR: &str = "\x1b[H\x1b[2J";
 
 /// The descriptors of the user's terminal, and how they are shared.
-pub struct Terminal {
+pub struct TtyStreams {
     /// The input side. `None` if the terminal cannot be read.
     pub keyboard: Option<OwnedFd>,
     pub display: OwnedFd,
@@ -112,7 +112,7 @@ pub struct Inline {
 
 impl Inline {
     pub fn new(
-        terminal: Terminal,
+        terminal: TtyStreams,
         master: OwnedFd,
         redactor: Redactor,
         redact: bool,

@@ -31,7 +31,7 @@ mod widgets;
 
 pub use cast::Player;
 pub use console::{App, AppEvent, AppRequest, Console, Focus, Layout};
-pub use inline::{Inline, Terminal};
+pub use inline::{Inline, TtyStreams};
 pub use input::{Code, Framer, Key, Mouse, MouseAction, Token};
 pub use pane::Pane;
 pub use screen::{Screen, Size};

@@ -18,7 +18,7 @@ use super::view::help::Overlay;
 use super::view::status::{self, Chip};
 use super::view::text::fit;
 use super::view::{blank, hint_line, inset};
-use crate::state::{Filter, Select, Tone};
+use crate::state::{Filter, RowSet, Tone};
 use crate::term::{Key, Layout, Mouse, MouseAction};
 
 const MESSAGE_TIME: Duration = Duration::from_secs(6);
@@ -121,12 +121,12 @@ impl SplitScreen {
 
     /// Shows a new denial in the status line if the event pane is hidden.
     fn announce_new_denial(&mut self, data: &SessionData, now: Instant) {
-        let alarms = data.log.rank(Select::Alarms, data.reached.unwrap_or(data.log.len()));
+        let alarms = data.log.rank(RowSet::Alarms, data.reached.unwrap_or(data.log.len()));
         if std::mem::replace(&mut self.alarms, alarms) != alarms
             && self.areas.pane.is_empty()
             && !self.areas.agent.is_empty()
             && let Some(row) =
-                alarms.checked_sub(1).and_then(|last| data.log.nth(Select::Alarms, last))
+                alarms.checked_sub(1).and_then(|last| data.log.nth(RowSet::Alarms, last))
             && let Some(item) = panel::events([row], data).pop()
         {
             let lead = format!("{} {}", item.verb, item.who.unwrap_or_default());

@@ -12,11 +12,11 @@ use crate::cli::Exit;
 use crate::cli::failure::say;
 use crate::event::Operational;
 use crate::policy::{units, vetto_home};
-use crate::report::digest::Digest;
+use crate::report::digest::SessionsDigest;
 use crate::report::{self, columns};
 use crate::state::{duration, plural, word};
-use crate::store::history::{self, Listed, Status};
-use crate::store::{Located, Query};
+use crate::store::history::{self, ListedSession, SessionStatus};
+use crate::store::{RowQuery, SessionFiles};
 
 const LISTED: usize = 20;
 
@@ -57,9 +57,9 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
 }
 
 #[derive(Serialize)]
-struct Found {
+struct MatchedSession {
     #[serde(flatten)]
-    listed: Listed,
+    listed: ListedSession,
     /// The first event that matches `--query`.
     #[serde(skip_serializing_if = "Option::is_none")]
     r#match: Option<String>,
@@ -86,7 +86,7 @@ fn list(args: Args, json: bool, home: &Path, damaged: impl FnMut()) -> Exit {
         None | Some(0) => usize::MAX,
         Some(limit) => limit,
     };
-    let is_agent = |listed: &Listed| {
+    let is_agent = |listed: &ListedSession| {
         let agent = listed.entry.agent.as_str();
         let names = [agent, agent.rsplit('/').next().unwrap_or(agent)];
         args.agent
@@ -94,14 +94,14 @@ fn list(args: Args, json: bool, home: &Path, damaged: impl FnMut()) -> Exit {
             .is_none_or(|wanted| names.iter().any(|name| name.eq_ignore_ascii_case(wanted)))
     };
     let search = args.query.as_deref().map(search);
-    let is_recent = |listed: &Listed| since.is_none_or(|since| listed.entry.ts >= since);
+    let is_recent = |listed: &ListedSession| since.is_none_or(|since| listed.entry.ts >= since);
     // Sessions that start together can reach the history slightly out of order.
-    let may_precede_recent = |listed: &Listed| {
+    let may_precede_recent = |listed: &ListedSession| {
         since.is_none_or(|since| {
             listed.entry.v == 0 || since.duration_since(listed.entry.ts).as_hours() < 1
         })
     };
-    let mut found = history::sessions_noting(home, damaged)?
+    let mut found = history::sessions_reporting_damage(home, damaged)?
         .take_while(may_precede_recent)
         .filter(is_recent)
         .filter(is_agent)
@@ -110,7 +110,7 @@ fn list(args: Args, json: bool, home: &Path, damaged: impl FnMut()) -> Exit {
                 Some(search) => Some(search(&listed.locate(home))?),
                 None => None,
             };
-            Some(Found { listed, r#match })
+            Some(MatchedSession { listed, r#match })
         });
     if args.digest {
         return digest(found.take(limit), home, since, json);
@@ -130,75 +130,78 @@ fn list(args: Args, json: bool, home: &Path, damaged: impl FnMut()) -> Exit {
 }
 
 /// Gives the description of a session's first event that names `text`.
-fn search(text: &str) -> impl Fn(&Located) -> Option<String> {
+fn search(text: &str) -> impl Fn(&SessionFiles) -> Option<String> {
     let home = std::env::home_dir().zip(text.strip_prefix("~/"));
     let text =
         home.map_or(text.into(), |(home, rest)| home.join(rest).to_string_lossy().into_owned());
-    let matches = Query { text, ..Query::default() }.matcher();
+    let matches = RowQuery { text, ..RowQuery::default() }.matcher();
     move |session| {
         let mut rows = session.rows().ok()?;
         loop {
-            let unread = rows.read().ok()??;
-            // The policy, and that a secret was masked, say nothing of what the session did.
-            if unread.kind() != Some("policy_snapshot")
-                && matches(&unread)
-                && let row = unread.parse()
+            let raw = rows.read().ok()??;
+            // Skip the policy and masked secrets: they name paths that the session did not touch.
+            if raw.kind() != Some("policy_snapshot")
+                && matches(&raw)
+                && let row = raw.parse()
                 && row.event().is_none_or(|event| event.body.kind() != "secret_masked")
             {
-                let said = row.describe();
-                return Some(format!("{} {}", said.verb, said.target));
+                let description = row.describe();
+                return Some(format!("{} {}", description.verb, description.target));
             }
         }
     }
 }
 
-fn table(found: &[Found]) -> String {
+fn table(found: &[MatchedSession]) -> String {
     let zone = TimeZone::system();
     let last =
         if found.iter().any(|found| found.r#match.is_some()) { "FIRST MATCH" } else { "PROJECT" };
     let header =
         ["SESSION", "STARTED", "AGENT", "END", "TIME", "DENIALS", "TIER", last].map(String::from);
-    let row = |Found { listed: Listed { status, entry }, r#match }: &Found| {
-        let end = match (status, entry.exit_code) {
-            _ if entry.timed_out => "timed out".into(),
-            (Status::Ended, Some(code)) => format!("exit {code}"),
-            _ => word(status),
+    let row =
+        |MatchedSession { listed: ListedSession { status, entry }, r#match }: &MatchedSession| {
+            let end = match (status, entry.exit_code) {
+                _ if entry.timed_out => "timed out".into(),
+                (SessionStatus::Ended, Some(code)) => format!("exit {code}"),
+                _ => word(status),
+            };
+            let denials = match (entry.denials.alarms(), entry.denials.files) {
+                (count, Some(_)) => count.to_string(),
+                (0, None) => "no signal".into(),
+                (count, None) => format!("{count}, files: no signal"),
+            };
+            let gaps = (entry.gaps > 0).then(|| format!(", gaps: {}", entry.gaps));
+            let older = (entry.v == 0).then(|| ", chain: none".into());
+            let remark =
+                gaps.or(entry.degraded.then(|| ", degraded".into())).or(older).unwrap_or_default();
+            vec![
+                entry.session_id.to_string(),
+                entry.ts.to_zoned_datetime(zone.clone()).strftime("%F %R").to_string(),
+                Operational::from(entry.agent.as_str().rsplit('/').next().unwrap_or_default())
+                    .to_string(),
+                end,
+                entry
+                    .duration_secs
+                    .map(|secs| duration(Duration::from_secs(secs)).replace(".0s", "s"))
+                    .unwrap_or_default(),
+                denials,
+                format!("{}{remark}", entry.tier),
+                r#match.clone().unwrap_or_else(|| entry.project.to_string()),
+            ]
         };
-        let denials = match (entry.denials.alarms(), entry.denials.files) {
-            (count, Some(_)) => count.to_string(),
-            (0, None) => "no signal".into(),
-            (count, None) => format!("{count}, files: no signal"),
-        };
-        let gaps = (entry.gaps > 0).then(|| format!(", gaps: {}", entry.gaps));
-        let older = (entry.v == 0).then(|| ", chain: none".into());
-        let remark =
-            gaps.or(entry.degraded.then(|| ", degraded".into())).or(older).unwrap_or_default();
-        vec![
-            entry.session_id.to_string(),
-            entry.ts.to_zoned_datetime(zone.clone()).strftime("%F %R").to_string(),
-            Operational::from(entry.agent.as_str().rsplit('/').next().unwrap_or_default())
-                .to_string(),
-            end,
-            entry
-                .duration_secs
-                .map(|secs| duration(Duration::from_secs(secs)).replace(".0s", "s"))
-                .unwrap_or_default(),
-            denials,
-            format!("{}{remark}", entry.tier),
-            r#match.clone().unwrap_or_else(|| entry.project.to_string()),
-        ]
-    };
     columns("", &[header.into()].into_iter().chain(found.iter().map(row)).collect::<Vec<_>>())
 }
 
 fn digest(
-    found: impl Iterator<Item = Found>,
+    found: impl Iterator<Item = MatchedSession>,
     home: &Path,
     since: Option<Timestamp>,
     json: bool,
 ) -> Exit {
-    let mut digest = Digest::default();
-    found.for_each(|Found { listed, .. }| digest.add(&listed.entry.agent, &listed.locate(home)));
+    let mut digest = SessionsDigest::default();
+    found.for_each(|MatchedSession { listed, .. }| {
+        digest.add(&listed.entry.agent, &listed.locate(home))
+    });
     let title =
         since.map_or("vetto digest".into(), |since| format!("vetto digest since {since:.0}"));
     print(&if json { report::json(&digest)? } else { digest.text(&title) }, 0)

@@ -11,7 +11,7 @@ use super::{Exit, Failure};
 use crate::fs::read_no_symlinks;
 use crate::policy::{expand_home, vetto_home};
 use crate::report::{self, Report};
-use crate::store::{self, Head, Located};
+use crate::store::{self, Head, SessionFiles};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("one").multiple(true).conflicts_with("many"))]
@@ -39,11 +39,11 @@ pub struct Args {
 }
 
 /// The session that the user named, or the latest.
-pub fn locate(session: Option<&str>) -> Result<Located, Failure> {
+pub fn locate(session: Option<&str>) -> Result<SessionFiles, Failure> {
     Ok(store::locate(&vetto_home()?, session)?)
 }
 
-/// Writes `text` to stdout. A reader that has gone away changes no verdict.
+/// Writes `text` to stdout and returns `code`, even if the reader has closed the pipe.
 pub fn print(text: &str, code: u8) -> Exit {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

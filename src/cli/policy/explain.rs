@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Answer;
+use super::PolicyOutput;
 use crate::cli::Failure;
 use crate::cli::failure::say;
 use crate::fs::real_path;
@@ -17,7 +17,7 @@ use crate::redact::Redactor;
 
 /// One thing that is allowed or not, and why.
 #[derive(Serialize)]
-struct Finding {
+struct Explanation {
     subject: String,
     outcome: &'static str,
     rule: String,
@@ -26,7 +26,7 @@ struct Finding {
     fix: Option<String>,
 }
 
-impl Finding {
+impl Explanation {
     fn new(subject: impl ToString, outcome: &'static str, rule: &Rule) -> Self {
         Self {
             subject: subject.to_string(),
@@ -38,7 +38,11 @@ impl Finding {
     }
 }
 
-pub fn answer(policy: &Policy, places: &Places, target: Option<&str>) -> Result<Answer, Failure> {
+pub fn answer(
+    policy: &Policy,
+    places: &Places,
+    target: Option<&str>,
+) -> Result<PolicyOutput, Failure> {
     let view = || {
         let view = View::build(policy, places, &Redactor::default());
         view.inspect(|view| view.notes().iter().for_each(|note| say(note)))
@@ -51,11 +55,11 @@ pub fn answer(policy: &Policy, places: &Places, target: Option<&str>) -> Result<
         }
     };
     let width = findings.iter().map(|it| it.outcome.len()).max().unwrap_or_default();
-    let lines = findings.iter().flat_map(|Finding { subject, outcome, rule, source, fix }| {
+    let lines = findings.iter().flat_map(|Explanation { subject, outcome, rule, source, fix }| {
         let fix = fix.iter().map(|fix| format!("{:width$}  to allow it: {fix}", ""));
         [format!("{outcome:width$}  {subject}  ({rule}; layer: {source})")].into_iter().chain(fix)
     });
-    Ok(Answer { lines: lines.collect(), json: json!(findings) })
+    Ok(PolicyOutput { lines: lines.collect(), json: json!(findings) })
 }
 
 /// `text` as a host, unless it reads as a path or names a file here.
@@ -69,7 +73,7 @@ fn as_host(text: &str, places: &Places) -> Option<Target> {
     Target::parse(address, Some(port)).ok()
 }
 
-fn of_host(policy: &Policy, target: &Target) -> Finding {
+fn of_host(policy: &Policy, target: &Target) -> Explanation {
     let Target { host, port } = target;
     let local = Host::is_loopback(host);
     let by_port = policy.host_ports.iter().find(|rule| local && rule.value == *port);
@@ -82,14 +86,14 @@ fn of_host(policy: &Policy, target: &Target) -> Finding {
             _ if policy.net == NetMode::Off => {
                 ("refused", format!("--net allowlist --allow-host {target}"))
             }
-            Some(rule) => return Finding::new(target, "allowed", &rule),
+            Some(rule) => return Explanation::new(target, "allowed", &rule),
             None if local => ("refused", format!("--host-port {port}")),
             None if policy.net == NetMode::Ask => {
                 ("asked in tui, refused in run", format!("--allow-host {target}"))
             }
             None => ("refused", format!("--allow-host {target}")),
         };
-    Finding { fix: Some(fix), ..Finding::new(target, outcome, &net_rule(policy)) }
+    Explanation { fix: Some(fix), ..Explanation::new(target, outcome, &net_rule(policy)) }
 }
 
 fn net_rule(policy: &Policy) -> Rule {
@@ -99,7 +103,7 @@ fn net_rule(policy: &Policy) -> Rule {
     }
 }
 
-fn of_path(view: &View, path: &Path) -> Vec<Finding> {
+fn of_path(view: &View, path: &Path) -> Vec<Explanation> {
     let change = if path.exists() { Access::Write } else { Access::Create };
     let in_own_folder =
         view.has_mounts() && path.parent().is_some_and(|folder| view.leads_out(folder));
@@ -127,16 +131,16 @@ fn of_path(view: &View, path: &Path) -> Vec<Finding> {
                 ("held", refusal)
             }
             _ if view.is_exposed(path) => {
-                return Finding::new(subject, "allowed", view.rule_for(path));
+                return Explanation::new(subject, "allowed", view.rule_for(path));
             }
-            _ => return Finding::new(subject, "private copy", view.rule_for(path)),
+            _ => return Explanation::new(subject, "private copy", view.rule_for(path)),
         };
-        Finding { fix, ..Finding::new(subject, outcome, &rule) }
+        Explanation { fix, ..Explanation::new(subject, outcome, &rule) }
     };
     [("read", Access::Read), ("write", change)].map(finding).into()
 }
 
-fn overview(policy: &Policy, view: &View) -> Vec<Finding> {
+fn overview(policy: &Policy, view: &View) -> Vec<Explanation> {
     let mut findings = Vec::new();
     for (exposure, outcome) in
         [(Exposure::Write, "writable"), (Exposure::Device, "device"), (Exposure::Read, "readable")]
@@ -145,11 +149,11 @@ fn overview(policy: &Policy, view: &View) -> Vec<Finding> {
             .entries()
             .iter()
             .filter(|it| it.exposure == exposure && it.rule == *view.rule_for(&it.path));
-        findings.extend(entries.map(|it| Finding::new(it.path.display(), outcome, &it.rule)));
+        findings.extend(entries.map(|it| Explanation::new(it.path.display(), outcome, &it.rule)));
     }
     for masked in view.masked() {
         let outcome = if masked.enforced { "secret" } else { "secret, if watched" };
-        findings.push(Finding::new(masked.path.display(), outcome, &masked.rule));
+        findings.push(Explanation::new(masked.path.display(), outcome, &masked.rule));
     }
     let folders = view
         .entries()
@@ -160,18 +164,17 @@ fn overview(policy: &Policy, view: &View) -> Vec<Finding> {
         let outcome =
             if view.shield(path).is_some() { "protected" } else { "protected, if watched" };
         findings.extend(
-            view.protection(path).map(|(_, rule)| Finding::new(path.display(), outcome, &rule)),
+            view.protection(path).map(|(_, rule)| Explanation::new(path.display(), outcome, &rule)),
         );
     }
     if policy.net != NetMode::Off {
         findings.extend(
-            policy
-                .hosts
-                .iter()
-                .map(|it| Finding::new(&it.value, "reachable", &it.map(|_| "allow-host".into()))),
+            policy.hosts.iter().map(|it| {
+                Explanation::new(&it.value, "reachable", &it.map(|_| "allow-host".into()))
+            }),
         );
         findings.extend(policy.host_ports.iter().map(|it| {
-            Finding::new(
+            Explanation::new(
                 format!("localhost:{}", it.value),
                 "reachable",
                 &it.map(|_| "host-port".into()),
@@ -179,6 +182,6 @@ fn overview(policy: &Policy, view: &View) -> Vec<Finding> {
         }));
     }
     let outcome = if policy.net == NetMode::Ask { "asked in tui" } else { "refused" };
-    findings.push(Finding::new("any other host", outcome, &net_rule(policy)));
+    findings.push(Explanation::new("any other host", outcome, &net_rule(policy)));
     findings
 }

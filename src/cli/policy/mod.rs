@@ -19,16 +19,16 @@ use crate::redact::{Redactor, escape};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: PolicyCommand,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum PolicyCommand {
     /// Print the policy in force here, layer by layer
-    Show(Session),
+    Show(SessionArgs),
     /// Say what a session here could reach, or which rule decides one path or host
     #[cfg(target_os = "linux")]
     Explain {
@@ -36,7 +36,7 @@ enum Action {
         #[arg(value_name = "PATH|HOST")]
         target: Option<String>,
         #[command(flatten)]
-        session: Session,
+        session: SessionArgs,
     },
     /// Let this project's vetto.toml, as it is now, widen the policy
     Trust {
@@ -48,7 +48,7 @@ enum Action {
 
 // The session that is asked about.
 #[derive(clap::Args)]
-struct Session {
+struct SessionArgs {
     /// The command, which chooses the preset
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -56,8 +56,8 @@ struct Session {
     options: Options,
 }
 
-/// What a command has to say, in both forms.
-pub(super) struct Answer {
+/// A subcommand's output, as text and as JSON.
+pub(super) struct PolicyOutput {
     pub lines: Vec<String>,
     pub json: Value,
 }
@@ -65,12 +65,12 @@ pub(super) struct Answer {
 pub fn run(args: Args) -> Exit {
     let places = Places::find()?;
     let answer = match args.action {
-        Action::Show(session) => show::answer(&session.resolve(&places)?)?,
+        PolicyCommand::Show(session) => show::answer(&session.resolve(&places)?)?,
         #[cfg(target_os = "linux")]
-        Action::Explain { target, session } => {
+        PolicyCommand::Explain { target, session } => {
             explain::answer(&session.resolve(&places)?.effective, &places, target.as_deref())?
         }
-        Action::Trust { revoke } => trust(&places, !revoke)?,
+        PolicyCommand::Trust { revoke } => trust(&places, !revoke)?,
     };
     let (redactor, mut out) = (Redactor::default(), io::stdout().lock());
     if args.json {
@@ -86,7 +86,7 @@ pub fn run(args: Args) -> Exit {
     Ok(0)
 }
 
-impl Session {
+impl SessionArgs {
     fn resolve(&self, places: &Places) -> Result<Resolved, Failure> {
         let resolved = resolve(&self.options, places, &self.command, true)?;
         resolved.notes.iter().for_each(|note| say(note));
@@ -94,7 +94,7 @@ impl Session {
     }
 }
 
-fn trust(places: &Places, trusted: bool) -> Result<Answer, Failure> {
+fn trust(places: &Places, trusted: bool) -> Result<PolicyOutput, Failure> {
     let files = ProjectFile::all(places)?;
     if files.is_empty() {
         return Err(Failure::usage(format!("{} has no vetto.toml", places.project.display())));
@@ -112,5 +112,5 @@ fn trust(places: &Places, trusted: bool) -> Result<Answer, Failure> {
         found.set_trust(places, trusted)?;
     }
     let paths: Vec<_> = files.iter().map(|found| found.file.path.to_string_lossy()).collect();
-    Ok(Answer { lines, json: json!({ "trusted": trusted, "files": paths }) })
+    Ok(PolicyOutput { lines, json: json!({ "trusted": trusted, "files": paths }) })
 }

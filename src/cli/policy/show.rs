@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::PolicyOutput;
 use crate::policy::{Resolved, Source};
 
 const WIDTH: usize = 100;
@@ -37,7 +37,7 @@ const KEYS: [(&str, &str); 23] = [
 
 pub fn answer(
     Resolved { requested, effective, notes, .. }: &Resolved,
-) -> serde_json::Result<Answer> {
+) -> serde_json::Result<PolicyOutput> {
     let mut policy = serde_json::to_value(effective)?;
     let json = json!({ "requested": serde_json::to_value(requested)?, "effective": policy, "notes": notes });
     if effective.limits.auto_timeout {
@@ -64,7 +64,7 @@ pub fn answer(
             lines.append(&mut layer);
         }
     }
-    Ok(Answer { lines, json })
+    Ok(PolicyOutput { lines, json })
 }
 
 fn list(key: &str, values: Vec<String>) -> Vec<String> {

@@ -16,11 +16,12 @@ use crate::policy::Access;
 use crate::redact::Redactor;
 use crate::state::{ChainStatus, SessionState};
 
-fn writer() -> (TempDir, Writer, Located) {
+fn writer() -> (TempDir, Writer, SessionFiles) {
     let home = TempDir::new().unwrap();
-    let identity = Identity { policy_hash: Digest::of(b"policy"), backend: "linux/full".into() };
+    let identity =
+        SessionIdentity { policy_hash: Digest::of(b"policy"), backend: "linux/full".into() };
     let writer = Writer::create(home.path(), identity, Redactor::default(), Vec::new()).unwrap();
-    let session = Located::in_folder(writer.folder(), None);
+    let session = SessionFiles::in_folder(writer.folder(), None);
     (home, writer, session)
 }
 
@@ -49,7 +50,7 @@ fn ended() -> Body {
     Body::SessionEnded(SessionEnded::default())
 }
 
-fn events(session: &Located) -> Vec<Event> {
+fn events(session: &SessionFiles) -> Vec<Event> {
     fs::read_to_string(&session.log)
         .unwrap()
         .lines()

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::state::{Filter, Marks, Select};
+use crate::state::{Filter, RowSet, RowTags};
 use crate::store::log::STRIDE;
 
 fn config(cases: u32) -> Config {
@@ -35,7 +35,7 @@ fn draft((kind, n): (u8, u32)) -> Draft {
     body.by(Proc { pid: 2 + n % 40, ppid: 1 + n % 7, pgid: 2, comm: "sh".into() })
 }
 
-fn indexed(session: &Located) -> Log {
+fn indexed(session: &SessionFiles) -> Log {
     let log = Log::open(session, Arc::new(|| {})).unwrap();
     wait_until(|| log.indexed());
     log
@@ -60,12 +60,12 @@ proptest! {
             all.iter().take(stop).for_each(|event| played.apply(event));
             log.seek(&mut moved, stop);
             prop_assert!(log.state_at(stop) == played && moved == played, "at {stop}");
-            prop_assert_eq!(log.row(stop), all.get(stop).map(|event| Row::Event(event.clone().into())));
+            prop_assert_eq!(log.row(stop), all.get(stop).map(|event| LogRow::Event(event.clone().into())));
             prop_assert_eq!(log.row_at(Timestamp::from_millisecond(stop as i64).unwrap()), all.len().min(stop + 1));
         }
         prop_assert!(moved == written);
         for filter in Filter::ALL {
-            let members: Vec<_> = (0..all.len()).filter(|&row| Marks::of(&all[row].body).has(filter.into())).collect();
+            let members: Vec<_> = (0..all.len()).filter(|&row| RowTags::of(&all[row].body).has(filter.into())).collect();
             prop_assert_eq!(&(0..).map_while(|n| log.nth(filter, n)).collect::<Vec<_>>(), &members);
             prop_assert!(members.iter().enumerate().all(|(n, &row)| log.rank(filter, row) == n));
         }
@@ -115,7 +115,7 @@ proptest! {
         fs::write(&session.log, all.join("\n")).unwrap();
         cuts.sort_unstable();
         let [whole, parts] = [&[], &cuts[..]].map(|cuts| {
-            let mut checker = chain::Checker::default();
+            let mut checker = chain::ChainChecker::default();
             checker.expect(session.head());
             verify::check_in_parts(&session.open().unwrap(), false, &mut checker, cuts.iter().copied()).unwrap();
             (checker.verdict(false), checker.checkpoints)
@@ -138,14 +138,14 @@ fn search_finds_what_the_rows_show() {
     let (_home, mut writer, session) = writer();
     write(&mut writer, (0..900).map(|n| draft(((n % 9) as u8, n))));
     let log = indexed(&session);
-    let scan = |select: Select, text: &str, pid| {
-        log.scan(&Query { select, text: text.into(), pid }, 0..log.len())
+    let scan = |select: RowSet, text: &str, pid| {
+        log.scan(&RowQuery { select, text: text.into(), pid }, 0..log.len())
     };
-    assert_eq!(scan(Select::All, "/P/file898", None), [898]);
-    assert_eq!(scan(Select::All, "h5.test:0", None), [5]);
-    assert_eq!(scan(Select::All, "connect", None).len(), 100);
-    assert_eq!(scan(Select::All, "parent 3", None).len(), 15);
-    assert_eq!(scan(Select::All, "sha256", None), [0; 0]);
+    assert_eq!(scan(RowSet::All, "/P/file898", None), [898]);
+    assert_eq!(scan(RowSet::All, "h5.test:0", None), [5]);
+    assert_eq!(scan(RowSet::All, "connect", None).len(), 100);
+    assert_eq!(scan(RowSet::All, "parent 3", None).len(), 15);
+    assert_eq!(scan(RowSet::All, "sha256", None), [0; 0]);
     assert_eq!(scan(Filter::Secret.into(), "", Some(6)), [4, 364, 724]);
 }
 
@@ -250,6 +250,6 @@ fn an_endless_line_is_one_malformed_row() {
     file.write_all(&[b"x".repeat(40 << 20), b"\n".to_vec()].concat()).unwrap();
     write(&mut writer, [read("/b")]);
     let log = indexed(&session);
-    assert!(matches!(log.row(1), Some(Row::Malformed(Malformed { line: 2, .. }))));
+    assert!(matches!(log.row(1), Some(LogRow::Malformed(Malformed { line: 2, .. }))));
     assert_eq!((log.len(), log.row(2).unwrap().describe().target.as_str()), (3, "/b"));
 }

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::*;
 use crate::event::{Decision, Sink};
 
-fn recorder() -> (TempDir, Arc<Recorder>, Located, Arc<AtomicU32>) {
+fn recorder() -> (TempDir, Arc<Recorder>, SessionFiles, Arc<AtomicU32>) {
     let (home, writer, session) = writer();
     let failures = Arc::new(AtomicU32::new(0));
     let counter = Arc::clone(&failures);
@@ -11,7 +11,7 @@ fn recorder() -> (TempDir, Arc<Recorder>, Located, Arc<AtomicU32>) {
         counter.fetch_add(1, Ordering::Relaxed);
     });
     let recorder =
-        Recorder::start(writer, Hooks { on_change: Arc::new(|| {}), on_failure }).unwrap();
+        Recorder::start(writer, RecorderHooks { on_change: Arc::new(|| {}), on_failure }).unwrap();
     (home, recorder, session, failures)
 }
 
@@ -59,7 +59,7 @@ fn bursts_from_many_threads_lose_nothing_and_keep_each_thread_in_order() {
 #[test]
 fn a_flood_of_distinct_denials_is_counted_and_hides_no_secret() {
     let (_home, writer, session) = writer();
-    let hooks = Hooks { on_change: Arc::new(|| {}), on_failure: Arc::new(|| {}) };
+    let hooks = RecorderHooks { on_change: Arc::new(|| {}), on_failure: Arc::new(|| {}) };
     let recorder = Recorder::with_burst(writer, hooks, 200).unwrap();
     for n in 0..20_000 {
         recorder.emit(Body::FsDenial(denial(format!("/etc/{n}"))).into());

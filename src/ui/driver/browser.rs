@@ -10,10 +10,10 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
-use super::chains::ChainChecker;
+use super::chains::ChainStatusCache;
 use crate::redact::escape;
 use crate::state::Tone;
-use crate::store::history::{self, Listed, Status};
+use crate::store::history::{self, ListedSession, SessionStatus};
 use crate::store::{self, Waker};
 use crate::term::{App, AppEvent, AppRequest, Focus, Key, Layout, MouseAction, Screen};
 use crate::ui::action::{Action, Context};
@@ -39,9 +39,9 @@ pub struct Browser {
     waker: Waker,
     /// The sessions read so far that match the search. `unread` gives the rest of the history.
     sessions: Vec<SessionRow>,
-    unread: Option<Box<dyn Iterator<Item = Listed>>>,
+    unread: Option<Box<dyn Iterator<Item = ListedSession>>>,
     read_at: Instant,
-    chains: ChainChecker,
+    chains: ChainStatusCache,
     selection: Selection,
     search: String,
     prompt: Option<Prompt>,
@@ -63,7 +63,7 @@ impl Browser {
             vetto_home,
             paths: PathShortener::under_home(&std::env::home_dir().unwrap_or_default()),
             start,
-            chains: ChainChecker::start(waker.clone())?,
+            chains: ChainStatusCache::start(waker.clone())?,
             waker,
             sessions: Vec::new(),
             unread: None,
@@ -125,7 +125,7 @@ impl Browser {
 
     fn open(&mut self) -> Result<(), store::Error> {
         let Some(listed) = self.selected().map(|session| &session.listed) else { return Ok(()) };
-        if listed.status == Status::Pruned {
+        if listed.status == SessionStatus::Pruned {
             return Err(store::Error::Pruned(listed.entry.session_id.as_str().into()));
         }
         let (session, home) = (listed.locate(&self.vetto_home), self.vetto_home.clone());
@@ -217,7 +217,7 @@ impl Browser {
         for (index, place) in self.selection.window(len, area.height.into()).zip(area.rows()) {
             let (session, selected) =
                 (&self.sessions[index], self.selection.selected(len) == Some(index));
-            let chain = (session.listed.status != Status::Pruned)
+            let chain = (session.listed.status != SessionStatus::Pruned)
                 .then(|| self.chains.status(session.listed.locate(&self.vetto_home)));
             session.line(chain, &widths, selected, theme).render(place, buf);
         }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crate::state::ChainStatus;
-use crate::store::{self, Located, Waker};
+use crate::store::{self, SessionFiles, Waker};
 use crate::sys::lock;
 
 /// A running session's log keeps changing. After a check, wait this many times as long as the check
@@ -19,14 +19,14 @@ const BACKOFF_FACTOR: u32 = 50;
 /// The result of each check, by the path of the log.
 type Verdicts = Arc<Mutex<HashMap<PathBuf, ChainStatus>>>;
 
-pub struct ChainChecker {
+pub struct ChainStatusCache {
     verdicts: Verdicts,
     asked: HashSet<PathBuf>,
     /// Sessions to check. Dropping the sender ends the thread.
-    queue: Sender<Located>,
+    queue: Sender<SessionFiles>,
 }
 
-impl ChainChecker {
+impl ChainStatusCache {
     pub fn start(waker: Waker) -> io::Result<Self> {
         let (verdicts, (queue, queued)) = (Verdicts::default(), channel());
         let shared = verdicts.clone();
@@ -36,7 +36,7 @@ impl ChainChecker {
 
     /// The last known status of `session`'s chain. Queues a check if none was asked for yet; the
     /// waker is called when the status changes.
-    pub fn status(&mut self, session: Located) -> ChainStatus {
+    pub fn status(&mut self, session: SessionFiles) -> ChainStatus {
         let verdicts = lock(&self.verdicts);
         let status = verdicts.get(&session.log).copied().unwrap_or(ChainStatus::Checking);
         if self.asked.insert(session.log.clone()) {
@@ -51,7 +51,7 @@ impl ChainChecker {
     }
 }
 
-fn check(queued: &Receiver<Located>, verdicts: &Verdicts, waker: &Waker) {
+fn check(queued: &Receiver<SessionFiles>, verdicts: &Verdicts, waker: &Waker) {
     let (mut checked, mut waiting) = (HashMap::new(), Vec::new());
     // Check the latest request first: the user may have scrolled past the others.
     let latest = std::iter::from_fn(|| {

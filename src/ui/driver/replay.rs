@@ -12,8 +12,8 @@ use ratatui::widgets::Widget;
 
 use super::export;
 use crate::redact::escape;
-use crate::state::{Select, SessionState, Tone};
-use crate::store::{self, Located, Log, Waker};
+use crate::state::{RowSet, SessionState, Tone};
+use crate::store::{self, Log, SessionFiles, Waker};
 use crate::term::{
     App, AppEvent, AppRequest, Focus, Layout, Mouse, MouseAction, Player, Screen, Size,
 };
@@ -60,7 +60,7 @@ pub struct Replay {
 impl Replay {
     /// Opens `session`, paused at its start.
     pub fn open(
-        session: &Located,
+        session: &SessionFiles,
         vetto_home: PathBuf,
         settings: Rc<Settings>,
         start: StartOptions,
@@ -347,7 +347,7 @@ impl App for Replay {
         }
         let mut scrubber = std::mem::take(&mut self.scrubber);
         let (place, times) = (own_line.map_or(rest, inset), (self.shown, self.length()));
-        let alarms_by = |time| self.log.rank(Select::Alarms, self.rows_by(time));
+        let alarms_by = |time| self.log.rank(RowSet::Alarms, self.rows_by(time));
         scrubber.draw(buf, place, times, &self.clock, alarms_by, &settings.theme);
         self.scrubber = scrubber;
         self.split_screen.draw_over(buf, body, status, &mut layout);

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::{ClickTarget, PageContent, Panel, SessionData, TABS, items};
-use crate::state::{DenialKind, Filter, Select, SessionState};
+use crate::state::{DenialKind, Filter, RowSet, SessionState};
 use crate::ui::Settings;
 use crate::ui::action::Action;
 use crate::ui::layout::{take_bottom, take_top};
@@ -27,7 +27,7 @@ fn worth_pinning(state: &SessionState) -> Vec<Item> {
         alarms().filter(|denial| chosen.iter().all(|c| c.row != denial.row)).collect();
     rest.sort_unstable_by_key(|denial| std::cmp::Reverse(denial.row));
     chosen.extend(rest.into_iter().take(MAX_PINNED - chosen.len()));
-    let item = |denial: &crate::state::Refused| Item {
+    let item = |denial: &crate::state::DenialSummary| Item {
         time: Some(denial.ts),
         who: Some(crate::state::join(&denial.programs)),
         note: items::times(denial.count).trim().to_owned(),
@@ -108,7 +108,7 @@ impl Panel {
                 unseen => format!("↓ {} new", number(unseen as u64)),
             });
         }
-        let expected = data.log.count(Filter::Deny).saturating_sub(data.log.count(Select::Alarms));
+        let expected = data.log.count(Filter::Deny).saturating_sub(data.log.count(RowSet::Alarms));
         if self.on_timeline()
             && self.filter == Some(Filter::Deny)
             && expected > 0

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::event::Operational;
 use crate::event::meta::Standing;
 use crate::state::{
-    DenialKind, Process, Refused, SessionState, Tone, bytes, endpoint, plural, word,
+    DenialKind, DenialSummary, ProcessNode, SessionState, Tone, bytes, endpoint, plural, word,
 };
 use crate::ui::view::item::{Item, Subject};
 use crate::ui::view::text::{PathShortener, number};
@@ -26,7 +26,7 @@ pub fn times(count: u64) -> String {
     if count > 1 { format!(" ×{}", number(count)) } else { String::new() }
 }
 
-pub fn process(process: &Process, state: &SessionState) -> Item {
+pub fn process(process: &ProcessNode, state: &SessionState) -> Item {
     let (ending, tone) = match (process.exit_row, process.exit_code) {
         (_, Some(0)) => ("exit 0".into(), Tone::Dim),
         (_, Some(code)) => (format!("exit {code}"), Tone::Plain),
@@ -66,7 +66,7 @@ pub fn tree(state: &SessionState) -> Vec<Item> {
     items
 }
 
-pub fn refused(refused: &Refused, paths: &PathShortener) -> Item {
+pub fn refused(refused: &DenialSummary, paths: &PathShortener) -> Item {
     let (verb, tone) = match refused.kind {
         _ if refused.first.expected => ("expected", Tone::Dim),
         DenialKind::Secret => ("SECRET", Tone::Bad),

@@ -9,8 +9,8 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
 use super::SessionData;
-use crate::state::{Select, SessionState, Tone};
-use crate::store::{Query, Row};
+use crate::state::{RowSet, SessionState, Tone};
+use crate::store::{LogRow, RowQuery};
 use crate::ui::Settings;
 use crate::ui::selection::{Motion, Selection};
 use crate::ui::view::inset;
@@ -26,7 +26,7 @@ const REBUILD_DELAY_PER_ITEM: Duration = Duration::from_micros(50);
 pub enum ListSource {
     /// The rows of `select` from `first` up to `last`; with `pid`, only those of that process.
     Log {
-        select: Select,
+        select: RowSet,
         pid: Option<u32>,
         first: usize,
         last: Option<usize>,
@@ -35,7 +35,7 @@ pub enum ListSource {
 }
 
 impl ListSource {
-    pub fn log(select: impl Into<Select>) -> Self {
+    pub fn log(select: impl Into<RowSet>) -> Self {
         Self::Log { select: select.into(), pid: None, first: 0, last: None }
     }
 }
@@ -79,7 +79,7 @@ impl List {
     }
 
     /// The list's set of rows, if the log's index can give it without a search.
-    fn indexed(&self) -> Option<Select> {
+    fn indexed(&self) -> Option<RowSet> {
         match self.source {
             ListSource::Log { select, pid: None, .. } if self.search.is_empty() => Some(select),
             _ => None,
@@ -114,7 +114,7 @@ impl List {
         let to = end.min(from + SLICE).max(from);
         // The log has whole paths, where the list shows short ones.
         let text = PathShortener::of(data.state).long(&self.search);
-        let found = data.log.scan(&Query { select: *select, text, pid: *pid }, from..to);
+        let found = data.log.scan(&RowQuery { select: *select, text, pid: *pid }, from..to);
         self.found.extend(found.into_iter().map(|row| row as u32));
         self.read = Some(to);
         to < end
@@ -203,7 +203,7 @@ impl List {
 
     /// Selects the first of the rows found so far that is an alarm.
     pub fn go_to_first_alarm(&mut self, data: &SessionData) {
-        let before = |row: u32| data.log.rank(Select::Alarms, row as usize);
+        let before = |row: u32| data.log.rank(RowSet::Alarms, row as usize);
         if let Some(index) = self.found.iter().position(|&row| before(row + 1) > before(row)) {
             self.selection.select(index, self.found.len());
         }
@@ -244,7 +244,7 @@ impl List {
 /// an alarm.
 pub fn events(rows: impl IntoIterator<Item = usize>, data: &SessionData) -> Vec<Item> {
     let paths = PathShortener::of(data.state);
-    let item = |(row, time, line): (usize, _, Row)| {
+    let item = |(row, time, line): (usize, _, LogRow)| {
         let (description, event) = (line.describe(), line.event());
         let ahead =
             data.reached.is_some_and(|reached| row >= reached) && description.tone != Tone::Bad;

@@ -14,7 +14,7 @@ use super::selection::{Motion, Selection};
 
 use super::view::item::{Item, Subject};
 use super::view::sheet::Paragraph;
-use crate::state::{Filter, Select, SessionState};
+use crate::state::{Filter, RowSet, SessionState};
 use crate::store::Log;
 #[cfg(target_os = "linux")]
 pub use items::is_published;
@@ -222,11 +222,11 @@ impl Panel {
             .or(self.selected_event(data).filter(|_| !self.following()))
             .unwrap_or(log.len());
         let index = if forward {
-            Some(log.rank(Select::Alarms, log.len().min(here + 1)))
+            Some(log.rank(RowSet::Alarms, log.len().min(here + 1)))
         } else {
-            log.rank(Select::Alarms, here).checked_sub(1)
+            log.rank(RowSet::Alarms, here).checked_sub(1)
         };
-        let Some(row) = index.and_then(|index| log.nth(Select::Alarms, index)) else {
+        let Some(row) = index.and_then(|index| log.nth(RowSet::Alarms, index)) else {
             return false;
         };
         self.tab = 0;

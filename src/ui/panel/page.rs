@@ -2,7 +2,7 @@
 
 use super::SessionData;
 use super::list::{List, ListSource};
-use crate::state::{Filter, Select, Tone};
+use crate::state::{Filter, RowSet, Tone};
 use crate::ui::selection::Selection;
 use crate::ui::view::item::{Item, Subject};
 use crate::ui::view::sheet::{Paragraph, Sheet};
@@ -82,7 +82,7 @@ impl Page {
         // The pid is this process's until another one starts with it.
         let successor = processes.iter().find(|next| next.pid == process.pid && next.row > id);
         let (first, last) = (id as usize, successor.map(|next| next.row as usize - 1));
-        let source = ListSource::Log { select: Select::All, pid: Some(process.pid), first, last };
+        let source = ListSource::Log { select: RowSet::All, pid: Some(process.pid), first, last };
         let mut list = List::new(source, Selection::at_top());
         if process.alarms > 0 {
             list.scan(data);

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::Settings;
 use crate::event::{Body, Digest, Proc};
 use crate::redact::Redactor;
-use crate::store::{Identity, Located, Writer};
+use crate::store::{SessionFiles, SessionIdentity, Writer};
 use crate::term::{Key, Layout};
 
 const SIZES: [(u16, u16); 3] = [(80, 24), (120, 40), (200, 50)];
@@ -31,7 +31,7 @@ impl Sample {
     fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
         let identity =
-            Identity { policy_hash: Digest::of(b"policy"), backend: "linux/full".into() };
+            SessionIdentity { policy_hash: Digest::of(b"policy"), backend: "linux/full".into() };
         let writer =
             Writer::create(home.path(), identity, Redactor::default(), Vec::new()).unwrap();
         let mut sample = Self { home, writer, time: "2030-01-02T09:30:00Z".parse().unwrap() };
@@ -103,8 +103,8 @@ impl Sample {
         );
     }
 
-    fn located(&self) -> Located {
-        Located::in_folder(self.writer.folder(), None)
+    fn located(&self) -> SessionFiles {
+        SessionFiles::in_folder(self.writer.folder(), None)
     }
 
     fn settings(&self) -> Rc<Settings> {

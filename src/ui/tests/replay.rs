@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::*;
-use crate::store::history::{self, Entry};
+use crate::store::history::{self, HistoryEntry};
 use crate::term::{App, AppEvent};
 use crate::ui::{Browser, Replay, StartOptions};
 
@@ -60,9 +60,10 @@ fn an_export_holds_what_the_filter_and_the_search_show() {
 fn the_browser_lists_searches_and_opens_sessions() {
     let sample = Sample::new();
     let (home, state) = (sample.home.path(), sample.writer.state());
-    let mut entry = Entry::of(&state.lock().unwrap(), sample.writer.folder());
+    let mut entry = HistoryEntry::of(&state.lock().unwrap(), sample.writer.folder());
     entry.project = "/srv/app".into();
-    let old = Entry { session_id: "old".into(), agent: "other".into(), ..Entry::default() };
+    let old =
+        HistoryEntry { session_id: "old".into(), agent: "other".into(), ..HistoryEntry::default() };
     for entry in [old, entry] {
         history::append(home, entry, &Redactor::default()).unwrap();
     }

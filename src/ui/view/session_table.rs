@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use crate::policy::Observation;
 use crate::state::{ChainStatus, Tone, duration};
-use crate::store::history::{Listed, Status};
+use crate::store::history::{ListedSession, SessionStatus};
 use crate::ui::Settings;
 use crate::ui::theme::Theme;
 use crate::ui::view::text::{PathShortener, number, pad};
@@ -37,18 +37,18 @@ impl Widths {
 }
 
 pub struct SessionRow {
-    pub listed: Listed,
+    pub listed: ListedSession,
     /// The text of each column. The chain's is empty: it is checked only when the line is shown.
     cells: [(String, Tone); HEADINGS.len()],
 }
 
 impl SessionRow {
-    pub fn new(listed: Listed, paths: &PathShortener, settings: &Settings) -> Self {
+    pub fn new(listed: ListedSession, paths: &PathShortener, settings: &Settings) -> Self {
         let entry = &listed.entry;
         let end = match (listed.status, entry.exit_code) {
-            (Status::Running, _) => ("running".into(), Tone::Good),
-            (Status::Unfinished, _) => ("unfinished".into(), Tone::Warn),
-            (Status::Pruned, _) => ("no log".into(), Tone::Dim),
+            (SessionStatus::Running, _) => ("running".into(), Tone::Good),
+            (SessionStatus::Unfinished, _) => ("unfinished".into(), Tone::Warn),
+            (SessionStatus::Pruned, _) => ("no log".into(), Tone::Dim),
             _ if entry.timed_out => ("timed out".into(), Tone::Warn),
             (_, Some(0)) => ("exit 0".into(), Tone::Dim),
             (_, Some(code)) => (format!("exit {code}"), Tone::Plain),

@@ -1,4 +1,4 @@
-//! A line of the log as any JSON parser reads it, and its schema.
+//! Parses a line of the log in any field order, and gives the format's JSON Schema.
 
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -12,7 +12,7 @@ use super::{Body, Decision, Digest, Event, Evidence, FORMAT, Operational, Proc, 
 /// One event of a vetto session: one line of `events.jsonl`.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "AuditEvent")]
-pub(super) struct Wire<Meta> {
+pub(super) struct RawEvent<Meta> {
     /// The format's version. 0 marks an event converted from an older, unchained log.
     pub v: u32,
     #[schemars(with = "String")]
@@ -50,7 +50,7 @@ pub enum ParseError {
     Denial,
 }
 
-impl<Meta> Wire<Meta> {
+impl<Meta> RawEvent<Meta> {
     /// The event, given the JSON text of its `meta`.
     fn event(self, meta: impl FnOnce(&Meta) -> &str) -> Result<Event, ParseError> {
         if self.v > FORMAT {
@@ -80,41 +80,38 @@ impl<Meta> Wire<Meta> {
     }
 }
 
-impl Event {
-    /// Reads a line as it stands: its text is not yet redacted.
-    pub fn parse(line: &str) -> Result<Self, ParseError> {
-        match Wire::laid_out(line).map(|wire| wire.event(|meta| meta)) {
-            Some(Ok(event)) => Ok(event),
-            _ => serde_json::from_str::<Wire<&RawValue>>(line)?.event(|meta| meta.get()),
-        }
-    }
-
-    /// The JSON Schema of a line.
-    pub fn schema() -> Schema {
-        let when = |kind, then| json!({"if": {"properties": {"type": kind}}, "then": then});
-        let mut generator = SchemaGenerator::default();
-        let mut rules: Vec<_> = Body::schemas(&mut generator)
-            .into_iter()
-            .map(|(kind, meta)| when(json!({"const": kind}), json!({"properties": {"meta": meta}})))
-            .collect();
-        rules.push(when(
-            json!({"pattern": "_denial$"}),
-            json!({
-                "required": ["decision"],
-                "properties": {"decision": {"const": "deny"}, "severity": {"const": "high"}},
-            }),
-        ));
-        rules.push(json!({
-            "if": {"properties": {"v": {"minimum": 1}}},
-            "then": {"required": ["policy_hash", "backend", "prev_hash"]},
-        }));
-        let mut schema = generator.into_root_schema_for::<Wire<Map<String, Value>>>();
-        schema.insert("allOf".into(), rules.into());
-        schema
+pub(super) fn parse(line: &str) -> Result<Event, ParseError> {
+    match RawEvent::parse_fast(line).map(|raw| raw.event(|meta| meta)) {
+        Some(Ok(event)) => Ok(event),
+        _ => serde_json::from_str::<RawEvent<&RawValue>>(line)?.event(|meta| meta.get()),
     }
 }
 
-/// A word that only a later version knows costs its field, not the event.
+pub(super) fn schema() -> Schema {
+    let when = |kind, then| json!({"if": {"properties": {"type": kind}}, "then": then});
+    let mut generator = SchemaGenerator::default();
+    let mut rules: Vec<_> = Body::schemas(&mut generator)
+        .into_iter()
+        .map(|(kind, meta)| when(json!({"const": kind}), json!({"properties": {"meta": meta}})))
+        .collect();
+    rules.push(when(
+        json!({"pattern": "_denial$"}),
+        json!({
+            "required": ["decision"],
+            "properties": {"decision": {"const": "deny"}, "severity": {"const": "high"}},
+        }),
+    ));
+    rules.push(json!({
+        "if": {"properties": {"v": {"minimum": 1}}},
+        "then": {"required": ["policy_hash", "backend", "prev_hash"]},
+    }));
+    let mut schema = generator.into_root_schema_for::<RawEvent<Map<String, Value>>>();
+    schema.insert("allOf".into(), rules.into());
+    schema
+}
+
+/// Parses `meta`. A field with an enum value from a later version is dropped, so that the rest of
+/// the event still reads.
 fn parse_body(kind: &str, meta: &str) -> serde_json::Result<Body> {
     let is_new_word = |error: &serde_json::Error| error.to_string().starts_with("unknown variant");
     Body::parse(kind, meta).or_else(|error| {

@@ -1,4 +1,4 @@
-//! Places that get a copy of each line once it is in the log, and so after redaction.
+//! Destinations that get a copy of each line after it is redacted and written to the log.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use super::{Error, cannot};
 use crate::event::{Digest, Event, Severity};
-use crate::state::{Marks, describe};
+use crate::state::{RowTags, describe};
 
-pub trait Mirror: Send {
-    /// The option that asked for it.
+pub trait LogCopy: Send {
+    /// The command-line option that enabled this copy, for error messages.
     fn name(&self) -> &'static str;
 
     /// `lines` holds one line for each of `events`. After an error it is not called again.
     fn copy(&mut self, lines: &[u8], events: &[Event]) -> io::Result<()>;
 }
 
-impl Mirror for File {
+impl LogCopy for File {
     fn name(&self) -> &'static str {
         "--jsonl"
     }
@@ -29,9 +29,9 @@ impl Mirror for File {
 }
 
 /// journald, by its native protocol. It gets all but the routine file, process and traffic events.
-pub struct Journal(UnixDatagram);
+pub struct SystemLog(UnixDatagram);
 
-impl Journal {
+impl SystemLog {
     pub const SOCKET: &str = "/run/systemd/journal/socket";
     /// A larger event would not fit a datagram, and goes without its JSON.
     const MAX_JSON: usize = 64 << 10;
@@ -47,14 +47,15 @@ impl Journal {
     }
 }
 
-impl Mirror for Journal {
+impl LogCopy for SystemLog {
     fn name(&self) -> &'static str {
         "--system-log"
     }
 
     fn copy(&mut self, lines: &[u8], events: &[Event]) -> io::Result<()> {
         let pairs = events.iter().zip(lines.split(|&byte| byte == b'\n'));
-        for (event, line) in pairs.filter(|(event, _)| Marks::of_bulk(event.body.kind()).is_none())
+        for (event, line) in
+            pairs.filter(|(event, _)| RowTags::of_routine(event.body.kind()).is_none())
         {
             let priority = match event.severity {
                 Severity::High => 4,

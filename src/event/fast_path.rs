@@ -1,20 +1,20 @@
-//! The exact layout of the lines that vetto writes. A log is nearly all such lines, so they are
-//! written and read piece by piece, which is several times as fast as through a JSON parser.
+//! The fast path for lines in the exact field order that vetto writes. Nearly every line of a log
+//! has it, and handling them field by field is several times as fast as a JSON parser.
 
 use jiff::fmt::temporal::{DateTimeParser, DateTimePrinter};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use super::wire::Wire;
+use super::json::RawEvent;
 use super::{Digest, Event, FORMAT, Proc, inert_json, is_plain};
 
 /// The length of `,"prev_hash":"…"}`.
 const LAST_FIELD: usize = 14 + 71 + 2;
 const MICROSECONDS: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
 
-struct Writing<'a>(&'a mut Vec<u8>);
+struct FieldWriter<'a>(&'a mut Vec<u8>);
 
-impl Writing<'_> {
+impl FieldWriter<'_> {
     /// Adds `key` and `value`, or nothing for `None`.
     fn json(&mut self, key: &str, value: Option<&impl Serialize>) -> serde_json::Result<()> {
         let Some(value) = value else { return Ok(()) };
@@ -22,7 +22,7 @@ impl Writing<'_> {
         serde_json::to_writer(&mut *self.0, value)
     }
 
-    /// The same for a string that needs no escapes.
+    /// Adds `key` and a string that needs no escapes, or nothing for `None`.
     fn quoted(&mut self, key: &str, text: Option<impl AsRef<[u8]>>) {
         if let Some(text) = text {
             for piece in [key.as_bytes(), b"\"", text.as_ref(), b"\""] {
@@ -32,40 +32,38 @@ impl Writing<'_> {
     }
 }
 
-impl Event {
-    /// Appends the event's line to `out`, without a line end.
-    pub fn write(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {
-        let (start, mut line) = (out.len(), Writing(out));
-        let (mut id, version) = ([0; 36], if self.prev_hash.is_some() { FORMAT } else { 0 });
-        line.json(r#"{"v":"#, Some(&version))?;
-        line.quoted(r#","event_id":"#, Some(self.event_id.hyphenated().encode_lower(&mut id)));
-        line.json(r#","seq":"#, Some(&self.seq))?;
-        line.0.extend_from_slice(br#","ts":""#);
-        MICROSECONDS.print_timestamp(&self.ts, &mut *line.0).map_err(serde::ser::Error::custom)?;
-        line.json(r#"","session_id":"#, Some(&self.session_id))?;
-        line.json(r#","type":"#, Some(&self.body.kind()))?;
-        line.quoted(r#","policy_hash":"#, self.policy_hash.map(Digest::to_ascii));
-        line.json(r#","backend":"#, self.backend.as_ref())?;
-        line.json(r#","severity":"#, Some(&self.severity))?;
-        line.json(r#","decision":"#, self.decision.as_ref())?;
-        line.json(r#","evidence_tier":"#, Some(&self.evidence_tier))?;
-        line.json(r#","proc":"#, self.proc.as_ref())?;
-        line.json(r#","corr":"#, self.corr.as_ref())?;
-        line.json(r#","meta":"#, Some(&self.body))?;
-        line.quoted(r#","prev_hash":"#, self.prev_hash.map(Digest::to_ascii));
-        out.push(b'}');
-        if !is_plain(&out[start..]) {
-            let line = out.split_off(start);
-            out.extend(inert_json(&String::from_utf8_lossy(&line)).bytes());
-        }
-        Ok(())
+pub(super) fn write(event: &Event, out: &mut Vec<u8>) -> serde_json::Result<()> {
+    let (start, mut line) = (out.len(), FieldWriter(out));
+    let (mut id, version) = ([0; 36], if event.prev_hash.is_some() { FORMAT } else { 0 });
+    line.json(r#"{"v":"#, Some(&version))?;
+    line.quoted(r#","event_id":"#, Some(event.event_id.hyphenated().encode_lower(&mut id)));
+    line.json(r#","seq":"#, Some(&event.seq))?;
+    line.0.extend_from_slice(br#","ts":""#);
+    MICROSECONDS.print_timestamp(&event.ts, &mut *line.0).map_err(serde::ser::Error::custom)?;
+    line.json(r#"","session_id":"#, Some(&event.session_id))?;
+    line.json(r#","type":"#, Some(&event.body.kind()))?;
+    line.quoted(r#","policy_hash":"#, event.policy_hash.map(Digest::to_ascii));
+    line.json(r#","backend":"#, event.backend.as_ref())?;
+    line.json(r#","severity":"#, Some(&event.severity))?;
+    line.json(r#","decision":"#, event.decision.as_ref())?;
+    line.json(r#","evidence_tier":"#, Some(&event.evidence_tier))?;
+    line.json(r#","proc":"#, event.proc.as_ref())?;
+    line.json(r#","corr":"#, event.corr.as_ref())?;
+    line.json(r#","meta":"#, Some(&event.body))?;
+    line.quoted(r#","prev_hash":"#, event.prev_hash.map(Digest::to_ascii));
+    out.push(b'}');
+    if !is_plain(&out[start..]) {
+        let line = out.split_off(start);
+        out.extend(inert_json(&String::from_utf8_lossy(&line)).bytes());
     }
+    Ok(())
 }
 
-/// What is left of a line. Each method takes a key and its value from the front, if they are there.
-struct Reading<'a>(&'a [u8]);
+/// The unread rest of a line. Each method consumes a key and its value from the front, if they are
+/// there.
+struct FieldReader<'a>(&'a [u8]);
 
-impl<'a> Reading<'a> {
+impl<'a> FieldReader<'a> {
     fn quoted(&mut self, key: &str) -> Option<&'a [u8]> {
         let rest = self.0.strip_prefix(key.as_bytes())?.strip_prefix(b"\"")?;
         let (text, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
@@ -111,8 +109,8 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// A line that has the layout, read only as far as its type.
-pub struct Peek<'a> {
+/// A line in vetto's own field order, parsed only as far as its type.
+pub struct LinePrefix<'a> {
     pub seq: u64,
     pub kind: &'a str,
     /// The written form of `prev_hash`.
@@ -121,13 +119,13 @@ pub struct Peek<'a> {
     ts: &'a [u8],
     session_id: &'a [u8],
     /// From after the type to the end of `meta`.
-    middle: Reading<'a>,
+    middle: FieldReader<'a>,
 }
 
-impl<'a> Peek<'a> {
+impl<'a> LinePrefix<'a> {
     pub fn of(line: &'a [u8]) -> Option<Self> {
         let (rest, prev_hash) = line.strip_suffix(br#""}"#)?.split_last_chunk::<71>()?;
-        let mut rest = Reading(rest.strip_suffix(br#","prev_hash":""#)?);
+        let mut rest = FieldReader(rest.strip_suffix(br#","prev_hash":""#)?);
         Some(Self {
             event_id: rest.quoted(r#"{"v":1,"event_id":"#)?,
             seq: rest.number(r#","seq":"#)?,
@@ -140,12 +138,13 @@ impl<'a> Peek<'a> {
     }
 }
 
-impl<'a> Wire<&'a str> {
-    /// `None` unless `line` has the layout, and no escape outside its `meta`, which is not checked.
-    pub(super) fn laid_out(line: &'a str) -> Option<Self> {
-        let mut peek = Peek::of(line.as_bytes())?;
+impl<'a> RawEvent<&'a str> {
+    /// `None` unless `line` is in vetto's own field order and has no escape outside its `meta`. The
+    /// `meta` itself is not parsed here.
+    pub(super) fn parse_fast(line: &'a str) -> Option<Self> {
+        let mut peek = LinePrefix::of(line.as_bytes())?;
         let rest = &mut peek.middle;
-        let wire = Self {
+        let raw = Self {
             v: FORMAT,
             event_id: uuid::Uuid::try_parse_ascii(peek.event_id).ok()?,
             seq: peek.seq,
@@ -155,17 +154,17 @@ impl<'a> Wire<&'a str> {
             policy_hash: Some(Digest::from_ascii(rest.quoted(r#","policy_hash":"#)?)?),
             backend: Some(rest.text(r#","backend":"#)?.into()),
             severity: rest.word(r#","severity":"#)?,
-            decision: rest.optional(r#","decision":"#, Reading::word)?,
+            decision: rest.optional(r#","decision":"#, FieldReader::word)?,
             evidence_tier: rest.word(r#","evidence_tier":"#)?,
-            proc: rest.optional(r#","proc":{"pid":"#, Reading::proc)?,
-            corr: rest.optional(r#","corr":"#, Reading::text)?.map(Into::into),
+            proc: rest.optional(r#","proc":{"pid":"#, FieldReader::proc)?,
+            corr: rest.optional(r#","corr":"#, FieldReader::text)?.map(Into::into),
             meta: str::from_utf8(rest.0.strip_prefix(br#","meta":"#)?).ok()?,
             prev_hash: Some(Digest::from_ascii(peek.prev_hash)?),
         };
-        let before_meta = &line.as_bytes()[..line.len() - wire.meta.len() - LAST_FIELD];
+        let before_meta = &line.as_bytes()[..line.len() - raw.meta.len() - LAST_FIELD];
         let literal =
             before_meta.iter().fold(true, |ok, &byte| ok & (byte >= b' ') & (byte != b'\\'));
-        literal.then_some(wire)
+        literal.then_some(raw)
     }
 }
 
@@ -186,7 +185,7 @@ mod tests {
             let mut written = Vec::new();
             Event::parse(line).unwrap().write(&mut written).unwrap();
             assert_eq!(String::from_utf8(written).unwrap(), line);
-            assert!(Wire::laid_out(line).is_some());
+            assert!(RawEvent::parse_fast(line).is_some());
         }
     }
 

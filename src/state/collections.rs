@@ -51,8 +51,9 @@ impl<T> std::ops::Deref for Capped<T> {
     }
 }
 
-/// Places a key in a [`Table`]: numbers are compared first, and keys only where those are equal.
-pub(super) trait Paged: Hash + Eq {
+/// A key of a [`CowMap`]. Its number chooses the page and the order; keys are compared only if
+/// their numbers are equal.
+pub(super) trait PageKey: Hash + Eq {
     /// Keys whose numbers differ only in this many low bits share a page.
     const PAGE_BITS: u32 = 57;
 
@@ -61,8 +62,9 @@ pub(super) trait Paged: Hash + Eq {
     }
 }
 
-/// Numbers stay in order, and new ones touch only the last page.
-impl Paged for u64 {
+/// An integer is its own number, so entries stay in order and a new, higher one copies only the
+/// last page.
+impl PageKey for u64 {
     const PAGE_BITS: u32 = 8;
 
     fn number(&self) -> u64 {
@@ -75,12 +77,12 @@ type Page<K, V> = Vec<(u64, (K, V))>;
 
 /// A map whose clones share every page that neither has changed.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Table<K, V> {
+pub(super) struct CowMap<K, V> {
     pages: BTreeMap<u64, Arc<Page<K, V>>>,
     len: usize,
 }
 
-impl<K, V> Default for Table<K, V> {
+impl<K, V> Default for CowMap<K, V> {
     fn default() -> Self {
         Self { pages: BTreeMap::new(), len: 0 }
     }
@@ -93,12 +95,12 @@ fn place<K: Borrow<Q>, Q: Eq, V>(page: &Page<K, V>, number: u64, key: &Q) -> Res
     alike.position(|(_, (own, _))| own.borrow() == key).map(|at| first + at).ok_or(first)
 }
 
-impl<K: Clone, V: Clone> Table<K, V> {
+impl<K: Clone, V: Clone> CowMap<K, V> {
     pub fn len(&self) -> usize {
         self.len
     }
 
-    pub fn get<Q: Paged>(&self, key: &Q) -> Option<&V>
+    pub fn get<Q: PageKey>(&self, key: &Q) -> Option<&V>
     where
         K: Borrow<Q>,
     {
@@ -108,7 +110,7 @@ impl<K: Clone, V: Clone> Table<K, V> {
         Some(value)
     }
 
-    pub fn get_mut<Q: Paged>(&mut self, key: &Q) -> Option<&mut V>
+    pub fn get_mut<Q: PageKey>(&mut self, key: &Q) -> Option<&mut V>
     where
         K: Borrow<Q>,
     {
@@ -119,7 +121,7 @@ impl<K: Clone, V: Clone> Table<K, V> {
         Some(value)
     }
 
-    pub fn insert<Q: Paged + Into<K>>(&mut self, key: Q, value: V)
+    pub fn insert<Q: PageKey + Into<K>>(&mut self, key: Q, value: V)
     where
         K: Borrow<Q>,
     {
@@ -134,7 +136,7 @@ impl<K: Clone, V: Clone> Table<K, V> {
         }
     }
 
-    pub fn remove<Q: Paged>(&mut self, key: &Q) -> Option<V>
+    pub fn remove<Q: PageKey>(&mut self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,
     {
