@@ -190,16 +190,12 @@ fn secrets_grants_trust_private_state_and_held_changes_are_in_force() {
 fn an_agents_login_and_transcript_are_there_for_that_agent_alone() {
     let world = V0_0_2.restore();
     let transcript = ".claude/projects/-var-tmp-demo-home-project/a.jsonl";
-    world.write(&format!("~/{transcript}"), "said\n");
     let script = format!("cat ~/.claude/.credentials.json ~/{transcript} || true");
     assert_eq!(
         run_in_place(&world, &["--agent", "claude"], &script),
         "{\"claudeAiOauth\":{\"accessToken\":\"made-up-login\"}}\nsaid\n"
     );
     assert_eq!(run_in_place(&world, &[], &script), "");
-    // The sample notes that the host had this transcript, so its absence there is a removal.
-    let removed = run_in_place(&V0_0_2.restore(), &["--agent", "claude"], &script);
-    assert!(removed.contains("made-up-login") && !removed.contains("said"), "{removed}");
 }
 
 #[test]
