@@ -121,6 +121,17 @@ impl Redactor {
     }
 }
 
+/// Whether `value` is, or holds, a whole token in a provider's format, such as `ghp_…`, a JWT or a
+/// webhook's URL. A bare prefix and a placeholder such as `sk-ant-xxxxxxxx…` are none.
+pub fn is_provider_token(value: &str) -> bool {
+    scan::provider_tokens(value.as_bytes()).into_iter().any(|at| {
+        let token = &value.as_bytes()[at];
+        let end = &token[token.len().saturating_sub(16)..];
+        let is_filler = end.chunk_by(u8::eq).count() < 6;
+        token.len() >= 20 && !is_filler && !look::is_placeholder(token)
+    })
+}
+
 /// The secrets that need no known value, in no order.
 fn by_shape(text: &[u8]) -> Vec<Range<usize>> {
     let mut found = Vec::new();

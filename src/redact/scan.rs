@@ -66,10 +66,23 @@ static TABLE: Table = {
 
 /// Adds the tokens of known formats, and the secrets that their context gives away.
 pub fn find(text: &[u8], found: &mut Vec<Range<usize>>) {
+    scan(text, |_| true, found);
+}
+
+/// The tokens of known formats alone.
+pub fn provider_tokens(text: &[u8]) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    scan(text, |rule| matches!(rule, Rule::Format(_)), &mut found);
+    found
+}
+
+fn scan(text: &[u8], is_wanted: impl Fn(Rule) -> bool, found: &mut Vec<Range<usize>>) {
+    let anchor = |index: u8| (index != 0).then(|| &TABLE.anchors[usize::from(index)]);
     let mut at = 0;
     while let Some((skipped, first)) = next_candidate(&text[at..]) {
         at += skipped;
-        match secret_at(text, at, first) {
+        let in_slot = std::iter::successors(anchor(first), |last| anchor(last.next));
+        match in_slot.filter(|it| is_wanted(it.rule)).find_map(|it| it.secret(text, at)) {
             Some(secret) => {
                 at = secret.end;
                 found.push(secret);
@@ -91,15 +104,15 @@ fn next_candidate(text: &[u8]) -> Option<(usize, u8)> {
     (clear..).zip(text[clear..].array_windows().map(anchor)).find(|&(_, first)| first != 0)
 }
 
-fn secret_at(text: &[u8], at: usize, first: u8) -> Option<Range<usize>> {
-    let anchor = |index: u8| (index != 0).then(|| &TABLE.anchors[usize::from(index)]);
-    std::iter::successors(anchor(first), |last| anchor(last.next)).find_map(|anchor| {
-        let place = at..at + anchor.text.len();
+impl Anchor {
+    /// The secret that this anchor's rule finds, if its text stands at `at`.
+    fn secret(&self, text: &[u8], at: usize) -> Option<Range<usize>> {
+        let place = at..at + self.text.len();
         let here = text.get(place.clone())?;
-        match anchor.rule {
-            Rule::Format(body) if here.iter().eq(anchor.text) => body.token(text, place),
-            Rule::Context(cue) if here.eq_ignore_ascii_case(anchor.text) => cue.secret(text, place),
+        match self.rule {
+            Rule::Format(body) if here.iter().eq(self.text) => body.token(text, place),
+            Rule::Context(cue) if here.eq_ignore_ascii_case(self.text) => cue.secret(text, place),
             _ => None,
         }
-    })
+    }
 }

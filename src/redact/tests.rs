@@ -61,7 +61,19 @@ fn every_format_is_masked_whole() {
                 _ => format!("«{prefix}{}»", noise(seed, 40)),
             };
             check(&Redactor::default(), &format!("use {token}, then\\n{token}\""));
+            assert!(is_provider_token(&token.replace(['«', '»'], "")), "{token}");
         }
+    }
+}
+
+#[test]
+fn only_a_whole_token_in_a_known_format_is_a_providers() {
+    let body = noise(9, 36);
+    assert!(is_provider_token(&format!("Bearer ghp_{body}\r\n")));
+    let others = [&body, &format!("password={body}"), &format!("ghp_{}", "x".repeat(36))];
+    let plain = ["", "ghp_a1b2", "sk-ant-api03-your-key-here", "sk-learn-compatible-estimators"];
+    for value in others.map(String::as_str).into_iter().chain(plain) {
+        assert!(!is_provider_token(value), "{value}");
     }
 }
 
