@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::harness::{Home, Target, in_turns, memory, row, time};
+use crate::harness::{Home, Target, interleaved, memory, row, time};
 use crate::pty::Pty;
 
 /// The last word of the line under Claude Code's prompt.
@@ -29,9 +29,9 @@ pub fn run() {
         command.env("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1");
     }
     let mut supervisor = f64::NAN;
-    let [ours, bare] = in_turns(9, |which| {
+    let [ours, bare] = interleaved(9, |which| {
         let start = Instant::now();
-        let mut pty = Pty::start(&home, &commands[which]);
+        let Some(mut pty) = Pty::start(&commands[which]) else { return f64::NAN };
         if !installed || !pty.wait_for(READY) {
             return f64::NAN;
         }

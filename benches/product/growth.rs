@@ -1,7 +1,7 @@
 //! Every other command, on a usual input and on ten times as much. None may grow faster than its job.
 
-use crate::harness::{Home, Target, race, row};
-use crate::logs::Model;
+use crate::harness::{Home, Target, median_times, row};
+use crate::logs::SampleSession;
 
 const ON_A_LOG: &[&str] = &[
     "events log.jsonl",
@@ -24,7 +24,7 @@ const ON_A_PROJECT: &[&str] =
 const ON_NOTHING: &[&str] = &["secret list", "completions bash", "man"];
 
 pub fn run() {
-    let model = Model::record(&Home::new());
+    let model = SampleSession::record(&Home::new());
     let homes = [10, 1].map(|times| {
         let home = model.home_with_sessions(100 * times);
         model.write_log(&home.project.join("log.jsonl"), 10_000 * times);
@@ -40,7 +40,7 @@ pub fn run() {
     for (commands, input) in inputs {
         for command in commands {
             let args: Vec<&str> = command.split(' ').collect();
-            let [large, usual] = race(3, homes.each_ref().map(|home| home.vetto(&args)));
+            let [large, usual] = median_times(3, homes.each_ref().map(|home| home.vetto(&args)));
             row(
                 &format!("`{command}`, {input}"),
                 "s",

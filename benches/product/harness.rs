@@ -1,7 +1,7 @@
 //! A throwaway home, measurement in turns, and the table.
 //!
-//! A figure that could not be taken is NaN, and its row says so: a peer that is missing or fails
-//! never stops the run, and never counts as fast.
+//! A figure that could not be measured is NaN, and its row says so. A peer that is missing or fails
+//! neither stops the run nor counts as fast.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -70,7 +70,7 @@ pub fn time(command: &mut Command) -> f64 {
     time_to_exit(command, &[0])
 }
 
-/// The same, for a command that has done its work when it exits with one of `codes`.
+/// Like [`time`], for a command that succeeds with any of the exit `codes`.
 pub fn time_to_exit(command: &mut Command, codes: &[i32]) -> f64 {
     let start = Instant::now();
     let Ok(output) = command.output() else { return f64::NAN };
@@ -89,10 +89,13 @@ pub fn time_to_exit(command: &mut Command, codes: &[i32]) -> f64 {
 }
 
 /// The median of each of `N` measurements, taken in turns. One that gives NaN is not taken again.
-pub fn in_turns<const N: usize>(rounds: usize, mut measure: impl FnMut(usize) -> f64) -> [f64; N] {
+pub fn interleaved<const N: usize>(
+    rounds: usize,
+    mut measure: impl FnMut(usize) -> f64,
+) -> [f64; N] {
     let mut samples = [const { Vec::<f64>::new() }; N];
     for round in 0..rounds {
-        // Each round starts one further on, so that none always follows the same other.
+        // Rotate the order in each round, so that no measurement always follows the same one.
         for which in (0..N).map(|turn| (turn + round) % N) {
             if !samples[which].last().is_some_and(|last| last.is_nan()) {
                 samples[which].push(measure(which));
@@ -107,8 +110,8 @@ pub fn in_turns<const N: usize>(rounds: usize, mut measure: impl FnMut(usize) ->
 }
 
 /// The median seconds of each command, run in turns.
-pub fn race<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f64; N] {
-    in_turns(rounds, |which| time(&mut commands[which]))
+pub fn median_times<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f64; N] {
+    interleaved(rounds, |which| time(&mut commands[which]))
 }
 
 /// What vetto's figure, divided by the other, should be.
@@ -136,10 +139,14 @@ pub fn row(work: &str, unit: &str, ours: f64, (peer, theirs): (&str, f64), targe
         _ => format!("{} {unit}", digits(figure)),
     };
     let ratio = ours / theirs;
-    let verdict = |met: bool| match met {
-        _ if ratio.is_nan() => "",
-        true => ": met",
-        false => ": **missed**",
+    let verdict = |met: bool| {
+        if ratio.is_nan() {
+            ""
+        } else if met {
+            ": met"
+        } else {
+            ": **missed**"
+        }
     };
     let target = match target {
         Target::AtMost(most) => format!("at most {}x{}", digits(most), verdict(ratio <= most)),

@@ -1,6 +1,6 @@
 //! What a session costs before and after its command.
 
-use crate::harness::{Home, Target, in_turns, race, row, time_to_exit};
+use crate::harness::{Home, Target, interleaved, median_times, row, time_to_exit};
 
 const BWRAP: &str = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc \
     --tmpfs /tmp true";
@@ -12,7 +12,7 @@ pub fn run() {
     let session = || home.session(&[], &["true"]);
 
     let [ours, bwrap, nono] =
-        race(41, [session(), peer(BWRAP), peer("nono run -s --allow-cwd -- true")]);
+        median_times(41, [session(), peer(BWRAP), peer("nono run -s --allow-cwd -- true")]);
     let work = "`vetto run -- true`, with its record";
     row(work, "s", ours, ("bwrap", bwrap), Target::AtMost(2.0));
     row(work, "s", ours, ("nono", nono), Target::AtMost(1.0 / 3.0));
@@ -23,14 +23,14 @@ pub fn run() {
     // Its version 0.6.5 runs the command, and then exits 125.
     let codes = [&[0][..], &[0], &[0, 125]];
     let [ours, srt, namesake] =
-        in_turns(5, |which| time_to_exit(&mut commands[which], codes[which]));
+        interleaved(5, |which| time_to_exit(&mut commands[which], codes[which]));
     row(work, "s", ours, ("srt", srt), Target::None);
     row(work, "s", ours, ("the crate vetto", namesake), Target::None);
 
     let large = Home::new();
     large.write_tree(100_000);
     let walk = large.command(&["rg", "--files", "--no-ignore", "--hidden"]);
-    let [small, large, walk] = race(11, [session(), large.session(&[], &["true"]), walk]);
+    let [small, large, walk] = median_times(11, [session(), large.session(&[], &["true"]), walk]);
     row(
         "what 100,000 files add to it",
         "s",

@@ -14,14 +14,14 @@ const WORK: &str =
     "for n in $(seq 40); do cp src/*/*/file$n.js copy$n.js; done; touch /etc/x; true";
 
 /// A real session's files, to copy from.
-pub struct Model {
+pub struct SampleSession {
     id: String,
     events: Vec<Value>,
     history: String,
     report: String,
 }
 
-impl Model {
+impl SampleSession {
     pub fn record(home: &Home) -> Self {
         home.write_tree(50);
         assert!(!time(&mut home.session(&[], &["sh", "-c", WORK])).is_nan(), "a session must run");

@@ -13,6 +13,8 @@ mod network;
 mod observation;
 mod pty;
 mod record;
+#[path = "../../tests/it/terminal/spawn.rs"]
+mod spawn;
 mod terminal;
 
 use std::process::ExitCode;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::harness::{Home, Target, in_turns, row};
+use crate::harness::{Home, Target, interleaved, row};
 
 /// Makes this program the client: `WORK:PORT`.
 const JOB: &str = "BENCH_CLIENT";
@@ -45,7 +45,7 @@ pub fn run() {
             peer("nono run -s --allow-cwd --allow-domain 127.0.0.1 --"),
             peer("srt -s srt.json"),
         ];
-        let [ours, direct, nono, srt] = in_turns(3, |which| {
+        let [ours, direct, nono, srt] = interleaved(3, |which| {
             let output = commands[which].output().map(|output| output.stdout).unwrap_or_default();
             let last = String::from_utf8_lossy(&output).lines().last().map(str::parse);
             last.and_then(Result::ok).unwrap_or(f64::NAN)

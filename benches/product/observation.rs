@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Home, Target, race, row, vetto};
+use crate::harness::{Home, Target, median_times, row, vetto};
 
 pub fn run() {
     let home = Home::new();
@@ -39,7 +39,7 @@ fn searches(home: &Home, files: &str) {
     for (argv, most) in
         [(["grep", "-r", "value19999", "."], 2.5), (["rg", "-n", "value19999", "."], 4.0)]
     {
-        let [ours, bare] = race(7, [home.session(&[], &argv), home.command(&argv)]);
+        let [ours, bare] = median_times(7, [home.session(&[], &argv), home.command(&argv)]);
         let work = format!("`{}` over 20,000 {files}", argv[0]);
         row(&work, "s", ours, ("bare", bare), Target::AtMost(most));
     }
@@ -74,7 +74,7 @@ fn build(home: &Home, work: &str, script: &str) {
 }
 
 fn compare(work: &str, commands: [Command; 3]) {
-    let [ours, unwatched, bare] = race(9, commands);
+    let [ours, unwatched, bare] = median_times(9, commands);
     row(work, "s", ours, ("bare", bare), Target::AtMost(1.1));
     row(&format!("{work}, `--observe off`"), "s", unwatched, ("bare", bare), Target::AtMost(1.02));
 }

@@ -1,46 +1,43 @@
 //! A command on a terminal of its own, with the benchmark as its user.
 
-use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::process::{Child, Command};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{Winsize, tcsetwinsize};
+use filedescriptor::{POLLIN, poll, pollfd};
+use portable_pty::MasterPty;
 
-use crate::harness::Home;
+use crate::spawn::on_terminal;
 
 /// Dropping it kills the command.
 pub struct Pty {
-    pub master: File,
+    master: Box<dyn MasterPty + Send>,
+    display: Box<dyn Read + Send>,
+    pub keyboard: Box<dyn Write + Send>,
     pub child: Child,
 }
 
 impl Pty {
-    /// Starts `like`'s program and arguments, with its variables, on a terminal of 200x50.
-    pub fn start(home: &Home, like: &Command) -> Self {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = openpt(flags).unwrap();
-        unlockpt(&master).unwrap();
-        tcsetwinsize(&master, Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 })
-            .unwrap();
-        let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
-        let mut command = home.command(&["setsid", "--ctty"]);
-        command.arg(like.get_program()).args(like.get_args());
-        command.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let child = command.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
-        Self { master: master.into(), child }
+    /// Starts `command` on a terminal of 200x50. `None` if it cannot start, as when a peer is missing.
+    pub fn start(command: &Command) -> Option<Self> {
+        let (master, child) = on_terminal(command, 200, 50).ok()?;
+        let (display, keyboard) =
+            (master.try_clone_reader().unwrap(), master.take_writer().unwrap());
+        Some(Self { master, display, keyboard, child })
+    }
+
+    fn has_output_within(&self, time: Duration) -> bool {
+        let fd = self.master.as_raw_fd().unwrap();
+        matches!(poll(&mut [pollfd { fd, events: POLLIN, revents: 0 }], Some(time)), Ok(1))
     }
 
     /// Reads until `text` has come. False if the command ends first, or is silent for 20 s.
     pub fn wait_for(&mut self, text: &str) -> bool {
-        const SILENCE: Timespec = Timespec { tv_sec: 20, tv_nsec: 0 };
         let (mut seen, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
         while memchr::memmem::find(&seen, text.as_bytes()).is_none() {
             seen.drain(..seen.len().saturating_sub(text.len()));
-            let ready =
-                poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&SILENCE)) == Ok(1);
-            match ready.then(|| self.master.read(&mut chunk)) {
+            let ready = self.has_output_within(Duration::from_secs(20));
+            match ready.then(|| self.display.read(&mut chunk)) {
                 Some(Ok(count @ 1..)) => seen.extend_from_slice(&chunk[..count]),
                 _ => return false,
             }
@@ -49,10 +46,9 @@ impl Pty {
     }
 
     /// Reads until the command has been silent for 50 ms.
-    pub fn settle(&mut self) {
-        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-        while poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&PAUSE)) == Ok(1)
-            && self.master.read(&mut [0; 1 << 14]).is_ok_and(|count| count > 0)
+    pub fn drain(&mut self) {
+        while self.has_output_within(Duration::from_millis(50))
+            && self.display.read(&mut [0; 1 << 14]).is_ok_and(|count| count > 0)
         {}
     }
 }

@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::harness::{Home, Target, in_turns, memory, race, row, time};
-use crate::logs::Model;
+use crate::harness::{Home, Target, interleaved, median_times, memory, row, time};
+use crate::logs::SampleSession;
 use crate::pty::Pty;
 
 /// One frame at 60 a second.
@@ -14,13 +14,13 @@ const FRAME: f64 = 1.0 / 60.0;
 
 pub fn run() {
     let home = Home::new();
-    let model = Model::record(&home);
+    let model = SampleSession::record(&home);
     let head = model.write_log(&home.project.join("large.jsonl"), 1_000_000);
     model.write_log(&home.project.join("small.jsonl"), 100);
 
     let verify = home.vetto(&["audit", "--verify-chain", "large.jsonl", "--head", &head]);
     let [ours, openssl] =
-        race(3, [verify, home.command(&["openssl", "dgst", "-sha256", "large.jsonl"])]);
+        median_times(3, [verify, home.command(&["openssl", "dgst", "-sha256", "large.jsonl"])]);
     row(
         "`audit --verify-chain`, 1,000,000 events",
         "s",
@@ -29,52 +29,52 @@ pub fn run() {
         Target::AtMost(2.0),
     );
 
-    let [ours] = race(3, [home.vetto(&["events", "large.jsonl", "--filter", "deny", "--json"])]);
+    let [ours] =
+        median_times(3, [home.vetto(&["events", "large.jsonl", "--filter", "deny", "--json"])]);
     let jq =
         time(&mut home.command(&["jq", "-c", r#"select(.decision == "deny")"#, "large.jsonl"]));
     row("`events --filter deny --json`", "s", ours, ("jq", jq), Target::AtMost(0.1));
 
     let replay = |log| home.vetto(&["replay", log, "--paused"]);
-    let [large, small] = in_turns(9, |which| {
-        first_frame(&home, &replay(["large.jsonl", "small.jsonl"][which]), "chain:")
+    let [large, small] = interleaved(9, |which| {
+        first_frame(&replay(["large.jsonl", "small.jsonl"][which]), "chain:")
     });
     row("replay's first frame", "s", large, ("100 events", small), Target::AtMost(3.0));
 
     let size = fs::metadata(home.project.join("large.jsonl")).unwrap().len() as f64 / 1e6;
-    let (used, [seek, filter]) = browse(&home, &replay("large.jsonl"));
+    let (used, [seek, filter]) = browse(&replay("large.jsonl"));
     row("a seek in it", "s", seek, ("one frame", FRAME), Target::AtMost(1.0));
     row("a change of filter", "s", filter, ("one frame", FRAME), Target::AtMost(1.0));
     row("replay's memory, mapped pages aside", "MB", used, ("the log", size), Target::AtMost(0.25));
 
     let homes = [10_000, 10].map(|count| model.home_with_sessions(count));
-    let [many, few] = race(15, homes.each_ref().map(|home| home.vetto(&["audit"])));
+    let [many, few] = median_times(15, homes.each_ref().map(|home| home.vetto(&["audit"])));
     row("`audit` over 10,000 sessions", "s", many, ("10 sessions", few), Target::AtMost(3.0));
-    let [many, few] = in_turns(15, |which| {
-        first_frame(&homes[which], &homes[which].vetto(&["tui"]), "protection")
-    });
+    let [many, few] =
+        interleaved(15, |which| first_frame(&homes[which].vetto(&["tui"]), "protection"));
     row("the browser's first frame", "s", many, ("10 sessions", few), Target::AtMost(3.0));
 }
 
-fn first_frame(home: &Home, command: &Command, last_words: &str) -> f64 {
+fn first_frame(command: &Command, last_words: &str) -> f64 {
     let start = Instant::now();
-    let mut pty = Pty::start(home, command);
+    let Some(mut pty) = Pty::start(command) else { return f64::NAN };
     if pty.wait_for(last_words) { start.elapsed().as_secs_f64() } else { f64::NAN }
 }
 
-/// Uses a replay once it has checked its log. Gives the most memory that it held, and the seconds
-/// from a key to its frame for a seek and for a change of filter.
-fn browse(home: &Home, command: &Command) -> (f64, [f64; 2]) {
-    let mut pty = Pty::start(home, command);
+/// Seeks and changes the filter in a replay, after it has checked its log. Returns its peak memory,
+/// and the seconds from key to frame for each of the two.
+fn browse(command: &Command) -> (f64, [f64; 2]) {
+    let mut pty = Pty::start(command).expect("vetto starts");
     let pid = pty.child.id();
     let user = move || {
-        if !(pty.wait_for("ok") && pty.master.write_all(b"G").is_ok() && pty.wait_for("ended")) {
+        if !(pty.wait_for("ok") && pty.keyboard.write_all(b"G").is_ok() && pty.wait_for("ended")) {
             return [f64::NAN; 2];
         }
-        in_turns(8, |which| {
-            pty.settle();
+        interleaved(8, |which| {
+            pty.drain();
             let start = Instant::now();
-            let drawn =
-                pty.master.write_all([&b"\x1b[D"[..], b"f"][which]).is_ok() && pty.wait_for("\x1b");
+            let drawn = pty.keyboard.write_all([&b"\x1b[D"[..], b"f"][which]).is_ok()
+                && pty.wait_for("\x1b");
             if drawn { start.elapsed().as_secs_f64() } else { f64::NAN }
         })
     };

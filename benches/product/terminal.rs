@@ -6,7 +6,7 @@ use std::io::Write;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::harness::{Home, Target, in_turns, memory, row};
+use crate::harness::{Home, Target, interleaved, memory, row};
 use crate::pty::Pty;
 
 const BYTES: usize = 20_000_000;
@@ -14,31 +14,31 @@ const BYTES: usize = 20_000_000;
 const READY: &str = "%%%%";
 const DONE: &str = "@@@@";
 
-/// The ways of running a script, in the order of the figures.
-const WAYS: [&str; 4] = ["tui", "run", "tmux", "bare"];
+/// What runs each script, in the order of the figures.
+const RUNNERS: [&str; 4] = ["tui", "run", "tmux", "bare"];
 
-/// Starts `script` after `prepare`. A line of input sets it off.
-fn start(home: &Home, way: &str, prepare: &str, script: &str) -> Option<Pty> {
+/// Runs `prepare` under `runner`. `script` then starts when a line is typed.
+fn start(home: &Home, runner: &str, prepare: &str, script: &str) -> Option<Pty> {
     let script = format!("{prepare}; echo {READY}; read -r _; {script}; echo {DONE}; read -r _");
     let socket = home.home.join(format!("tmux-{}", uuid::Uuid::now_v7().as_u128() as u32));
     let shell = ["sh", "-c", &script];
-    let command = match way {
+    let command = match runner {
         "bare" => home.command(&shell),
         "tmux" => {
             let start = ["tmux", "-u", "-f", "/dev/null", "-S", socket.to_str()?, "new-session"];
             let options = [";", "set", "status", "off", ";", "set", "destroy-unattached", "on"];
             home.command(&[&start[..], &shell, &options].concat())
         }
-        _ => home.vetto(&[&[way, "--"], &shell[..]].concat()),
+        _ => home.vetto(&[&[runner, "--"], &shell[..]].concat()),
     };
-    let mut pty = Pty::start(home, &command);
+    let mut pty = Pty::start(&command)?;
     pty.wait_for(READY).then_some(pty)
 }
 
 /// The seconds from typing `keys` until `text` has come.
 fn answer(pty: &mut Pty, keys: &str, text: &str) -> f64 {
     let start = Instant::now();
-    let came = pty.master.write_all(keys.as_bytes()).is_ok() && pty.wait_for(text);
+    let came = pty.keyboard.write_all(keys.as_bytes()).is_ok() && pty.wait_for(text);
     if came { start.elapsed().as_secs_f64() } else { f64::NAN }
 }
 
@@ -69,8 +69,8 @@ fn measure(
     script: &str,
     mut take: impl FnMut(&mut Pty) -> f64,
 ) -> [f64; 4] {
-    in_turns(rounds, |way| {
-        start(home, WAYS[way], prepare, script).map_or(f64::NAN, |mut pty| take(&mut pty))
+    interleaved(rounds, |runner| {
+        start(home, RUNNERS[runner], prepare, script).map_or(f64::NAN, |mut pty| take(&mut pty))
     })
 }
 
@@ -97,7 +97,7 @@ pub fn latency() {
     let [tui, run, tmux, bare] =
         measure(&home, 3, "head -n 100 text; stty -icanon -echo", "cat", |pty| {
             answer(pty, "\n#", "#");
-            let [median] = in_turns(60, |_| {
+            let [median] = interleaved(60, |_| {
                 sleep(Duration::from_millis(10));
                 answer(pty, "#", "#")
             });
@@ -114,18 +114,19 @@ pub fn latency() {
     });
     row("Ctrl-C during a flood, until the screen shows it", "s", tui, ("tmux", tmux), Target::None);
 
-    let wake_ups = ["tui", "run"].map(|way| {
-        let Some(pty) = start(&home, way, "true", "true") else { return f64::NAN };
+    let wake_ups = ["tui", "run"].map(|runner| {
+        let Some(pty) = start(&home, runner, "true", "true") else { return f64::NAN };
         // The recording's last frames are written after a delay.
         sleep(Duration::from_secs(4));
-        let before = switches(pty.child.id());
+        let before = context_switches(pty.child.id());
         sleep(Duration::from_secs(3));
-        (switches(pty.child.id()) - before) / 3.0
+        (context_switches(pty.child.id()) - before) / 3.0
     });
-    for (way, count) in ["the pane, which checks its log", "`vetto run`"].into_iter().zip(wake_ups)
+    for (runner, count) in
+        ["the pane, which checks its log", "`vetto run`"].into_iter().zip(wake_ups)
     {
         row(
-            &format!("wake-ups while idle in {way}"),
+            &format!("wake-ups while idle in {runner}"),
             "a second",
             count,
             ("a clock", 1.0),
@@ -135,7 +136,7 @@ pub fn latency() {
 }
 
 /// How often the threads of a process have gone to sleep.
-fn switches(pid: u32) -> f64 {
+fn context_switches(pid: u32) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let counts = threads.filter_map(|thread| {
         let status = std::fs::read_to_string(thread.path().join("status")).ok()?;

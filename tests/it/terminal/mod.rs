@@ -4,6 +4,7 @@ mod input;
 mod jobs;
 mod looks;
 mod pane;
+mod spawn;
 mod streams;
 mod user;
 

@@ -1,23 +1,23 @@
 //! The test as the user's terminal: it sees each byte that vetto sends, and types any.
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::process::Child;
 use std::sync::{Arc, Mutex};
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
-use rustix::termios::{LocalModes, OutputModes, Winsize, tcgetattr, tcsetwinsize};
+use rustix::termios::{LocalModes, OutputModes, tcgetattr};
 use vetto::term::{Screen, Size};
 
+use super::spawn::on_terminal;
 use crate::support::{VETTO, World, wait_for};
 
 const SIZE: Size = Size { columns: 140, rows: 30 };
 
 pub struct User<'a> {
     world: &'a World,
-    master: File,
+    keyboard: Mutex<Box<dyn Write + Send>>,
     slave: OwnedFd,
     child: Child,
     received: Arc<Mutex<Vec<u8>>>,
@@ -26,27 +26,21 @@ pub struct User<'a> {
 impl<'a> User<'a> {
     /// Runs `vetto ARGUMENTS -- sh -c SCRIPT`.
     pub fn start(world: &'a World, arguments: &str, script: &str) -> Self {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = File::from(openpt(flags).unwrap());
-        unlockpt(&master).unwrap();
-        tcsetwinsize(
-            &master,
-            Winsize { ws_row: SIZE.rows, ws_col: SIZE.columns, ws_xpixel: 0, ws_ypixel: 0 },
-        )
-        .unwrap();
-        let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
-        let mut command = world.command("setsid");
-        command.args(["--ctty", VETTO]).args(arguments.split(' ')).args(["--", "sh", "-c", script]);
-        let child = command.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
-        let (slave, received) = (slave(), Arc::new(Mutex::new(Vec::new())));
+        let mut command = world.command(VETTO);
+        command.args(arguments.split(' ')).args(["--", "sh", "-c", script]);
+        let (master, child) = on_terminal(&command, SIZE.columns, SIZE.rows).unwrap();
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let slave = rustix::fs::open(master.tty_name().unwrap(), flags, Mode::empty()).unwrap();
+        let (keyboard, received) =
+            (Mutex::new(master.take_writer().unwrap()), Arc::new(Mutex::new(Vec::new())));
         let (mut reader, sink, mut chunk) =
-            (master.try_clone().unwrap(), received.clone(), [0; 4096]);
+            (master.try_clone_reader().unwrap(), received.clone(), [0; 4096]);
         std::thread::spawn(move || {
             while let Ok(count @ 1..) = reader.read(&mut chunk) {
                 sink.lock().unwrap().extend(&chunk[..count]);
             }
         });
-        Self { world, master, slave, child, received }
+        Self { world, keyboard, slave, child, received }
     }
 
     /// Runs a command that sends `setup` to its terminal and then saves all its input.
@@ -63,7 +57,7 @@ impl<'a> User<'a> {
     }
 
     pub fn types(&self, bytes: &str) {
-        (&self.master).write_all(bytes.as_bytes()).unwrap();
+        self.keyboard.lock().unwrap().write_all(bytes.as_bytes()).unwrap();
     }
 
     /// Asserts that the listener's input becomes `expected`.
@@ -84,7 +78,8 @@ impl<'a> User<'a> {
         wait_for(&format!("{bytes:?}"), || self.bytes().contains(bytes).then_some(()));
     }
 
-    /// It is masked anew, so look for leaks in [`Self::bytes`].
+    /// The text on the terminal. vetto's own emulator draws and masks it, so a test for leaks must
+    /// use [`Self::bytes`].
     pub fn screen(&self) -> String {
         Screen::from_ansi(SIZE, self.bytes().as_bytes()).text()
     }
