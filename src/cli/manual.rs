@@ -35,7 +35,11 @@ fn sections(parent: &clap::Command, page: &mut Vec<u8>) -> io::Result<()> {
         writeln!(page, ".SH \"{}\"", name.to_uppercase())?;
         // The groups of options that several commands share are described once, under `run`.
         let shared = |option: &clap::Arg| {
-            option.get_help_heading().filter(|_| name != "vetto run").map(str::to_lowercase)
+            if name == "vetto run" {
+                None
+            } else {
+                option.get_help_heading().map(str::to_lowercase)
+            }
         };
         let mut groups: Vec<_> = command.get_arguments().filter_map(shared).collect();
         groups.dedup();

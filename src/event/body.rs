@@ -55,6 +55,8 @@ macro_rules! bodies {
     };
 }
 
+// To add an event type: declare its fields in `meta`, list it here, and describe it in
+// `state::describe`. `RowTags::of_type` puts it under a filter, and `SessionState::apply` counts it.
 bodies! {
     "session_started" => SessionStarted(SessionStarted),
     "policy_snapshot" => PolicySnapshot(Arc<PolicySnapshot>),

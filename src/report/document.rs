@@ -19,11 +19,11 @@ pub(super) use cells;
 pub(super) struct Section {
     pub(super) title: &'static str,
     pub(super) notes: Vec<String>,
-    pub(super) tables: Vec<Table>,
+    pub(super) tables: Vec<ReportTable>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Table {
+pub(super) struct ReportTable {
     /// All empty for a table of labels and values.
     pub header: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
@@ -31,7 +31,7 @@ pub(super) struct Table {
     pub omitted: u64,
 }
 
-impl Table {
+impl ReportTable {
     pub fn has_header(&self) -> bool {
         self.header.iter().any(|name| !name.is_empty())
     }
@@ -61,7 +61,7 @@ impl Section {
         omitted: u64,
     ) -> Self {
         let rows: Vec<_> = rows.into_iter().map(Vec::from).collect();
-        self.tables.extend((!rows.is_empty()).then(|| Table {
+        self.tables.extend((!rows.is_empty()).then(|| ReportTable {
             header: header.into(),
             rows,
             omitted,

@@ -168,7 +168,8 @@ impl ListedSession {
         let name = if locate::is_id(id.as_str()) { id.as_str() } else { "-" };
         if self.entry.v > 0 {
             let folder = sessions_folder(vetto_home).join(name);
-            let listed_head = self.entry.head().filter(|_| self.entry.phase != Phase::Started);
+            let listed_head =
+                if self.entry.phase == Phase::Started { None } else { self.entry.head() };
             return SessionFiles {
                 listed_head,
                 ..SessionFiles::in_folder(&folder, Some(vetto_home))
@@ -176,7 +177,7 @@ impl ListedSession {
         }
         let usual = vetto_home.join(format!("logs/{name}.jsonl"));
         let named = self.entry.log_path.as_ref().map(|path| PathBuf::from(path.as_str()));
-        let log = named.filter(|_| !usual.exists()).unwrap_or(usual);
+        let log = if usual.exists() { usual } else { named.unwrap_or(usual) };
         SessionFiles { id: id.clone(), ..SessionFiles::lone(&log) }
     }
 

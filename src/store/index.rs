@@ -7,7 +7,7 @@ use crate::state::{RowSet, RowTags};
 
 const BLOCK: usize = u64::BITS as usize;
 
-struct Block {
+struct IndexBlock {
     /// The position of the block's first row.
     start: RowPosition,
     /// The latest time of any row up to the end of the block.
@@ -19,7 +19,7 @@ struct Block {
 
 #[derive(Default)]
 pub(super) struct RowIndex {
-    blocks: Vec<Block>,
+    blocks: Vec<IndexBlock>,
     counts: [u32; RowSet::COUNT],
 }
 
@@ -28,7 +28,7 @@ impl RowIndex {
         let row = self.count(RowSet::All);
         if row.is_multiple_of(BLOCK) {
             let until = self.blocks.last().map_or(time, |block| block.until);
-            self.blocks.push(Block {
+            self.blocks.push(IndexBlock {
                 start,
                 until,
                 before: self.counts,

@@ -28,8 +28,9 @@ impl RowQuery {
             .filter(|word| {
                 word.contains(|c: char| c.is_ascii_alphabetic()) && !ONLY_DESCRIBED.contains(word)
             })
-            .filter(|_| !text.contains(['\\', '[', ']']))
             .max_by_key(|word| word.len());
+        // Escapes and brackets are added for display, so text with them may not be in the line.
+        let word = if text.contains(['\\', '[', ']']) { None } else { word };
         let finder =
             |needle: &str| AhoCorasick::builder().ascii_case_insensitive(true).build([needle]).ok();
         let needles: Vec<_> =

@@ -176,7 +176,7 @@ impl RawRow<'_> {
         Some(LinePrefix::of(self.line.bytes)?.kind)
     }
 
-    /// The marks of a row that need not be parsed to have them.
+    /// The row's tags, if it is a routine event. Finding them needs no parsing.
     pub fn routine_tags(&self) -> Option<RowTags> {
         RowTags::of_routine(self.kind()?)
     }

@@ -163,7 +163,7 @@ impl Inline {
                 .min();
             let listening =
                 self.child.has_room() && self.yielded_until.is_none_or(|until| until <= now);
-            let keyboard = self.tty.keyboard().filter(|_| listening);
+            let keyboard = if listening { self.tty.keyboard() } else { None };
             let keyboard =
                 keyboard.map(|keyboard| PollFd::from_borrowed_fd(keyboard, PollFlags::IN));
             let mut woken =

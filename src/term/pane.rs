@@ -224,9 +224,7 @@ impl Pane {
         let mut view = lines.1.clone();
         view.cursor.visible &= self.position().back == 0;
         let numbers = top.saturating_sub(1)..top + view.rows.len();
-        let matches = numbers
-            .filter(|_| !self.query.is_empty())
-            .flat_map(|number| lines.matches(number, &self.query));
+        let matches = numbers.flat_map(|number| lines.matches(number, &self.query));
         let inverted = matches.chain(self.selection.clone()).map(|span| (span, flag::INVERSE));
         let marks: Vec<_> = inverted
             .chain(self.found.clone().map(|span| (span, flag::BOLD | flag::UNDERLINED)))

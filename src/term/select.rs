@@ -63,6 +63,9 @@ impl<'a> PaneText<'a> {
 
     /// The matches that start on line `number`. A query in lower case matches either case.
     pub fn matches(self, number: usize, query: &str) -> Vec<Range<TextPosition>> {
+        if query.is_empty() {
+            return Vec::new();
+        }
         let exact = query.chars().any(char::is_uppercase);
         let mut glyphs = Vec::new();
         let mut text = String::new();
@@ -84,7 +87,7 @@ impl<'a> PaneText<'a> {
         }
         let glyph_at =
             |offset: usize| glyphs[glyphs.partition_point(|(start, _)| *start <= offset) - 1].1;
-        let found = text.match_indices(query).filter(|_| !query.is_empty()).map(|(at, _)| {
+        let found = text.match_indices(query).map(|(at, _)| {
             let (line, column) = glyph_at(at + query.len() - 1);
             glyph_at(at)..(line, column + 1)
         });

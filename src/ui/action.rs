@@ -5,7 +5,7 @@ use super::selection::Motion;
 
 /// The part of the interface that has the focus, which decides what a key means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Context {
+pub enum KeyContext {
     /// Directly after the prefix.
     Prefix,
     List,
@@ -21,7 +21,7 @@ pub struct ActionInfo {
     pub action: Action,
     /// Its name in the settings file.
     pub name: &'static str,
-    pub contexts: &'static [Context],
+    pub contexts: &'static [KeyContext],
     pub keys: &'static [&'static str],
     /// A word or two, for a line of hints.
     pub hint: &'static str,
@@ -39,7 +39,7 @@ macro_rules! actions {
         pub const ACTIONS: &[ActionInfo] = &[$(ActionInfo {
             action: Action::$action,
             name: $name,
-            contexts: &[$(Context::$context),*],
+            contexts: &[$(KeyContext::$context),*],
             keys: &[$($key),*],
             hint: $hint,
             help: $help,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::action::{ACTIONS, Action, Context};
+use super::action::{ACTIONS, Action, KeyContext};
 use crate::policy::Error;
 use crate::policy::toml_file::{TomlFile, unknown};
 use crate::term::{Code, Key};
@@ -104,7 +104,7 @@ impl Keymap {
         &self.keys[action as usize]
     }
 
-    pub fn action(&self, context: Context, key: Key) -> Option<Action> {
+    pub fn action(&self, context: KeyContext, key: Key) -> Option<Action> {
         let here = ACTIONS.iter().filter(|command| command.contexts.contains(&context));
         here.map(|command| command.action).find(|&action| self.keys(action).contains(&key))
     }

@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
 use super::Settings;
-use super::action::{Action, Context};
+use super::action::{Action, KeyContext};
 use super::layout::{Areas, Split, take_bottom};
 use super::panel::{self, Panel, SessionData};
 use super::prompt::Prompt;
@@ -141,7 +141,7 @@ impl SplitScreen {
     }
 
     /// What `key` means in `context`, unless a search or an overlay takes it.
-    pub fn key(&mut self, key: Key, context: Context) -> Option<Action> {
+    pub fn key(&mut self, key: Key, context: KeyContext) -> Option<Action> {
         let action = self.settings.keymap.action(context, key);
         self.message = None;
         if let Some(prompt) = &mut self.prompt {

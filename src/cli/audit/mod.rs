@@ -67,16 +67,12 @@ pub fn run(args: Args) -> Exit {
         let pinned = verdict.checkpoints.map(|count| {
             format!("screen recording: intact at each of its checkpoints ({count})\n")
         });
-        let head = verdict
-            .chain_head
-            .filter(|_| verdict.fault.is_none())
-            .map(|head| format!("head: {head}\n"));
-        let text = format!(
-            "{verdict}\nsession: {}\n{}{}",
-            session.id,
-            pinned.unwrap_or_default(),
-            head.unwrap_or_default()
-        );
+        let head = match verdict.chain_head {
+            Some(head) if verdict.fault.is_none() => format!("head: {head}\n"),
+            _ => String::new(),
+        };
+        let text =
+            format!("{verdict}\nsession: {}\n{}{}", session.id, pinned.unwrap_or_default(), head);
         return print(&if args.json { report::json(&verdict)? } else { text }, verdict.exit_code());
     }
     let report = Report::read(&session)?;

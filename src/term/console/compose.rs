@@ -81,9 +81,10 @@ impl Composer {
         let span = |area: &Rect| usize::from(area.left())..usize::from(area.right());
         for (y, row) in self.frame.rows.iter_mut().enumerate() {
             let crosses = |area: &&Rect| (area.top()..area.bottom()).contains(&(y as u16));
-            let source = pane
-                .filter(|_| crosses(&&area))
-                .and_then(|pane| pane.rows.get(first + y - usize::from(area.y)));
+            let source = match pane {
+                Some(pane) if crosses(&&area) => pane.rows.get(first + y - usize::from(area.y)),
+                _ => None,
+            };
             let stamp = Some(source.map_or(u64::MAX, |source| source.stamp));
             if std::mem::replace(&mut self.sources[y], stamp) == stamp && stamp != Some(0) {
                 continue;
@@ -101,7 +102,8 @@ impl Composer {
             }
             row.restamp();
         }
-        let in_pane = pane.filter(|_| typing && !area.is_empty()).map(|pane| {
+        let focused_pane = if typing && !area.is_empty() { pane } else { None };
+        let in_pane = focused_pane.map(|pane| {
             let Cursor { column, row, visible } = pane.cursor;
             let x = area.x + (column as u16).min(area.width - 1);
             let at =

@@ -171,21 +171,22 @@ impl<A: App> EventLoop<'_, A> {
                 self.update(AppEvent::Signal(SIGHUP))?;
                 continue;
             }
-            let resting = (next_wake > now).then_some(next_wake);
+            let throttled_until = (next_wake > now).then_some(next_wake);
             let redraw = self.composer.outdated.then_some(now);
-            let deadlines = [self.app.deadline(), self.tty.deadline(), resting, redraw];
+            let deadlines = [self.app.deadline(), self.tty.deadline(), throttled_until, redraw];
             let child = self.app.pane().map(|pane| &pane.child);
             let deadline = deadlines
                 .into_iter()
                 .flatten()
                 .chain(child.and_then(|child| child.deadline()))
                 .min();
-            let keyboard =
-                self.tty.keyboard().filter(|_| child.is_none_or(|child| child.has_room()));
+            let has_room = child.is_none_or(|child| child.has_room());
+            let keyboard = if has_room { self.tty.keyboard() } else { None };
             let keyboard =
                 keyboard.map(|keyboard| PollFd::from_borrowed_fd(keyboard, PollFlags::IN));
             let others = [keyboard, child.and_then(|child| child.pty.poll())];
-            let woken = self.signals.wait(waker.filter(|_| resting.is_none()), others, deadline)?;
+            let waker = if throttled_until.is_some() { None } else { waker };
+            let woken = self.signals.wait(waker, others, deadline)?;
 
             if woken.ready[0] {
                 self.tty.read();

@@ -104,7 +104,8 @@ pub(super) fn dispatch(state: &mut EmulatorState, params: &[&[u8]], bell_termina
     }
 }
 
-/// A target that holds a secret makes no link, since a redacted one would lead elsewhere.
+/// A link to `target`, if its length, scheme and characters are safe. A target that holds a secret
+/// makes no link, since a redacted one would lead elsewhere.
 fn checked_link(state: &EmulatorState, target: &str) -> Option<Link> {
     let (scheme, _) = target.split_once(':')?;
     let fit = target.len() <= MAX_LINK

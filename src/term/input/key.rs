@@ -131,7 +131,8 @@ impl Key {
             (b'u', 57344..=63743) => return None,
             // With Ctrl, a key of a non-Latin layout counts as the one in its place on the US layout.
             (b'u', value @ 128..) if mods.ctrl => character(number(0, 2).unwrap_or(value))?,
-            (b'u', value) => character(number(0, 1).filter(|_| mods.shift).unwrap_or(value))?,
+            (b'u', value) if mods.shift => character(number(0, 1).unwrap_or(value))?,
+            (b'u', value) => character(value)?,
             _ => return None,
         };
         Some(Self::new(code, mods))

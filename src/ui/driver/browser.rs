@@ -16,7 +16,7 @@ use crate::state::Tone;
 use crate::store::history::{self, ListedSession, SessionStatus};
 use crate::store::{self, Waker};
 use crate::term::{App, AppEvent, AppRequest, Focus, Key, Layout, MouseAction, Screen};
-use crate::ui::action::{Action, Context};
+use crate::ui::action::{Action, KeyContext};
 use crate::ui::layout::{take_bottom, take_top};
 use crate::ui::prompt::{Prompt, is_ctrl_c};
 use crate::ui::selection::{Motion, Selection};
@@ -145,7 +145,7 @@ impl Browser {
     }
 
     fn key(&mut self, key: Key, requests: &mut Vec<AppRequest>) -> Result<(), store::Error> {
-        let action = self.settings.keymap.action(Context::Browser, key);
+        let action = self.settings.keymap.action(KeyContext::Browser, key);
         self.message = None;
         if let Some(prompt) = &mut self.prompt {
             let (stays_open, text) = (prompt.key(key), prompt.text.clone());
@@ -160,7 +160,7 @@ impl Browser {
             }
             Some(Action::Quit) => requests.push(AppRequest::Quit),
             Some(Action::Help) => {
-                self.overlay = Some(Overlay::help(&[Context::Browser], &self.settings.keymap))
+                self.overlay = Some(Overlay::help(&[KeyContext::Browser], &self.settings.keymap))
             }
             Some(Action::Search) => self.prompt = Some(Prompt::default()),
             Some(Action::In) => self.open()?,

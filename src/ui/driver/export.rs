@@ -11,7 +11,7 @@ use crate::ui::panel::Export;
 use crate::ui::split_screen::Message;
 use crate::ui::view::text::{PathShortener, number};
 
-/// Writes a new file, and says where it is or why not.
+/// Writes `export` to a new file. Returns a message with its path, or with the error.
 pub fn save(export: &Export, log: &Log, vetto_home: &Path) -> Message {
     let (extension, count) = match export {
         Export::Rows(rows) => ("jsonl", rows.len()),

@@ -17,7 +17,7 @@ use crate::store::{self, Log, SessionFiles, Waker};
 use crate::term::{
     App, AppEvent, AppRequest, Focus, Layout, Mouse, MouseAction, Player, Screen, Size,
 };
-use crate::ui::action::{Action, Context};
+use crate::ui::action::{Action, KeyContext};
 use crate::ui::clock::Clock;
 use crate::ui::layout::take_bottom;
 use crate::ui::panel::SessionData;
@@ -134,7 +134,7 @@ impl Replay {
 
     fn length(&self) -> Duration {
         let events = self.time_of(self.log.len().saturating_sub(1)).unwrap_or_default();
-        let player = self.player.as_ref().filter(|_| self.log.indexed());
+        let player = if self.log.indexed() { self.player.as_ref() } else { None };
         let screen = player.map(|player| player.duration() + self.recording_lag());
         events.max(screen.and_then(|end| Duration::try_from_secs_f64(end).ok()).unwrap_or_default())
     }
@@ -193,9 +193,11 @@ impl Replay {
         let opened = self.view(|split_screen, data| {
             split_screen.refresh(data, now);
             split_screen.panel.select_row(row, data);
-            split_screen.panel.selected_event(data).filter(|_| !split_screen.panel.on_timeline())
+            let panel = &split_screen.panel;
+            if panel.on_timeline() { None } else { panel.selected_event(data) }
         });
-        let opened = opened.filter(|_| !self.clock.playing()).and_then(|row| self.time_of(row));
+        let opened =
+            if self.clock.playing() { None } else { opened.and_then(|row| self.time_of(row)) };
         self.shown = opened.unwrap_or(self.clock.position().min(self.length()));
         let lag = self.recording_lag();
         if let Some(player) = &mut self.player {
@@ -208,7 +210,8 @@ impl Replay {
     fn follow_selection(&mut self) {
         self.clock.pause();
         let row = self.view(|split_screen, data| {
-            split_screen.panel.selected_event(data).filter(|_| split_screen.panel.on_timeline())
+            let panel = &split_screen.panel;
+            if panel.on_timeline() { panel.selected_event(data) } else { None }
         });
         if let Some(row) = row {
             self.stop_at(row);
@@ -221,7 +224,7 @@ impl Replay {
             Action::Quit => requests.push(AppRequest::Quit),
             Action::Help => {
                 self.split_screen.overlay =
-                    Some(Overlay::help(&[Context::Replay], &self.split_screen.settings.keymap));
+                    Some(Overlay::help(&[KeyContext::Replay], &self.split_screen.settings.keymap));
             }
             Action::Play if self.clock.playing() => self.clock.pause(),
             Action::Play => {
@@ -301,7 +304,7 @@ impl App for Replay {
                 requests.push(AppRequest::Quit)
             }
             AppEvent::Key(key) => {
-                if let Some(action) = self.split_screen.key(key, Context::Replay) {
+                if let Some(action) = self.split_screen.key(key, KeyContext::Replay) {
                     self.act(action, requests);
                 }
             }

@@ -77,7 +77,7 @@ mod tests {
     use ratatui::style::{Color, Style};
 
     use super::*;
-    use crate::ui::action::{Action, Context};
+    use crate::ui::action::{Action, KeyContext};
 
     fn load(text: &str, theme: Option<&str>, no_colour: bool) -> Result<Settings, String> {
         let home = tempfile::tempdir().unwrap();
@@ -111,8 +111,8 @@ mod tests {
         let text = "Prefix = 'ctrl-q'\n[KEYS]\nzoom = ['m', 'f2']\npause = 'z'";
         let keymap = load(text, None, false).unwrap().keymap;
         assert_eq!(keymap.prefix, "ctrl-q".parse().unwrap());
-        assert_eq!(keymap.action(Context::Prefix, "z".parse().unwrap()), Some(Action::Pause));
-        assert_eq!(keymap.action(Context::List, "f2".parse().unwrap()), Some(Action::Zoom));
+        assert_eq!(keymap.action(KeyContext::Prefix, "z".parse().unwrap()), Some(Action::Pause));
+        assert_eq!(keymap.action(KeyContext::List, "f2".parse().unwrap()), Some(Action::Zoom));
     }
 
     #[test]

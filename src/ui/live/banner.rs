@@ -51,7 +51,7 @@ impl<T: Identified + Clone> Banner<T> {
 
     /// What is shown, if it can still be answered.
     pub fn open(&self) -> Option<&T> {
-        self.shown().filter(|_| self.paused_until.is_none())
+        if self.paused_until.is_some() { None } else { self.shown() }
     }
 
     pub fn deadline(&self) -> Option<Instant> {

@@ -12,7 +12,7 @@ use super::question::{ANSWERS, Origin, Question};
 use crate::policy::{Grant, Scope};
 use crate::state::Tone;
 use crate::term::{Code, Key};
-use crate::ui::action::{Action, Context};
+use crate::ui::action::{Action, KeyContext};
 use crate::ui::panel::SessionData;
 use crate::ui::prompt::{Prompt, is_ctrl_c};
 use crate::ui::selection::Motion;
@@ -151,7 +151,7 @@ impl LiveModel {
         match std::mem::replace(&mut self.mode, Mode::Normal) {
             Mode::AfterPrefix(_) if is_prefix || is_ctrl_c(key) => Some(Effect::Forward),
             Mode::AfterPrefix(seen) => {
-                self.after_prefix(settings.keymap.action(Context::Prefix, key)?, seen, data, now)
+                self.after_prefix(settings.keymap.action(KeyContext::Prefix, key)?, seen, data, now)
             }
             Mode::Confirming => {
                 self.ending |= key.code == Code::Char('y');
@@ -170,7 +170,7 @@ impl LiveModel {
                 Some(if self.exited.is_some() { Effect::Quit } else { Effect::Forward })
             }
             Mode::Normal => {
-                let action = self.split_screen.key(key, Context::List)?;
+                let action = self.split_screen.key(key, KeyContext::List)?;
                 self.act(action, data)
             }
         }
@@ -275,9 +275,9 @@ impl LiveModel {
 
     fn help(&mut self) {
         let contexts = if self.split_screen.pane_focused {
-            [Context::List, Context::Prefix, Context::Scrollback]
+            [KeyContext::List, KeyContext::Prefix, KeyContext::Scrollback]
         } else {
-            [Context::Prefix, Context::List, Context::Scrollback]
+            [KeyContext::Prefix, KeyContext::List, KeyContext::Scrollback]
         };
         self.inspected = None;
         self.split_screen.overlay =
@@ -293,7 +293,7 @@ impl LiveModel {
             scrollback.wanted = scrollback.prompt.take()?.text;
             return Some(Effect::Find { text: scrollback.wanted.clone(), backwards: true });
         }
-        let action = self.split_screen.key(key, Context::Scrollback);
+        let action = self.split_screen.key(key, KeyContext::Scrollback);
         match action.or(is_ctrl_c(key).then_some(Action::Out))? {
             Action::Search => scrollback.prompt = Some(Prompt::default()),
             action @ (Action::NextMatch | Action::PreviousMatch) => {

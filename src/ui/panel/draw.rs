@@ -144,7 +144,7 @@ impl Panel {
         let theme = &settings.theme;
         let tabs = TABS.iter().enumerate().map(|(index, &action)| {
             let style = if index == self.tab { theme.heading.underlined() } else { theme.faint };
-            let key = settings.keymap.label(action).filter(|_| area.width >= 50);
+            let key = if area.width >= 50 { settings.keymap.label(action) } else { None };
             let key = key
                 .map(|key| Span::styled(key + " ", if marked { theme.key } else { theme.faint }));
             let name = Span::styled(action.info().hint, style);

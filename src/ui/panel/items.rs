@@ -115,7 +115,8 @@ pub fn files(state: &SessionState) -> Vec<Item> {
         let verb = if file.changed() { "change" } else { "read" };
         let routine = !file.changed() || is_bookkeeping(file.path.as_str());
         let tone = if routine { Tone::Dim } else { Tone::Plain };
-        let accesses: Vec<_> = file.accesses.iter().filter(|_| file.changed()).map(word).collect();
+        let accesses: Vec<_> =
+            if file.changed() { file.accesses.iter().map(word).collect() } else { Vec::new() };
         let (path, note) = (file.path.to_string(), accesses.join(", ") + &times(file.count));
         Item::new(verb, paths.short(&path), tone).note(note.trim()).link(Subject::Mentions(path))
     }));

@@ -218,7 +218,7 @@ impl List {
         settings: &Settings,
     ) {
         let len = self.len(data);
-        let selected = self.selection.selected(len).filter(|_| marked);
+        let selected = if marked { self.selection.selected(len) } else { None };
         let (window, mut second) = (self.selection.window(len, area.height.into()), None);
         let items = self.items_at(window.clone(), data);
         for ((index, mut item), line) in window.zip(items).zip(area.rows()) {

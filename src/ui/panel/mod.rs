@@ -216,11 +216,11 @@ impl Panel {
             return list.go_to_alarm(forward);
         }
         let (log, opened) = (data.log, self.list().is_none());
-        let reached =
-            data.reached.filter(|_| self.on_timeline()).map(|rows| rows.saturating_sub(1));
-        let here = reached
-            .or(self.selected_event(data).filter(|_| !self.following()))
-            .unwrap_or(log.len());
+        let here = match data.reached {
+            Some(rows) if self.on_timeline() => rows.saturating_sub(1),
+            _ if self.following() => log.len(),
+            _ => self.selected_event(data).unwrap_or(log.len()),
+        };
         let index = if forward {
             Some(log.rank(RowSet::Alarms, log.len().min(here + 1)))
         } else {

@@ -9,12 +9,12 @@ use super::sheet::{Paragraph, Sheet};
 use super::{blank, inset};
 use crate::state::Tone;
 use crate::ui::Settings;
-use crate::ui::action::{ACTIONS, Action, Context};
+use crate::ui::action::{ACTIONS, Action, KeyContext};
 use crate::ui::keymap::{Keymap, label};
 use crate::ui::layout::take_top;
 
 /// The keys of `contexts`. What a later context shares with an earlier one is said once.
-fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
+fn help(contexts: &[KeyContext], keymap: &Keymap) -> Sheet {
     let (mut entries, mut listed) = (Vec::new(), Vec::new());
     let prefix = label(keymap.prefix);
     for context in contexts {
@@ -22,16 +22,16 @@ fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
             entries.push(Paragraph::Text(String::new(), Tone::Plain));
         }
         entries.push(Paragraph::Heading(match context {
-            Context::Prefix => {
+            KeyContext::Prefix => {
                 format!("After {prefix}, the only key that vetto takes from the agent")
             }
-            Context::List => "In the event pane".into(),
-            Context::Replay => "In a replay".into(),
-            Context::Scrollback => "In the scrollback, besides moving and searching".into(),
-            Context::Browser => "In the list of sessions".into(),
+            KeyContext::List => "In the event pane".into(),
+            KeyContext::Replay => "In a replay".into(),
+            KeyContext::Scrollback => "In the scrollback, besides moving and searching".into(),
+            KeyContext::Browser => "In the list of sessions".into(),
         }));
         let mut here: Vec<_> = ACTIONS.iter().filter(|c| c.contexts.contains(context)).collect();
-        here.sort_by_key(|command| *context == Context::Replay && command.contexts.len() > 1);
+        here.sort_by_key(|command| *context == KeyContext::Replay && command.contexts.len() > 1);
         for command in here {
             let keys: Vec<_> = keymap.keys(command.action).iter().map(|&key| label(key)).collect();
             if !keys.is_empty() && !listed.contains(&command.action) {
@@ -39,7 +39,7 @@ fn help(contexts: &[Context], keymap: &Keymap) -> Sheet {
                 listed.push(command.action);
             }
         }
-        if *context == Context::Prefix {
+        if *context == KeyContext::Prefix {
             entries.push(Paragraph::Field(
                 prefix.clone(),
                 "send this key to the agent".into(),
@@ -58,7 +58,7 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    pub fn help(contexts: &[Context], keymap: &Keymap) -> Self {
+    pub fn help(contexts: &[KeyContext], keymap: &Keymap) -> Self {
         Self { title: "keys", sheet: help(contexts, keymap), columns: 72 }
     }
 
@@ -80,7 +80,8 @@ impl Overlay {
         blank(buf, area, theme.text);
         self.sheet.draw(buf, inset(block.inner(area)), theme);
         let more = format!("{} more", self.sheet.below());
-        let more = super::hint(Action::Down, &more, settings).filter(|_| self.sheet.below() > 0);
+        let more =
+            if self.sheet.below() > 0 { super::hint(Action::Down, &more, settings) } else { None };
         let keys = more.into_iter().chain(super::hint(Action::Out, "close", settings));
         let keys = super::flow(keys, u16::MAX).pop().unwrap_or_default().spans;
         let keys = Line::from_iter([" ".into()].into_iter().chain(keys).chain([" ".into()]));

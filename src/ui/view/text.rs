@@ -101,8 +101,8 @@ impl PathShortener {
             let rest = path.strip_prefix(root)?;
             (root.len() > 1 && (rest.is_empty() || rest.starts_with('/'))).then_some(rest)
         };
-        match (below(&self.project).filter(|_| self.project != self.home), below(&self.home)) {
-            (Some(rest), _) => format!(".{rest}"),
+        match (below(&self.project), below(&self.home)) {
+            (Some(rest), _) if self.project != self.home => format!(".{rest}"),
             (_, Some(rest)) => format!("~{rest}"),
             _ => path.to_owned(),
         }
