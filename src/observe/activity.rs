@@ -1,23 +1,26 @@
-//! Records the calls on files that were allowed, without the repeats.
+//! Makes the `file_observed` events of allowed calls, leaving out repeats.
 
 use std::hash::{BuildHasher, Hash};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use super::intent::Intent;
 use super::recent::Recent;
-use super::supervisor::{Caught, Supervisor};
-use crate::event::Body;
+use super::resolve::SandboxRoot;
+use crate::event::Proc;
 use crate::event::meta::FileObserved;
 use crate::policy::Access;
 use crate::sys::lock;
 
-/// The same thing again within this many seconds is not recorded.
+/// The same access again within this many seconds is not recorded.
 const MERGED_FOR: u32 = 10;
-/// How many reads are recorded again in one second. Otherwise each search would list the whole project.
+/// How many reads are recorded again in one second. Otherwise each search would list the whole
+/// project.
 const REREADS: u32 = 100;
 const REMEMBERED: usize = 56_000;
 
-pub struct Repeats {
+/// Remembers what was recorded lately.
+struct Repeats {
     began: Instant,
     hasher: foldhash::quality::RandomState,
     /// The second in which each thing was last recorded, by its hash.
@@ -53,36 +56,42 @@ impl Repeats {
     }
 }
 
-impl Supervisor {
-    pub fn record(&self, caught: &Caught, Intent { source, main }: &Intent) {
-        let (proc, path) = (&caught.process.proc, main.file.path.as_path());
-        let possible = main.file.exists
-            || main.creates && path.parent().is_some_and(|folder| self.root.stat(folder).is_ok());
-        let is_due = |pid: u32| {
-            lock(&self.repeats).is_due(
-                (pid, &proc.comm, path.as_os_str()),
+#[derive(Default)]
+pub struct Activity(Mutex<Repeats>);
+
+impl Activity {
+    /// The event for an allowed call, unless it is a repeat or must fail for want of its file.
+    pub fn event(&self, root: &SandboxRoot, proc: &Proc, intent: &Intent) -> Option<FileObserved> {
+        let Intent { source, main } = intent;
+        let path = main.file.path.as_path();
+        let has_folder = || path.parent().is_some_and(|folder| root.stat(folder).is_ok());
+        if !(main.file.exists || main.creates && has_folder()) {
+            return None;
+        }
+        let is_due = |pid: Option<u32>| {
+            lock(&self.0).is_due(
+                (pid.unwrap_or(0), &proc.comm, path.as_os_str()),
                 main.access,
                 Instant::now(),
             )
         };
-        let worth = match main.access {
-            _ if !possible => false,
-            // `exec_observed` has it.
+        let due = match main.access {
+            // `exec_observed` records it.
             Access::Exec => false,
-            // By program, or each compiler of a build would list every header again.
-            Access::Read => is_due(0),
-            Access::Write | Access::Chmod => is_due(proc.pid),
+            // Merged by program and not by process, or each compiler of a build would list every
+            // header.
+            Access::Read => is_due(None),
+            Access::Write | Access::Chmod => is_due(Some(proc.pid)),
             _ => true,
         };
-        if worth {
-            let from = source.as_ref().filter(|_| main.access == Access::Rename);
-            let observed = FileObserved {
-                path: from.map_or(path, |from| &from.file.path).into(),
-                access: Some(main.access),
-                to: from.map(|_| path.into()),
-            };
-            self.emit(caught, Body::FileObserved(observed));
+        if !due {
+            return None;
         }
+        let (path, to) = match source {
+            Some(from) if main.access == Access::Rename => (&*from.file.path, Some(path.into())),
+            _ => (path, None),
+        };
+        Some(FileObserved { path: path.into(), access: Some(main.access), to })
     }
 }
 

@@ -1,5 +1,6 @@
-//! Arguments that a call passes in memory. The process may change them after they were read, so
-//! they can be shown, and can refuse a call, but never let the kernel go further than it would.
+//! Arguments that a call passes in memory. The process may change them after they were read.
+//! So vetto may show them, or refuse a call because of them, but must never rely on them to let the
+//! kernel do more than the sandbox allows.
 
 use std::net::{Ipv6Addr, SocketAddr, SocketAddrV6};
 

@@ -90,3 +90,25 @@ pub fn open_access(flags: i32, exists: bool) -> Access {
         Access::Read
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use libc::{O_APPEND, O_CREAT, O_DIRECTORY, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY};
+
+    use super::Access::{Create, Read, Write};
+    use super::open_access;
+
+    #[test]
+    fn an_open_is_a_read_only_if_it_can_change_nothing() {
+        for (flags, if_present, if_missing) in [
+            (O_RDONLY | O_DIRECTORY, Read, Read),
+            (O_RDONLY | O_CREAT, Read, Create),
+            (O_RDONLY | O_TRUNC, Write, Write),
+            (O_RDWR, Write, Write),
+            (O_WRONLY | O_APPEND | O_CREAT, Write, Create),
+        ] {
+            let found = [true, false].map(|exists| open_access(flags, exists));
+            assert_eq!(found, [if_present, if_missing], "{flags:o}");
+        }
+    }
+}

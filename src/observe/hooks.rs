@@ -1,7 +1,8 @@
 //! What the observer needs from the rest of a session.
 //!
 //! Hooks run on the threads that answer every watched call. Short I/O is fine there; to wait for
-//! the user, keep the [`Done`] and return a [`Ticket`]. Only the calling thread of the sandbox waits.
+//! the user, keep the [`Done`] and return a [`Ticket`]. Only the calling thread of the sandbox
+//! waits.
 
 use std::io;
 use std::net::SocketAddr;
@@ -31,10 +32,11 @@ pub trait Hooks: Send + Sync {
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket>;
 
     /// Without mounts: a call is about to change `path`. If that lies in one of the host's caches,
-    /// makes the name lead to the session's own copy, and says so.
+    /// makes the name lead to the session's own copy, and returns true.
     fn copy_on_write(&self, path: &Path, access: Access) -> bool;
 
-    /// Without mounts: whether the host's `path` is a setting of which the process has a copy.
+    /// Without mounts: whether `path` is a settings file of the host that the private home has a
+    /// copy of. It then reads as empty, since a tool may open it after its own copy.
     fn reads_as_empty(&self, path: &Path) -> bool;
 
     /// Opens a regular file of the host for a grant that lasts one call.

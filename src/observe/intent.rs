@@ -11,24 +11,24 @@ use rustix::io::Errno;
 
 use super::arguments;
 use super::call::{Call, open_access};
-use super::resolve::{Links, Resolved};
-use super::supervisor::{Caught, Supervisor};
+use super::intercepted::InterceptedCall;
+use super::resolve::{LinkCache, Resolved, SandboxRoot};
 use crate::policy::Access;
-use crate::sys::trace::{FileCall, Flags, Name};
+use crate::sys::trace::{FileCall, Flags, PathArgs};
 
 /// One access to one path.
 #[derive(Debug)]
-pub struct Step {
+pub struct PathAccess {
     pub file: Resolved,
     pub access: Access,
     pub call: Call,
     /// It makes the file if there is none.
     pub creates: bool,
-    /// A refusal of a file that is in sight and no secret is left to the kernel, and is no denial.
+    /// If the file is visible and no secret, the kernel refuses the access and nothing is recorded.
     pub lenient: bool,
 }
 
-impl Step {
+impl PathAccess {
     pub fn new(file: Resolved, access: Access, call: Call) -> Self {
         Self { file, access, call, creates: access == Access::Create, lenient: false }
     }
@@ -45,89 +45,91 @@ impl Step {
 /// The accesses of one call: `main`, and before it the `source` of a rename or link.
 #[derive(Debug)]
 pub struct Intent {
-    pub source: Option<Step>,
-    pub main: Step,
+    pub source: Option<PathAccess>,
+    pub main: PathAccess,
 }
 
-pub struct Reader<'a> {
-    supervisor: &'a Supervisor,
-    links: &'a mut Links,
-    caught: &'a Caught,
-    /// Why the call cannot be followed: EPERM if the process's memory may not be read, or ENAMETOOLONG.
-    pub blind: Cell<Option<Errno>>,
+/// Reads a call's arguments from its process, and resolves its paths.
+pub struct IntentReader<'a> {
+    root: &'a SandboxRoot,
+    links: &'a mut LinkCache,
+    call: &'a InterceptedCall,
+    /// Why the call cannot be followed: EPERM if the process's memory may not be read, or
+    /// ENAMETOOLONG.
+    pub unreadable: Cell<Option<Errno>>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(supervisor: &'a Supervisor, links: &'a mut Links, caught: &'a Caught) -> Self {
-        Self { supervisor, links, caught, blind: Cell::new(None) }
+impl<'a> IntentReader<'a> {
+    pub fn new(root: &'a SandboxRoot, links: &'a mut LinkCache, call: &'a InterceptedCall) -> Self {
+        Self { root, links, call, unreadable: Cell::new(None) }
     }
 
     /// `None` where the policy has nothing to decide: the call fails anyway, as `mkdir` does on a
     /// folder that exists, or it names no file with a path.
-    pub fn intent(&mut self, call: FileCall) -> Option<Intent> {
+    pub fn intent(&mut self, file_call: FileCall) -> Option<Intent> {
         let mut source = None;
-        let main = match call {
+        let main = match file_call {
             FileCall::Open(name, flags) => self.open(name, flags)?,
             FileCall::Exec(name, flags) => {
-                Step::new(self.at(name, flags)?, Access::Exec, Call::Exec)
+                PathAccess::new(self.at(name, flags)?, Access::Exec, Call::Exec)
             }
-            FileCall::Visit(name, flags) => {
+            FileCall::Lookup(name, flags) => {
                 let unseen = self.at(name, flags).filter(|file| !file.exists)?;
-                let call = Call::Open { flags: libc::O_DIRECTORY, mode: 0 };
-                Step { lenient: true, ..Step::new(unseen, Access::Read, call) }
+                let operation = Call::Open { flags: libc::O_DIRECTORY, mode: 0 };
+                PathAccess { lenient: true, ..PathAccess::new(unseen, Access::Read, operation) }
             }
             FileCall::Truncate(name) => {
-                Step::new(self.file(name, true)?, Access::Write, Call::Other)
+                PathAccess::new(self.file(name, true)?, Access::Write, Call::Other)
             }
             FileCall::MakeFolder(name) => self.new_file(name, Call::MakeDir)?,
             FileCall::MakeNode(name) => self.new_file(name, Call::Other)?,
             FileCall::Symlink(name) => {
-                let (_, target) = self.name(Name { dir: None, path: Some(0) })?;
+                let (_, target) = self.name(PathArgs { dir: None, path: Some(0) })?;
                 self.new_file(name, Call::Symlink { target: OsStr::from_bytes(&target).into() })?
             }
             FileCall::Delete(name) => {
-                Step::new(self.file(name, false)?, Access::Delete, Call::Delete)
+                PathAccess::new(self.file(name, false)?, Access::Delete, Call::Delete)
             }
-            FileCall::Alter(name, flags) => {
-                Step::new(self.at(name, flags)?, Access::Chmod, Call::Chmod { mode: None })
+            FileCall::SetAttributes(name, flags) => {
+                PathAccess::new(self.at(name, flags)?, Access::Chmod, Call::Chmod { mode: None })
             }
             FileCall::Chmod(name, flags) => {
-                let mode = Some(self.caught.int(name.next()) as u32);
-                Step::new(self.at(name, flags)?, Access::Chmod, Call::Chmod { mode })
+                let mode = Some(self.call.int(name.next()) as u32);
+                PathAccess::new(self.at(name, flags)?, Access::Chmod, Call::Chmod { mode })
             }
             FileCall::Link(from, to, flags) => {
                 // The new name could write to the file. From a read-only place the kernel answers
                 // EXDEV, and programs copy instead.
                 let from = self.file(from, self.flags(flags) & AT_SYMLINK_FOLLOW != 0);
-                source = from.map(|from| Step {
+                source = from.map(|from| PathAccess {
                     lenient: true,
-                    ..Step::new(from, Access::Write, Call::Other)
+                    ..PathAccess::new(from, Access::Write, Call::Other)
                 });
                 self.new_file(to, Call::Other)?
             }
             FileCall::Rename(from, to, flags) => {
                 let (from, to) = (self.file(from, false)?, self.file(to, false)?);
-                let call = match self.flags(flags) as u32 {
+                let operation = match self.flags(flags) as u32 {
                     libc::RENAME_NOREPLACE if to.exists => return None,
                     0 | libc::RENAME_NOREPLACE => Call::RenameOnto { from: from.path.clone() },
                     _ => Call::Other,
                 };
                 let away = Call::RenameAway { to: to.path.clone() };
-                source = Some(Step::new(from, Access::Rename, away));
-                Step { creates: true, ..Step::new(to, Access::Rename, call) }
+                source = Some(PathAccess::new(from, Access::Rename, away));
+                PathAccess { creates: true, ..PathAccess::new(to, Access::Rename, operation) }
             }
         };
         Some(Intent { source, main })
     }
 
-    fn open(&mut self, name: Name, flags: Flags) -> Option<Step> {
-        let (caught, mut in_root) = (self.caught, false);
+    fn open(&mut self, name: PathArgs, flags: Flags) -> Option<PathAccess> {
+        let (call, mut in_root) = (self.call, false);
         let (flags, mode) = match flags {
-            Flags::Fixed(flags) => (flags, caught.int(name.next()) as u32),
-            Flags::Arg(index) => (caught.int(index), caught.int(index + 1) as u32),
+            Flags::Fixed(flags) => (flags, call.int(name.next()) as u32),
+            Flags::Arg(index) => (call.int(index), call.int(index + 1) as u32),
             Flags::How(index) => {
                 let [flags, mode, resolve] =
-                    self.memory(arguments::open_how(caught.tid, caught.syscall.args[index]))?;
+                    self.memory(arguments::open_how(call.tid, call.syscall.args[index]))?;
                 in_root = resolve & libc::RESOLVE_IN_ROOT != 0;
                 (flags as i32, mode as u32)
             }
@@ -139,7 +141,7 @@ impl<'a> Reader<'a> {
 
         let (dir, text) = self.name(name)?;
         let file = if !follow && only_reads && is_entry(&text) {
-            // What a walk of a tree does for each file. No link can be involved.
+            // The fast path for a tree walk's open of each file, in which no link can be involved.
             let mut path = self.base(dir)?;
             path.push(OsStr::from_bytes(&text));
             Resolved::plain(path, true)
@@ -147,14 +149,8 @@ impl<'a> Reader<'a> {
             return None;
         } else if in_root {
             let (top, name) = (self.base(dir)?, OsStr::from_bytes(&text));
-            let file = self.supervisor.root.walk(
-                caught.caller(),
-                &top,
-                top.clone(),
-                name.as_ref(),
-                follow,
-            );
-            self.seen(file, Errno::NAMETOOLONG)?
+            let file = self.root.walk(call.caller(), &top, top.clone(), name.as_ref(), follow);
+            self.ok_or_mark(file, Errno::NAMETOOLONG)?
         } else {
             self.resolve(dir, &text, follow)?
         };
@@ -162,83 +158,86 @@ impl<'a> Reader<'a> {
             return None;
         }
         let access = open_access(flags, file.exists);
-        Some(Step::new(file, access, Call::Open { flags, mode }))
+        Some(PathAccess::new(file, access, Call::Open { flags, mode }))
     }
 
-    fn new_file(&mut self, name: Name, call: Call) -> Option<Step> {
+    fn new_file(&mut self, name: PathArgs, operation: Call) -> Option<PathAccess> {
         let file = self.file(name, false).filter(|file| !file.exists)?;
-        Some(Step::new(file, Access::Create, call))
+        Some(PathAccess::new(file, Access::Create, operation))
     }
 
     fn flags(&self, flags: Flags) -> i32 {
         match flags {
             Flags::Fixed(flags) => flags,
-            Flags::Arg(index) | Flags::How(index) => self.caught.int(index),
+            Flags::Arg(index) | Flags::How(index) => self.call.int(index),
         }
     }
 
-    fn at(&mut self, name: Name, flags: Flags) -> Option<Resolved> {
+    fn at(&mut self, name: PathArgs, flags: Flags) -> Option<Resolved> {
         self.file(name, self.flags(flags) & AT_SYMLINK_NOFOLLOW == 0)
     }
 
-    fn file(&mut self, name: Name, follow: bool) -> Option<Resolved> {
+    fn file(&mut self, name: PathArgs, follow: bool) -> Option<Resolved> {
         let file = match self.name(name)? {
             (AT_FDCWD, text) if text.is_empty() => return None,
-            (dir, text) if text.is_empty() => Resolved::plain(
-                self.base(dir).filter(|path| self.supervisor.root.stat(path).is_ok())?,
-                true,
-            ),
+            (dir, text) if text.is_empty() => {
+                Resolved::plain(self.base(dir).filter(|path| self.root.stat(path).is_ok())?, true)
+            }
             (dir, text) => self.resolve(dir, &text, follow)?,
         };
-        // A call that takes a path also takes an O_PATH descriptor, which proves no access.
+        // Only a call with no path argument shows that the file is open. The others also accept an
+        // O_PATH descriptor, which needs no permission.
         Some(Resolved { already_open: self.address(name) == 0, ..file })
     }
 
-    fn address(&self, name: Name) -> u64 {
-        name.path.map_or(0, |index| self.caught.syscall.args[index])
+    fn address(&self, name: PathArgs) -> u64 {
+        name.path.map_or(0, |index| self.call.syscall.args[index])
     }
 
-    /// The descriptor that a name starts from, and its text, which is empty for the descriptor itself.
-    fn name(&self, name: Name) -> Option<(i32, Vec<u8>)> {
-        let dir = name.dir.map_or(AT_FDCWD, |index| self.caught.int(index));
+    /// The descriptor that a name starts from, and its text, which is empty for the descriptor
+    /// itself.
+    fn name(&self, name: PathArgs) -> Option<(i32, Vec<u8>)> {
+        let dir = name.dir.map_or(AT_FDCWD, |index| self.call.int(index));
         match self.address(name) {
             0 => Some((dir, Vec::new())),
-            address => Some((dir, self.memory(arguments::string(self.caught.tid, address))?)),
+            address => Some((dir, self.memory(arguments::string(self.call.tid, address))?)),
         }
     }
 
     /// What was read from the process. A bad pointer fails the call by itself.
     fn memory<T>(&self, read: Result<T, Errno>) -> Option<T> {
-        self.seen(read, Errno::PERM)
+        self.ok_or_mark(read, Errno::PERM)
     }
 
-    fn seen<T>(&self, result: Result<T, Errno>, blinding: Errno) -> Option<T> {
-        if result.as_ref().err() == Some(&blinding) {
-            self.blind.set(Some(blinding));
+    /// The value of `result`. The error `fatal` marks the call as unreadable; any other means that
+    /// the kernel will fail the call by itself.
+    fn ok_or_mark<T>(&self, result: Result<T, Errno>, fatal: Errno) -> Option<T> {
+        if result.as_ref().err() == Some(&fatal) {
+            self.unreadable.set(Some(fatal));
         }
         result.ok()
     }
 
     fn base(&mut self, dir: i32) -> Option<PathBuf> {
-        let path = self.links.path_of(self.caught.tid, dir);
-        self.seen(path, Errno::NAMETOOLONG)
+        let path = self.links.path_of(self.call.tid, dir);
+        self.ok_or_mark(path, Errno::NAMETOOLONG)
     }
 
     pub fn resolve(&mut self, dir: i32, text: &[u8], follow: bool) -> Option<Resolved> {
         let name = Path::new(OsStr::from_bytes(text));
         let base =
             if name.is_absolute() { PathBuf::with_capacity(text.len()) } else { self.base(dir)? };
-        self.seen(
-            self.supervisor.root.resolve(self.caught.caller(), base, name, follow),
+        self.ok_or_mark(
+            self.root.resolve(self.call.caller(), base, name, follow),
             Errno::NAMETOOLONG,
         )
     }
 
     /// Whether the call is one with which `find` or `rm -r` goes through a tree.
-    pub fn only_clears(&self, call: FileCall) -> bool {
-        match call {
-            FileCall::Visit(..) => true,
-            FileCall::Open(_, Flags::Arg(flags)) => self.caught.int(flags) & libc::O_DIRECTORY != 0,
+    pub fn is_tree_walk(&self, file_call: FileCall) -> bool {
+        match file_call {
+            FileCall::Lookup(..) => true,
+            FileCall::Open(_, Flags::Arg(flags)) => self.call.int(flags) & libc::O_DIRECTORY != 0,
             FileCall::Delete(name) => self.name(name).is_some_and(|(_, text)| is_entry(&text)),
             _ => false,
         }
@@ -252,14 +251,14 @@ fn is_entry(text: &[u8]) -> bool {
 
 /// Whether an open blocks until the other end of a FIFO is opened.
 pub fn waits_on_fifo(
-    supervisor: &Supervisor,
-    links: &mut Links,
-    caught: &Caught,
+    root: &SandboxRoot,
+    links: &mut LinkCache,
+    call: &InterceptedCall,
     open: FileCall,
 ) -> bool {
-    Reader::new(supervisor, links, caught).intent(open).is_some_and(|Intent { main, .. }| {
+    IntentReader::new(root, links, call).intent(open).is_some_and(|Intent { main, .. }| {
         let is_fifo = |stat: rustix::fs::Stat| FileType::from_raw_mode(stat.st_mode).is_fifo();
         matches!(main.call, Call::Open { flags, .. } if flags & (libc::O_NONBLOCK | libc::O_RDWR) == 0)
-            && supervisor.root.stat(&main.file.path).is_ok_and(is_fifo)
+            && root.stat(&main.file.path).is_ok_and(is_fifo)
     })
 }

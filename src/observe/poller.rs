@@ -15,7 +15,8 @@ const INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Poller {
     processes: Arc<Processes>,
-    /// Each process of the sandbox with its auxiliary vector, which a fork copies and an exec renews.
+    /// Each process of the sandbox with its auxiliary vector, which a fork copies and an exec
+    /// renews.
     inside: BTreeMap<HostPid, Option<Vec<u8>>>,
 }
 
@@ -29,12 +30,12 @@ impl Poller {
     /// Polls until the sender of `stopped` is dropped.
     pub fn run(mut self, stopped: &Receiver<()>) {
         while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            self.look();
+            self.poll();
         }
         self.forget_ended();
     }
 
-    fn look(&mut self) {
+    fn poll(&mut self) {
         self.forget_ended();
         for pid in self.processes.inside() {
             let before = self.inside.remove(&pid).unwrap_or_else(|| {
@@ -56,6 +57,7 @@ impl Poller {
     }
 }
 
+/// The process's auxiliary vector, which changes only at an exec.
 fn image(pid: HostPid) -> Option<Vec<u8>> {
     // In the middle of an exec the vector is still all zeros.
     procfs::read(pid, "auxv").filter(|vector| vector.iter().any(|byte| *byte != 0))

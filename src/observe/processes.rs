@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use sha2::{Digest as _, Sha256};
 
-use super::Setup;
 use super::recent::Recent;
+use super::setup::Setup;
 use crate::event::meta::{ChildExited, ChildStarted, Exec};
 use crate::event::{Body, Bus, Digest, Proc};
 use crate::redact::Redactor;
@@ -36,17 +36,17 @@ impl Process {
 
 /// The latest watched call of a thread that reached the supervisor.
 #[derive(Clone, Copy, Debug)]
-pub struct Latest {
+pub struct LatestCall {
     pub syscall: Syscall,
-    /// It was kept waiting.
-    pub held: bool,
+    /// It was left pending, as when the user is asked.
+    pub waited: bool,
     /// The inode of the socket that it connects.
     pub socket: Option<u64>,
 }
 
 pub struct Thread {
     process: Arc<Process>,
-    pub latest: Option<Latest>,
+    pub latest: Option<LatestCall>,
     /// The file of its latest `execve`. For a script, `/proc` would name only the interpreter.
     pub program: Option<PathBuf>,
 }
@@ -54,12 +54,12 @@ pub struct Thread {
 pub struct Processes {
     /// The process that adopts orphans. Its descendants are the sandbox.
     pub reaper: HostPid,
-    /// The process that runs the command.
-    pub command: HostPid,
+
     bus: Bus,
-    /// Present if arguments are recorded. A secret may be known only by the argument before it.
+    /// Present if arguments are recorded. They are redacted here as a list, since a secret may be
+    /// recognised only by the option before it.
     recorded_argv: Option<Redactor>,
-    /// Has absorbed the session's key for `argv_hash`.
+    /// A hasher primed with the session's random key, for `argv_hash`.
     keyed: Sha256,
     threads: Mutex<HashMap<HostPid, Thread>>,
     arguments: Mutex<Recent<InnerPid, Vec<u8>>>,
@@ -73,7 +73,6 @@ impl Processes {
         getrandom::fill(&mut key).map_err(io::Error::other)?;
         Ok(Self {
             reaper: Status::of(command).ok_or_else(gone)?.parent,
-            command,
             bus: setup.bus.clone(),
             recorded_argv: setup.include_argv.then(|| setup.redactor.clone()),
             keyed: Sha256::new_with_prefix(key),
@@ -95,7 +94,7 @@ impl Processes {
         self.with_thread(tid, |thread| thread.process.clone())
     }
 
-    /// The process of any thread, followed or not.
+    /// The process of any thread: from the table if it is known, and else from `/proc`.
     pub fn of(&self, tid: HostPid) -> Option<Arc<Process>> {
         self.known(tid).or_else(|| Some(self.describe(Status::of(tid)?, None)))
     }
@@ -103,13 +102,13 @@ impl Processes {
     /// Notes that `syscall` has reached the supervisor, and gives its process.
     pub fn calling(&self, tid: HostPid, syscall: Syscall) -> Option<Arc<Process>> {
         let note = |thread: &mut Thread| {
-            thread.latest = Some(Latest { syscall, held: false, socket: None });
+            thread.latest = Some(LatestCall { syscall, waited: false, socket: None });
             thread.process.clone()
         };
         self.with_thread(tid, note).or_else(|| self.of(tid))
     }
 
-    /// Whether the process or thread descends from the reaper. `None` if there is none such.
+    /// Whether the process or thread descends from the reaper. `None` if it does not exist.
     pub fn is_inside(&self, tid: HostPid) -> Option<bool> {
         let parent = |pid: &HostPid| Status::of(*pid).map(|status| status.parent);
         let mut ancestors = std::iter::successors(Some(parent(&tid)?), parent);
@@ -188,12 +187,14 @@ impl Processes {
     /// Forgets a thread. The first thread of a process is the last to be reported.
     pub fn exited(&self, tid: HostPid, how: ChildExited) {
         let thread = lock(&self.threads).remove(&tid);
-        if let Some(thread) = thread.filter(|thread| thread.process.host_pid == tid) {
+        if let Some(thread) = thread
+            && thread.process.host_pid == tid
+        {
             self.bus.emit(Body::ChildExited(how).by(thread.process.proc.clone()));
         }
     }
 
-    /// The arguments, not redacted, of the process with this number inside.
+    /// The arguments, not redacted, of process `pid`.
     pub fn argv(&self, pid: InnerPid) -> Option<Vec<String>> {
         lock(&self.arguments).get(&pid).map(|line| split(line).collect())
     }

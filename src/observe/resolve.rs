@@ -24,9 +24,9 @@ const NAME_MAX: usize = 255;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// The root folder of the sandbox.
-pub struct Root(OwnedFd);
+pub struct SandboxRoot(OwnedFd);
 
-/// The thread whose name is resolved: its number on the host, and its process's inside.
+/// The thread for which a path is resolved. It decides what `/proc/self` means.
 #[derive(Clone, Copy)]
 pub struct Caller {
     pub tid: HostPid,
@@ -42,7 +42,7 @@ pub struct Resolved {
     pub already_open: bool,
 }
 
-impl Root {
+impl SandboxRoot {
     pub fn of(pid: HostPid) -> io::Result<Self> {
         let path = format!("/proc/{pid}/root");
         let root = fs::open(&path, HANDLE, Mode::empty());
@@ -51,7 +51,8 @@ impl Root {
 
     /// Opens an absolute path that has no link before its end.
     pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        // With no link and no `..`, nothing leads out, and the kernel's check of that takes a lock.
+        // `IN_ROOT` takes a lock in the kernel. A path with no link and no `..` cannot escape
+        // anyway.
         let (name, confined) = match path.as_os_str().as_bytes() {
             [b'/', name @ ..] if is_plain(name) => (name, ResolveFlags::empty()),
             name => (name, ResolveFlags::IN_ROOT),
@@ -70,8 +71,9 @@ impl Root {
         mount.is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY))
     }
 
-    /// Resolves `name` from the folder `base`. Fails with ENAMETOOLONG if the way
-    /// is too deep to follow, and otherwise if it leads to no path, as to a pipe, or nowhere.
+    /// Resolves `name` from the folder `base`. Fails with ENAMETOOLONG if the path is too long to
+    /// follow, and with another errno if it leads nowhere or to a file with no path, such as a
+    /// pipe.
     pub fn resolve(
         &self,
         caller: Caller,
@@ -82,7 +84,7 @@ impl Root {
         let text = name.as_os_str().as_bytes();
         let follow = follow || text.ends_with(b"/") || text.ends_with(b"/.");
         let mut parts = name.components().peekable();
-        // The base has no links, and may have been deleted.
+        // Leading `..` are resolved as text: the base has no links, and may have been deleted.
         while parts.next_if_eq(&Component::ParentDir).is_some() {
             base.pop();
         }
@@ -170,9 +172,11 @@ impl Root {
             }
             _ => read_link(&self.0, relative(path)).or_else(|errno| {
                 let fd = path.file_name().and_then(|name| name.to_str()?.parse().ok());
-                match fd.filter(|_| errno == Errno::ACCESS && path.starts_with("/proc")) {
-                    Some(fd) => through_copy(tid, fd),
-                    None => Err(errno),
+                match fd {
+                    Some(fd) if errno == Errno::ACCESS && path.starts_with("/proc") => {
+                        read_link_of_copy(tid, fd)
+                    }
+                    _ => Err(errno),
                 }
             }),
         }
@@ -185,7 +189,7 @@ impl Resolved {
     }
 }
 
-/// Whether `name` is relative and cannot climb.
+/// Whether `name` is relative and has no `..`.
 fn is_plain(name: &[u8]) -> bool {
     name.first().is_some_and(|first| *first != b'/') && !name.windows(2).any(|pair| pair == b"..")
 }
@@ -205,7 +209,7 @@ fn flatten(path: &Path) -> PathBuf {
 fn read_link(folder: impl AsFd, name: impl rustix::path::Arg) -> Result<PathBuf, Errno> {
     let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
     let (target, _) = fs::readlinkat_raw(folder, name, &mut buffer)?;
-    // With room for the name that most callers add.
+    // Most callers append a file name, so leave room for one.
     let mut path = OsString::with_capacity(target.len() + 128);
     path.push(OsStr::from_bytes(target));
     Ok(path.into())
@@ -214,19 +218,19 @@ fn read_link(folder: impl AsFd, name: impl rustix::path::Arg) -> Result<PathBuf,
 /// Reads where threads' descriptors lead. It keeps the latest links of `/proc` open, which saves
 /// looking them up: such a link always shows the present target, and fails once there is none.
 #[derive(Default)]
-pub struct Links([Option<((HostPid, i32), OwnedFd)>; 31]);
+pub struct LinkCache([Option<((HostPid, i32), OwnedFd)>; 31]);
 
-impl Links {
+impl LinkCache {
     /// The path of the descriptor `fd`, or of the working directory for `AT_FDCWD`.
     pub fn path_of(&mut self, tid: HostPid, fd: i32) -> Result<PathBuf, Errno> {
-        let slot = &mut self.0[(tid.0 as usize * 8).wrapping_add(fd as usize) % 31];
-        let kept = slot.as_ref().filter(|(key, _)| *key == (tid, fd)).ok_or(Errno::NOENT);
+        let entry = &mut self.0[(tid.0 as usize * 8).wrapping_add(fd as usize) % 31];
+        let kept = entry.as_ref().filter(|(key, _)| *key == (tid, fd)).ok_or(Errno::NOENT);
         let path = kept.and_then(|(_, link)| read_link(link, c"")).or_else(|_| {
             let name = if fd == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{fd}") };
             match fs::open(format!("/proc/{tid}/{name}"), HANDLE | OFlags::NOFOLLOW, Mode::empty())
             {
-                Err(Errno::ACCESS) => through_copy(tid, fd),
-                link => read_link(&slot.insert(((tid, fd), link?)).1, c""),
+                Err(Errno::ACCESS) => read_link_of_copy(tid, fd),
+                link => read_link(&entry.insert(((tid, fd), link?)).1, c""),
             }
         })?;
         if path.is_absolute() { Ok(path) } else { Err(Errno::NOTDIR) }
@@ -244,7 +248,7 @@ pub fn copy_descriptor(tid: HostPid, fd: i32) -> Result<OwnedFd, Errno> {
     )
 }
 
-fn through_copy(tid: HostPid, fd: i32) -> Result<PathBuf, Errno> {
+fn read_link_of_copy(tid: HostPid, fd: i32) -> Result<PathBuf, Errno> {
     read_link(fs::CWD, own_name(&copy_descriptor(tid, fd)?))
 }
 
@@ -270,7 +274,7 @@ mod tests {
             symlink(top.join("a/b"), place.join("abs")).unwrap();
         }
         let me = HostPid::current();
-        let root = Root::of(me).unwrap();
+        let root = SandboxRoot::of(me).unwrap();
         let parts = ["a", "b", "f", "x", ".", "..", "up", "loop", "rel", "bad", "abs"];
         let names = prop::collection::vec(prop::sample::select(parts.to_vec()), 1..6);
         let config = Config {

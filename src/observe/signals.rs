@@ -2,24 +2,29 @@
 //!
 //! A signal takes back a watched call that has not yet reached the supervisor, and a handler would
 //! then see it fail with EINTR, which an `open` or `mkdir` never does. Such a signal is put off: it
-//! is blocked, the kernel queues it again and repeats the call, and it is unblocked as the call ends.
+//! is blocked, the kernel queues it again and repeats the call, and it is unblocked as the call
+//! ends.
 //!
 //! A tracee is also woken by signals that it ignores, which fails `epoll_wait` and its like.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use rustix::fs::OFlags;
 
-use super::desk::INTERRUPTS;
-use super::resolve::Links;
-use super::supervisor::{Caught, Supervisor};
+use super::intercepted::InterceptedCall;
+use super::pending::INTERRUPTS;
+use super::processes::Processes;
+use super::resolve::{LinkCache, SandboxRoot};
 use super::{intent, sockets};
-use crate::sys::procfs::{Status, bit, descriptor_flags};
-use crate::sys::trace::{Call, FileCall, Kind, Stop, Syscall, Tracee};
+use crate::sys::procfs::{Status, descriptor_flags, signal_bit};
+use crate::sys::trace::{CallRule, Eintr, FileCall, Kind, Stop, Syscall, Tracee};
 
-const IGNORED_BY_DEFAULT: u64 =
-    bit(libc::SIGCHLD) | bit(libc::SIGURG) | bit(libc::SIGWINCH) | bit(libc::SIGCONT);
+const IGNORED_BY_DEFAULT: u64 = signal_bit(libc::SIGCHLD)
+    | signal_bit(libc::SIGURG)
+    | signal_bit(libc::SIGWINCH)
+    | signal_bit(libc::SIGCONT);
 
 /// A thread that repeats a call with signals put off.
 struct PutOff {
@@ -35,15 +40,21 @@ struct Repeated {
     latest: Instant,
 }
 
-pub struct Signals<'a> {
-    supervisor: &'a Supervisor,
+pub struct Signals {
+    rules: Vec<&'static CallRule>,
+    processes: Arc<Processes>,
+    root: Arc<SandboxRoot>,
     put_off: HashMap<Tracee, PutOff>,
     repeated: HashMap<Tracee, Repeated>,
 }
 
-impl<'a> Signals<'a> {
-    pub fn new(supervisor: &'a Supervisor) -> Self {
-        Self { supervisor, put_off: HashMap::default(), repeated: HashMap::default() }
+impl Signals {
+    pub fn new(
+        rules: Vec<&'static CallRule>,
+        processes: Arc<Processes>,
+        root: Arc<SandboxRoot>,
+    ) -> Self {
+        Self { rules, processes, root, put_off: HashMap::default(), repeated: HashMap::default() }
     }
 
     pub fn resume(&mut self, tracee: Tracee, stop: Stop) {
@@ -57,17 +68,19 @@ impl<'a> Signals<'a> {
             Stop::Syscall => {
                 if let Some(put_off) = put_off.take_if(|put_off| !put_off.in_call) {
                     self.put_off.insert(tracee, PutOff { in_call: true, ..put_off });
-                    return tracee.step(0);
+                    return tracee.resume_to_syscall(0);
                 }
             }
             Stop::Signal(signal) if self.must_wait(tracee, signal) => {
                 let now = tracee.blocked().unwrap_or(0);
-                tracee.set_blocked(now | bit(signal));
+                tracee.set_blocked(now | signal_bit(signal));
                 let blocked = put_off.map_or(now, |earlier| earlier.blocked);
                 self.put_off.insert(tracee, PutOff { blocked, in_call: false });
-                return tracee.step(signal);
+                return tracee.resume_to_syscall(signal);
             }
-            Stop::Signal(signal) => tracee.revise_eintr(|call| self.revise(tracee, signal, call)),
+            Stop::Signal(signal) => {
+                tracee.override_eintr(|call| self.after_eintr(tracee, signal, call))
+            }
             _ => {}
         }
         if let Some(put_off) = put_off {
@@ -82,20 +95,20 @@ impl<'a> Signals<'a> {
 
     /// Whether a handler for `signal` would fail a call that only the watching made interruptible.
     fn must_wait(&self, tracee: Tracee, signal: i32) -> bool {
-        let (supervisor, tid) = (self.supervisor, tracee.0);
+        let tid = tracee.0;
         let Some(syscall) = tracee.interrupted() else { return false };
-        let Some(call) = Call::find(&supervisor.calls, &syscall) else { return false };
-        if Status::of(tid).is_none_or(|status| status.caught & bit(signal) == 0) {
+        let Some(rule) = CallRule::find(&self.rules, &syscall) else { return false };
+        if Status::of(tid).is_none_or(|status| status.caught & signal_bit(signal) == 0) {
             return false;
         }
         // The same registers may belong to an earlier call of a loop, so this alone proves little.
-        let latest = supervisor.processes.with_thread(tid, |thread| thread.latest).flatten();
+        let latest = self.processes.with_thread(tid, |thread| thread.latest).flatten();
         let latest = latest.filter(|latest| latest.syscall == syscall);
-        if latest.is_some_and(|latest| latest.held) && INTERRUPTS & bit(signal) != 0 {
+        if latest.is_some_and(|latest| latest.waited) && INTERRUPTS & signal_bit(signal) != 0 {
             return false;
         }
         // A call that can block by itself keeps its EINTR.
-        match call.kind {
+        match rule.kind {
             Kind::Connect => {
                 let fd = syscall.args[0] as i32;
                 let began = latest
@@ -106,31 +119,32 @@ impl<'a> Signals<'a> {
                         .is_some_and(|flags| flags.contains(OFlags::NONBLOCK))
             }
             Kind::File(open @ FileCall::Open(..)) => {
-                let Some(process) = supervisor.processes.known(tid) else { return false };
-                let caught = Caught { id: 0, tid, syscall, call, process };
-                !intent::waits_on_fifo(supervisor, &mut Links::default(), &caught, open)
+                let Some(process) = self.processes.known(tid) else { return false };
+                let call = InterceptedCall { id: 0, tid, syscall, rule, process };
+                !intent::waits_on_fifo(&self.root, &mut LinkCache::default(), &call, open)
             }
             _ => true,
         }
     }
 
-    /// What becomes of a call that `signal` failed with EINTR: see [`Tracee::revise_eintr`].
-    fn revise(&mut self, tracee: Tracee, signal: i32, syscall: Syscall) -> Option<bool> {
-        let status = Status::of(tracee.0)?;
-        if (status.ignored | IGNORED_BY_DEFAULT & !status.caught) & bit(signal) == 0 {
-            return None;
+    /// What becomes of a call that `signal` failed with EINTR: see [`Tracee::override_eintr`].
+    fn after_eintr(&mut self, tracee: Tracee, signal: i32, syscall: Syscall) -> Eintr {
+        let Some(status) = Status::of(tracee.0) else { return Eintr::Keep };
+        if (status.ignored | IGNORED_BY_DEFAULT & !status.caught) & signal_bit(signal) == 0 {
+            return Eintr::Keep;
         }
-        // A repeated wait starts its timeout afresh, so a stream of signals must not renew it for ever.
-        let Some(timeout) = epoll_timeout(&syscall) else { return Some(true) };
+        // A repeated wait starts its timeout afresh, so a stream of signals must not renew it for
+        // ever.
+        let Some(timeout) = epoll_timeout(&syscall) else { return Eintr::Restart };
         let now = Instant::now();
         let earlier = self.repeated.remove(&tracee);
         let earlier = earlier.filter(|wait| wait.syscall == syscall && now - wait.latest < timeout);
         let first = earlier.map_or(now, |wait| wait.first);
-        let again = now - first < timeout;
-        if again {
-            self.repeated.insert(tracee, Repeated { syscall, first, latest: now });
+        if now - first >= timeout {
+            return Eintr::TimeOut;
         }
-        Some(again)
+        self.repeated.insert(tracee, Repeated { syscall, first, latest: now });
+        Eintr::Restart
     }
 }
 
@@ -138,6 +152,8 @@ fn epoll_timeout(syscall: &Syscall) -> Option<Duration> {
     let is_epoll = syscall.number == libc::SYS_epoll_pwait;
     #[cfg(target_arch = "x86_64")]
     let is_epoll = is_epoll || syscall.number == libc::SYS_epoll_wait;
-    let milliseconds = u64::try_from(syscall.args[3] as i32).ok().filter(|_| is_epoll);
-    milliseconds.map(Duration::from_millis)
+    if !is_epoll {
+        return None;
+    }
+    u64::try_from(syscall.args[3] as i32).ok().map(Duration::from_millis)
 }

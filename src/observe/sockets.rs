@@ -7,21 +7,22 @@ use std::sync::{Arc, Mutex};
 
 use super::processes::{Process, Processes};
 use super::recent::Recent;
+use super::resolve::copy_descriptor;
 use crate::event::Proc;
 use crate::sys::{HostPid, lock, procfs};
 
 const LISTENING: &str = "0A";
 
 #[derive(Clone)]
-pub struct Sockets(Arc<Known>);
+pub struct Sockets(Arc<Tables>);
 
-struct Known {
+struct Tables {
     processes: Arc<Processes>,
     /// Who connected each socket, by inode.
     clients: Mutex<Recent<u64, Arc<Process>>>,
     /// Who made each socket listen, by inode.
     servers: Mutex<Recent<u64, Arc<Process>>>,
-    /// The host's numbers of those processes.
+    /// The processes that called `listen`.
     server_pids: Mutex<Recent<HostPid, ()>>,
 }
 
@@ -36,7 +37,12 @@ struct Row {
 impl Sockets {
     pub(super) fn new(processes: Arc<Processes>) -> Self {
         let (clients, servers) = (Recent::new(4096).into(), Recent::new(4096).into());
-        Self(Arc::new(Known { processes, clients, servers, server_pids: Recent::new(4096).into() }))
+        Self(Arc::new(Tables {
+            processes,
+            clients,
+            servers,
+            server_pids: Recent::new(4096).into(),
+        }))
     }
 
     pub(super) fn processes(&self) -> &Arc<Processes> {
@@ -46,7 +52,7 @@ impl Sockets {
     /// The process of the sandbox that has the socket with this inode. Quick for a socket whose
     /// `connect` or `listen` was seen; any other takes a search of `/proc`.
     pub fn owner(&self, inode: u64) -> Option<Proc> {
-        let Known { processes, clients, servers, .. } = &*self.0;
+        let Tables { processes, clients, servers, .. } = &*self.0;
         let seen = [clients, servers].into_iter().find_map(|seen| lock(seen).get(&inode).cloned());
         let holds = |pid: &HostPid| {
             procfs::numbered(&format!("/proc/{pid}/fd"))
@@ -66,7 +72,7 @@ impl Sockets {
         })
     }
 
-    pub(super) fn connects(&self, inode: u64, process: &Arc<Process>) {
+    pub(super) fn add_client(&self, inode: u64, process: &Arc<Process>) {
         lock(&self.0.clients).insert(inode, process.clone(), 1);
     }
 
@@ -75,7 +81,7 @@ impl Sockets {
     }
 
     /// Notes a call of `listen`, and says whether it is the socket's first.
-    pub(super) fn listens(&self, inode: u64, process: &Arc<Process>) -> bool {
+    pub(super) fn add_server(&self, inode: u64, process: &Arc<Process>) -> bool {
         lock(&self.0.server_pids).insert(process.host_pid, (), 1);
         let mut servers = lock(&self.0.servers);
         let first = servers.get(&inode).is_none();
@@ -83,7 +89,8 @@ impl Sockets {
         first
     }
 
-    /// Whether the process that made a socket listen was of the sandbox. A daemon's may have ended.
+    /// Whether `pid`, which made a socket listen, belongs to the sandbox. If it has exited, as a
+    /// daemon's first process does, the recorded calls of `listen` decide.
     pub(super) fn is_server(&self, pid: HostPid) -> bool {
         let inside = self.0.processes.is_inside(pid);
         inside.unwrap_or_else(|| lock(&self.0.server_pids).get(&pid).is_some())
@@ -98,7 +105,8 @@ impl Sockets {
         inodes.iter().map(|inode| lock(&self.0.servers).get(inode).is_some()).max()
     }
 
-    /// Whether the host's network has a Unix socket with this file name, and the sandbox's own has none.
+    /// Whether the host's network has a Unix socket with this file name, and the sandbox's own has
+    /// none.
     pub(super) fn only_host_has(&self, file_name: &[u8]) -> bool {
         let has = |pid| {
             !bound(pid, |name| name.rsplit(|byte| *byte == b'/').next() == Some(file_name))
@@ -114,7 +122,7 @@ fn bound(pid: HostPid, wanted: impl Fn(&[u8]) -> bool) -> Vec<u64> {
     let inode = |row: &[u8]| {
         let rest = row.splitn(7, |byte| *byte == b' ').nth(6)?.trim_ascii_start();
         let (inode, name) = rest.split_at(memchr::memchr(b' ', rest)?);
-        str::from_utf8(inode).ok()?.parse().ok().filter(|_| wanted(&name[1..]))
+        if wanted(&name[1..]) { str::from_utf8(inode).ok()?.parse().ok() } else { None }
     };
     table.split(|byte| *byte == b'\n').filter_map(inode).collect()
 }
@@ -139,9 +147,7 @@ impl Row {
 /// The inode of a thread's socket.
 pub(super) fn inode(tid: HostPid, fd: i32) -> Option<u64> {
     let stat = match rustix::fs::stat(format!("/proc/{tid}/fd/{fd}")) {
-        Err(rustix::io::Errno::ACCESS) => {
-            super::resolve::copy_descriptor(tid, fd).and_then(rustix::fs::fstat)
-        }
+        Err(rustix::io::Errno::ACCESS) => copy_descriptor(tid, fd).and_then(rustix::fs::fstat),
         stat => stat,
     };
     stat.ok().filter(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFSOCK).map(|stat| stat.st_ino)

@@ -1,163 +1,103 @@
-//! Answers the calls that the seccomp filter catches.
+//! Receives the calls that the seccomp filter intercepts, and passes each to its handler.
 
 use std::io;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use rustix::io::Errno;
 
-use super::activity::Repeats;
-use super::desk::Desk;
-use super::lanes::{Lane, Lanes};
-use super::processes::{Process, Processes};
-use super::resolve::{Caller, Links, Root};
-use super::terminals::Terminals;
-use super::{Crew, Hooks, Setup, Sockets};
-use crate::event::meta::Denial;
-use crate::event::{Asker, Body, Bus};
-use crate::policy::{Capabilities, View};
-use crate::sys::HostPid;
-use crate::sys::trace::{Answer, Call, Filter, Kind, Listener, Notification, Syscall};
+use super::file_calls::FileCalls;
+use super::intercepted::InterceptedCall;
+use super::pending::PendingCalls;
+use super::process_calls;
+use super::processes::Processes;
+use super::resolve::{LinkCache, SandboxRoot};
+use super::responder::Responder;
+use super::setup::Setup;
+use super::socket_calls::SocketCalls;
+use super::sockets::Sockets;
+use super::threads::ThreadSpawner;
+use super::workers::{Worker, WorkerPool};
+use crate::sys::trace::{Answer, CallRule, Kind, Listener, Notification};
 
 pub struct Supervisor {
-    pub listener: Listener,
-    pub calls: Vec<&'static Call>,
-    pub capabilities: Capabilities,
-    pub root: Root,
-    pub view: Arc<ArcSwap<View>>,
-    pub processes: Arc<Processes>,
-    pub sockets: Sockets,
-    pub repeats: Mutex<Repeats>,
-    pub terminals: Terminals,
-    pub desk: Desk,
-    pub bus: Bus,
-    pub asker: Asker,
-    pub hooks: Arc<dyn Hooks>,
-    crew: Crew,
-    lanes: Lanes,
-    /// The process that got the latest answer.
-    answered: AtomicU32,
-}
-
-/// A call that waits for its answer.
-#[derive(Clone)]
-pub struct Caught {
-    pub id: u64,
-    pub tid: HostPid,
-    pub syscall: Syscall,
-    pub call: &'static Call,
-    pub process: Arc<Process>,
-}
-
-impl Caught {
-    pub fn caller(&self) -> Caller {
-        Caller { tid: self.tid, inner_pid: self.process.inner_pid() }
-    }
-
-    /// An argument of type `int`.
-    pub fn int(&self, index: usize) -> i32 {
-        self.syscall.args[index] as i32
-    }
+    listener: Arc<Listener>,
+    rules: Vec<&'static CallRule>,
+    processes: Arc<Processes>,
+    responder: Arc<Responder>,
+    file_calls: Arc<FileCalls>,
+    socket_calls: Arc<SocketCalls>,
+    workers: Arc<WorkerPool>,
+    spawner: ThreadSpawner,
 }
 
 impl Supervisor {
+    /// Starts the first worker, which serves until the sandbox's last process has gone.
     pub fn start(
         listener: Listener,
-        filter: Filter,
+        rules: Vec<&'static CallRule>,
+        root: &Arc<SandboxRoot>,
         sockets: &Sockets,
-        crew: &Crew,
+        spawner: &ThreadSpawner,
         setup: &Setup,
-    ) -> io::Result<Arc<Self>> {
+    ) -> io::Result<()> {
+        let (listener, workers) = (Arc::new(listener), Arc::new(WorkerPool::new()));
         let processes = sockets.processes().clone();
-        let supervisor = Arc::new(Self {
+        let responder = Responder::new(listener.clone(), workers.clone(), setup.bus.clone());
+        let pending = PendingCalls::new(responder.clone(), processes.clone(), spawner.clone());
+        let file_calls = FileCalls::new(&responder, &pending, root, &processes, setup);
+        let socket_calls = SocketCalls::new(&responder, &pending, root, sockets, setup);
+        let spawner = spawner.clone();
+        let supervisor = Self {
             listener,
-            calls: filter.calls(),
-            capabilities: setup.capabilities,
-            root: Root::of(processes.command)?,
-            view: setup.view.clone(),
+            rules,
             processes,
-            sockets: sockets.clone(),
-            repeats: Mutex::default(),
-            terminals: Terminals::default(),
-            desk: Desk::new(crew.clone()),
-            bus: setup.bus.clone(),
-            asker: setup.asker.clone(),
-            hooks: setup.hooks.clone(),
-            crew: crew.clone(),
-            lanes: Lanes::new(),
-            answered: AtomicU32::new(0),
-        });
-        supervisor.open(Lane::default())?;
-        Ok(supervisor)
+            responder,
+            file_calls,
+            socket_calls,
+            workers,
+            spawner,
+        };
+        Arc::new(supervisor).spawn(Worker::default())
     }
 
-    fn open(self: &Arc<Self>, lane: Lane) -> io::Result<()> {
+    fn spawn(self: &Arc<Self>, worker: Worker) -> io::Result<()> {
         let this = self.clone();
-        self.crew.spawn("supervisor", move || this.serve(lane))
+        self.spawner.spawn("supervisor", move || this.serve(worker))
     }
 
-    fn serve(self: Arc<Self>, mut lane: Lane) -> io::Result<()> {
-        let mut links = Links::default();
-        while self.lanes.keep(&mut lane)
+    fn serve(self: Arc<Self>, mut worker: Worker) -> io::Result<()> {
+        let mut links = LinkCache::default();
+        while self.workers.keep(&mut worker)
             && let Some(Notification { id, tid, syscall }) = self.listener.receive()?
         {
-            // With no thread to spare, the lanes that are there do the work.
-            let _ = self.lanes.count(tid.0).map(|another| self.open(another));
-            let caught =
-                Call::find(&self.calls, &syscall).zip(self.processes.calling(tid, syscall));
-            let Some((call, process)) = caught else {
-                self.listener.answer(id, Answer::Fail(Errno::NOSYS));
-                continue;
-            };
-            let caught = Caught { id, tid, syscall, call, process };
-            match call.kind {
-                Kind::File(file) => self.file(&mut links, &caught, file, Vec::new()),
-                Kind::Connect => self.connect(&mut links, &caught),
-                Kind::Listen => self.listen(&caught),
-                Kind::Reach(target) => self.reach(&caught, target),
-                Kind::Refused { errno, rule, routine } => {
-                    self.refuse_call(&caught, Errno::from_raw_os_error(errno), rule, routine);
+            if let Some(another) = self.workers.count(tid) {
+                // If no thread can be started, the present workers do the work.
+                let _ = self.spawn(another);
+            }
+            match (CallRule::find(&self.rules, &syscall), self.processes.calling(tid, syscall)) {
+                (Some(rule), Some(process)) => {
+                    self.dispatch(&mut links, &InterceptedCall { id, tid, syscall, rule, process });
                 }
-                // The filter gives these answers itself.
-                Kind::Answered(_) => self.fail(&caught, Errno::NOSYS),
+                _ => self.listener.answer(id, Answer::Fail(Errno::NOSYS)),
             }
         }
         Ok(())
     }
 
-    pub fn answer(&self, caught: &Caught, answer: Answer) {
-        let send = || self.listener.answer(caught.id, answer);
-        // Handing this core to each of several processes in turn would run a parallel build on it alone.
-        let pid = caught.process.host_pid.0;
-        if self.answered.swap(pid, Ordering::Relaxed) == pid || self.lanes.one_each() {
-            send()
-        } else {
-            self.listener.without_hand_over(send)
+    fn dispatch(&self, links: &mut LinkCache, call: &InterceptedCall) {
+        let responder = &self.responder;
+        match call.rule.kind {
+            Kind::File(file_call) => self.file_calls.handle(links, call, file_call, Vec::new()),
+            Kind::Connect => self.socket_calls.connect(links, call),
+            Kind::Listen => self.socket_calls.listen(call),
+            Kind::OnProcess(target) => {
+                process_calls::handle(responder, &self.processes, call, target)
+            }
+            Kind::Refused { errno, rule, routine } => {
+                responder.deny_syscall(call, Errno::from_raw_os_error(errno), rule, routine);
+            }
+            // The filter gives these answers itself.
+            Kind::Silent(_) => responder.fail(call, Errno::NOSYS),
         }
-    }
-
-    pub fn fail(&self, caught: &Caught, errno: Errno) {
-        self.answer(caught, Answer::Fail(errno));
-    }
-
-    pub fn emit(&self, caught: &Caught, body: Body) {
-        self.bus.emit(body.by(caught.process.proc.clone()));
-    }
-
-    /// Records a `syscall_denial`, and then fails the call.
-    pub fn refuse_call(&self, caught: &Caught, errno: Errno, rule: &str, expected: bool) {
-        let untraced =
-            caught.call.number == libc::SYS_clone && caught.int(0) & libc::CLONE_UNTRACED != 0;
-        let traces = untraced || caught.call.number == libc::SYS_ptrace;
-        let denial = Denial {
-            syscall: Some(caught.call.name().into()),
-            rule: rule.into(),
-            fix: traces.then(|| "--observe partial".into()),
-            expected,
-            ..Denial::default()
-        };
-        self.emit(caught, Body::SyscallDenial(denial));
-        self.fail(caught, errno);
     }
 }

@@ -14,8 +14,8 @@ use rustix::io::Errno;
 use crate::sys::lock;
 use crate::sys::procfs::own_name;
 
-/// A handle on each of the sandbox's terminals. A name passes to a later terminal, perhaps the
-/// user's; a handle does not.
+/// A handle on each of the sandbox's terminals. The kernel reuses a closed terminal's name,
+/// perhaps for one of the user's, but a handle never leads to another terminal.
 #[derive(Default)]
 pub struct Terminals(Mutex<HashMap<PathBuf, OwnedFd>>);
 

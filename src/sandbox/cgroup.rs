@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Quota;
+use super::quotas::Quota;
 use crate::policy::Limits;
 use crate::sys::HostPid;
 
@@ -28,30 +28,33 @@ impl Cgroup {
         let delegated = !rustix::process::geteuid().is_root()
             && rustix::fs::access(parent.join("cgroup.procs"), rustix::fs::Access::WRITE_OK)
                 .is_ok();
-        delegated.then(|| remove_abandoned(&parent))?;
+        if !delegated {
+            return None;
+        }
+        remove_abandoned(&parent);
         let folder = parent.join(format!("{PREFIX}{}", std::process::id()));
         fs::create_dir(&folder).ok()?;
         let set = |file: &str, value: u64| {
             fs::write(folder.join(file), value.to_string()).ok().map(|()| value)
         };
-        let held = [
+        let enforced = [
             (Quota::Memory, set("memory.oom.group", 1).and(set("memory.max", memory))),
             (Quota::Processes, limits.max_procs.and_then(|limit| set("pids.max", limit))),
         ];
         // The file is absent where there is no swap to escape to.
         set("memory.swap.max", 0);
-        Some(Self { folder, limits: held })
+        Some(Self { folder, limits: enforced })
     }
 
-    pub fn holds(&self, quota: Quota) -> bool {
-        self.limits.iter().any(|&(held, limit)| held == quota && limit.is_some())
+    pub fn enforces(&self, quota: Quota) -> bool {
+        self.limits.iter().any(|&(own, limit)| own == quota && limit.is_some())
     }
 
     pub fn add(&self, pid: HostPid) -> io::Result<()> {
         fs::write(self.folder.join("cgroup.procs"), pid.to_string())
     }
 
-    /// The limits that the kernel had to enforce.
+    /// The limits that the session ran into.
     pub fn reached(&self) -> impl Iterator<Item = (Quota, u64)> {
         let counters = [("memory.events", "oom_kill "), ("pids.events", "max ")];
         self.limits.into_iter().zip(counters).filter_map(|((quota, limit), (file, counter))| {
@@ -64,7 +67,7 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        // What stays is removed by the next session.
+        // If this fails, the next session removes the folder.
         let _ = fs::remove_dir(&self.folder);
     }
 }

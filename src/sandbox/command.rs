@@ -1,5 +1,5 @@
-//! The command's process, from the fork to the exec. It confines itself, says so, and waits for
-//! the supervisor's word, so that the record and the observer are ready before its first instruction.
+//! The command's process, from the fork to the exec. It confines itself, reports that, and waits to
+//! be released, so that the record and the observer are ready before its first instruction.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::quotas::{Enforcer, Quota};
 use super::wire::Channel;
 use super::{landlock, processes};
-use crate::policy::Tier;
+
 use crate::sys::process::close_others_on_exec;
 
 /// Where the standard streams come from.
@@ -26,7 +26,7 @@ pub struct Streams {
 }
 
 pub fn main(plan: &Plan, reaper: &Channel, streams: Streams) -> i32 {
-    // A socket names its creator, so this one tells the supervisor the command's pid on the host.
+    // The supervisor reads this socket's SO_PEERCRED to learn the command's pid on the host.
     let Ok((channel, theirs)) = Channel::pair() else { return 1 };
     if reaper.answer(&Ok(Some(theirs))).is_err() {
         return 1;
@@ -84,16 +84,17 @@ fn take_streams(plan: &Plan, streams: Streams) -> io::Result<()> {
 }
 
 fn set_limits(plan: &Plan) -> rustix::io::Result<()> {
-    for held in plan.quotas.iter().filter(|held| held.by == Enforcer::Rlimit) {
-        let (resource, limit) = match held.quota {
-            // A user namespace counts its own tasks, our two among them; without one, all of the user's count.
-            Quota::Processes if plan.tier == Tier::Full => {
-                (Resource::Nproc, held.limit.saturating_add(2))
+    for enforced in plan.quotas.iter().filter(|enforced| enforced.by == Enforcer::Rlimit) {
+        let (resource, limit) = match enforced.quota {
+            // In a user namespace, the limit counts its tasks, which include the helper and the
+            // reaper. Without one, it counts all of the user's.
+            Quota::Processes if plan.capabilities.own_pids => {
+                (Resource::Nproc, enforced.limit.saturating_add(2))
             }
             Quota::Processes => {
-                (Resource::Nproc, held.limit.saturating_add(processes::threads_of_user()))
+                (Resource::Nproc, enforced.limit.saturating_add(processes::threads_of_user()))
             }
-            _ => (Resource::Fsize, held.limit),
+            _ => (Resource::Fsize, enforced.limit),
         };
         let now = rustix::process::getrlimit(resource);
         let lower = |now: Option<u64>| Some(now.map_or(limit, |now| now.min(limit)));
@@ -110,10 +111,12 @@ pub fn drop_capabilities() -> rustix::io::Result<()> {
     let none = CapabilitySet::empty();
     if rustix::thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
         // The first number that this kernel does not know ends the list.
-        let mut each = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
-        each.all(|capability| {
-            rustix::thread::remove_capability_from_bounding_set(capability).is_ok()
-        });
+        for bit in 0..u64::BITS {
+            let capability = CapabilitySet::from_bits_retain(1 << bit);
+            if rustix::thread::remove_capability_from_bounding_set(capability).is_err() {
+                break;
+            }
+        }
     }
     rustix::thread::set_capabilities(
         None,

@@ -5,7 +5,7 @@ use super::kernel::KernelFeatures;
 use crate::event::meta::{Capability, Downgrade, Standing};
 use crate::policy::{Observation, Tier};
 
-/// What holds a guarantee on one tier.
+/// What provides a guarantee on one tier.
 #[derive(Clone, Copy)]
 enum By {
     Kernel(&'static str),
@@ -112,7 +112,7 @@ pub const GUARANTEES: &[Guarantee] = &[
 ];
 
 impl Guarantee {
-    /// How it stands, and on what.
+    /// Whether the guarantee is enforced, observed or absent, and by which mechanism.
     pub fn standing(&self, tier: Tier, observe: Observation) -> (Standing, &'static str) {
         let [full, fs_only, seccomp] = self.by;
         let by = match tier {
@@ -140,7 +140,7 @@ pub fn capabilities(tier: Tier, observe: Observation) -> Vec<Capability> {
     GUARANTEES.iter().map(capability).collect()
 }
 
-/// What stands worse at `to` than at `from`, a line each.
+/// The guarantees that are weaker at `to` than at `from`, a line each.
 pub fn losses(from: (Tier, Observation), to: (Tier, Observation)) -> Vec<String> {
     let loss = |guarantee: &Guarantee| {
         let now = guarantee.standing(to.0, to.1).0;
@@ -151,7 +151,8 @@ pub fn losses(from: (Tier, Observation), to: (Tier, Observation)) -> Vec<String>
     GUARANTEES.iter().filter_map(loss).collect()
 }
 
-/// Each way in which a session has less than the most. `cause` is why the host forced that, if it did.
+/// Each respect in which a session has less than full protection. `cause` is why the host forced
+/// that, if it did.
 pub fn downgrades(
     tier: Tier,
     observe: Observation,
@@ -191,8 +192,8 @@ pub fn downgrades(
             "this kernel's Landlock is older",
         ),
     ];
-    let lesser = all.into_iter().filter(|(_, _, _, lost, _)| !lost.is_empty());
-    lesser
+    let downgraded = all.into_iter().filter(|(_, _, _, lost, _)| !lost.is_empty());
+    downgraded
         .map(|(capability, requested, in_force, lost, cause)| Downgrade {
             capability: capability.into(),
             requested: requested.into(),

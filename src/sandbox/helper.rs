@@ -12,9 +12,9 @@ use rustix::fs::OFlags;
 use rustix::net::{AddressFamily, Protocol, SocketFlags, SocketType};
 
 use super::error::{During, StepError};
-use super::mounts::Root;
+use super::mounts::NewRoot;
 use super::reaper;
-use super::wire::{Channel, Request};
+use super::wire::{Channel, HelperRequest};
 use crate::sys::process::{SingleThreaded, loopback_up};
 
 /// The hidden subcommand that starts the helper.
@@ -25,38 +25,43 @@ pub(super) const NAMESPACES: &str = "namespaces";
 /// Standard input is the helper's channel, and standard output the reaper's.
 pub fn main() -> ExitCode {
     let channels = || -> io::Result<(Channel, Channel)> {
-        let requests = io::stdin().as_fd().try_clone_to_owned()?;
-        let orders = io::stdout().as_fd().try_clone_to_owned()?;
+        let helper_channel = io::stdin().as_fd().try_clone_to_owned()?;
+        let reaper_channel = io::stdout().as_fd().try_clone_to_owned()?;
         rustix::stdio::dup2_stdin(io::stderr())?;
         rustix::stdio::dup2_stdout(io::stderr())?;
-        Ok((requests.into(), orders.into()))
+        Ok((helper_channel.into(), reaper_channel.into()))
     };
-    let Ok((requests, orders)) = channels() else { return ExitCode::FAILURE };
+    let Ok((helper_channel, reaper_channel)) = channels() else { return ExitCode::FAILURE };
     let namespaces = std::env::args().nth(2).is_some_and(|argument| argument == NAMESPACES);
-    let prepared = SingleThreaded::check().during("start the helper").and_then(|alone| {
+    let prepared = SingleThreaded::check().during("start the helper").and_then(|single_threaded| {
         rustix::thread::set_name(c"vetto").during("name the helper")?;
         // Signals from the user's terminal are for the supervisor to pass on.
         rustix::process::setsid().during("leave the terminal's session")?;
-        Ok((alone, namespaces.then(enter_namespaces).transpose()?))
+        Ok((single_threaded, namespaces.then(enter_namespaces).transpose()?))
     });
     let code = match prepared {
-        Ok((alone, None)) => reaper::main(&alone, orders, None),
-        Ok((alone, Some(root))) => {
-            let forked = alone.fork((requests, orders, root), |(requests, orders, root)| {
-                drop(requests);
-                reaper::main(&alone, orders, Some(root))
-            });
-            let Ok((_, (requests, orders, root))) = forked else { return ExitCode::FAILURE };
-            drop(orders);
-            serve(&requests, &root);
+        Ok((single_threaded, None)) => reaper::main(&single_threaded, reaper_channel, None),
+        Ok((single_threaded, Some(root))) => {
+            let forked = single_threaded.fork(
+                (helper_channel, reaper_channel, root),
+                |(helper_channel, reaper_channel, root)| {
+                    drop(helper_channel);
+                    reaper::main(&single_threaded, reaper_channel, Some(root))
+                },
+            );
+            let Ok((_, (helper_channel, reaper_channel, root))) = forked else {
+                return ExitCode::FAILURE;
+            };
+            drop(reaper_channel);
+            serve(&helper_channel, &root);
             i32::from(rustix::process::wait(rustix::process::WaitOptions::empty()).is_err())
         }
-        Err(error) => i32::from(orders.answer(&Err(error)).is_err()),
+        Err(error) => i32::from(reaper_channel.answer(&Err(error)).is_err()),
     };
     ExitCode::from(code as u8)
 }
 
-fn enter_namespaces() -> Result<Root, StepError> {
+fn enter_namespaces() -> Result<NewRoot, StepError> {
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     unshare(CloneFlags::CLONE_NEWUSER).during("create a user namespace")?;
     // The user keeps their own ids: agents refuse some modes as uid 0.
@@ -71,21 +76,23 @@ fn enter_namespaces() -> Result<Root, StepError> {
         | CloneFlags::CLONE_NEWNET;
     unshare(others).during("create the mount, PID, IPC, UTS and network namespaces")?;
     loopback_up().during("bring up the loopback interface")?;
-    Root::new()
+    NewRoot::new()
 }
 
 /// Answers requests until the supervisor is gone.
-fn serve(requests: &Channel, root: &Root) {
-    while let Ok((request, _)) = requests.receive() {
+fn serve(helper_channel: &Channel, root: &NewRoot) {
+    while let Ok((request, _)) = helper_channel.receive() {
         let result = match request {
-            Request::Socket { family, kind, protocol } => socket(family, kind, protocol).map(Some),
-            Request::Mount(steps) => root.extend(&steps).map(|()| None),
-            Request::Unmount(path) => root.unmount(&path).map(|()| None),
-            Request::Open { path, flags } => {
+            HelperRequest::Socket { family, kind, protocol } => {
+                socket(family, kind, protocol).map(Some)
+            }
+            HelperRequest::Mount(steps) => root.extend(&steps).map(|()| None),
+            HelperRequest::Unmount(path) => root.unmount(&path).map(|()| None),
+            HelperRequest::Open { path, flags } => {
                 root.open_on_host(&path, OFlags::from_bits_retain(flags)).map(Some)
             }
         };
-        if requests.answer(&result).is_err() {
+        if helper_channel.answer(&result).is_err() {
             return;
         }
     }

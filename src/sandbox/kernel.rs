@@ -1,4 +1,4 @@
-//! What this machine offers, and why it refuses what it refuses.
+//! What this kernel offers a sandbox, and the cause and fix when something is missing.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,8 @@ use super::error::{During, StepError};
 use crate::sys::process::landlock_abi;
 use crate::sys::trace::probe;
 
-/// Makes vetto take the host for a lesser one, such as `landlock=2,no-ptrace`. It can only take
-/// away, and what it takes away is reported like any other loss.
+/// Makes vetto assume that the kernel lacks features, as in `landlock=2,no-ptrace`. It cannot add
+/// a feature, and each one that it removes is reported like any other loss.
 const ASSUME: &str = "VETTO_ASSUME";
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct KernelFeatures {
     /// 0 without Landlock.
     pub landlock_abi: u32,
     pub wait_killable: bool,
-    /// Whether to try the faster hand-over between a watched call and the observer.
+    /// Whether to try seccomp's `SYNC_WAKE_UP`, which makes intercepted calls cheaper.
     pub sync_wake_up: bool,
     ptrace: bool,
 }
@@ -67,13 +67,15 @@ impl KernelFeatures {
     }
 
     pub fn require_landlock(&self) -> Result<(), StepError> {
-        let fix = match Surroundings::find() {
-            _ if self.landlock_abi > 0 => return Ok(()),
-            Surroundings::Wsl => "run `wsl --update`; WSL 1 has no Linux kernel, so use WSL 2",
-            Surroundings::Container => {
+        if self.landlock_abi > 0 {
+            return Ok(());
+        }
+        let fix = match Platform::find() {
+            Platform::Wsl => "run `wsl --update`; WSL 1 has no Linux kernel, so use WSL 2",
+            Platform::Container => {
                 "use a host kernel with Landlock, and Docker 23 or later, whose seccomp profile lets it through"
             }
-            Surroundings::Plain => {
+            Platform::Other => {
                 "use Linux 5.14 or later, and add `landlock` to the kernel's `lsm=` boot option"
             }
         };
@@ -101,7 +103,7 @@ impl KernelFeatures {
                 .trim()
                 .to_owned()
         };
-        let (cause, fix) = Self::diagnose(&error, Surroundings::find(), setting);
+        let (cause, fix) = Self::diagnose(&error, Platform::find(), setting);
         StepError {
             cause: format!("{cause} ({})", error.cause),
             fix: Some(fix.to_owned()),
@@ -111,10 +113,10 @@ impl KernelFeatures {
 
     fn diagnose(
         error: &StepError,
-        surroundings: Surroundings,
+        platform: Platform,
         setting: impl Fn(&str) -> String,
     ) -> (&'static str, &'static str) {
-        match surroundings {
+        match platform {
             _ if error.step.contains("/proc") => (
                 "parts of the present /proc are masked, as in a container, so the kernel refuses a new one",
                 "start the container with `--security-opt systempaths=unconfined`",
@@ -127,7 +129,7 @@ impl KernelFeatures {
                 "the limit on namespaces is used up, or an outer sandbox forbids new ones",
                 "start vetto outside that sandbox, or raise user.max_user_namespaces",
             ),
-            Surroundings::Container => (
+            Platform::Container => (
                 "this container forbids user namespaces",
                 "start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`",
             ),
@@ -139,10 +141,10 @@ impl KernelFeatures {
                 "kernel.unprivileged_userns_clone is 0",
                 "run `sudo sysctl kernel.unprivileged_userns_clone=1`",
             ),
-            Surroundings::Wsl => {
+            Platform::Wsl => {
                 ("this WSL has no user namespaces", "use WSL 2, and run `wsl --update`")
             }
-            Surroundings::Plain => (
+            Platform::Other => (
                 "the kernel or an outer sandbox forbids user namespaces",
                 "start vetto outside any other sandbox, on Linux 5.14 or later with CONFIG_USER_NS",
             ),
@@ -167,13 +169,13 @@ fn refusal(step: &str, cause: &str, fix: &str) -> StepError {
     }
 }
 
-enum Surroundings {
+enum Platform {
     Container,
     Wsl,
-    Plain,
+    Other,
 }
 
-impl Surroundings {
+impl Platform {
     fn find() -> Self {
         if ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
             || ["container", "KUBERNETES_SERVICE_HOST"]
@@ -189,7 +191,7 @@ impl Surroundings {
         {
             Self::Wsl
         } else {
-            Self::Plain
+            Self::Other
         }
     }
 }
@@ -202,28 +204,26 @@ mod tests {
     fn each_cause_is_told_from_the_others() {
         let refused =
             StepError { errno: Some(Errno::PERM), ..refusal("create a user namespace", "", "") };
-        let cause = |surroundings, set: &str, value: &str| {
-            KernelFeatures::diagnose(&refused, surroundings, |name| {
+        let cause = |platform, set: &str, value: &str| {
+            KernelFeatures::diagnose(&refused, platform, |name| {
                 if name.ends_with(set) { value.into() } else { String::new() }
             })
             .0
         };
         assert!(
-            cause(Surroundings::Plain, "apparmor_restrict_unprivileged_userns", "1")
+            cause(Platform::Other, "apparmor_restrict_unprivileged_userns", "1")
                 .contains("AppArmor")
         );
         assert!(
-            cause(Surroundings::Container, "apparmor_restrict_unprivileged_userns", "1")
+            cause(Platform::Container, "apparmor_restrict_unprivileged_userns", "1")
                 .contains("container")
         );
+        assert!(cause(Platform::Other, "max_user_namespaces", "0").contains("max_user_namespaces"));
         assert!(
-            cause(Surroundings::Plain, "max_user_namespaces", "0").contains("max_user_namespaces")
-        );
-        assert!(
-            cause(Surroundings::Plain, "unprivileged_userns_clone", "0")
+            cause(Platform::Other, "unprivileged_userns_clone", "0")
                 .contains("unprivileged_userns_clone")
         );
-        assert!(cause(Surroundings::Wsl, "nothing", "").contains("WSL"));
-        assert!(cause(Surroundings::Plain, "nothing", "").contains("kernel"));
+        assert!(cause(Platform::Wsl, "nothing", "").contains("WSL"));
+        assert!(cause(Platform::Other, "nothing", "").contains("kernel"));
     }
 }

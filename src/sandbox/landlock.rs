@@ -10,7 +10,6 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::plan::{Plan, Right};
-use crate::policy::Tier;
 
 pub fn restrict(plan: &Plan) -> io::Result<()> {
     if !plan.uses_landlock() {
@@ -18,7 +17,7 @@ pub fn restrict(plan: &Plan) -> io::Result<()> {
     }
     let abi = ABI::from(plan.landlock_abi as i32);
     let scopes = Scope::from_all(abi);
-    let files = plan.tier != Tier::Seccomp;
+    let files = plan.capabilities.confines_files;
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     if files {
         ruleset = ruleset.handle_access(AccessFs::from_all(abi)).map_err(io::Error::other)?;

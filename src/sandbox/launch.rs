@@ -13,12 +13,12 @@ use rustix::net::{AddressFamily, Protocol, SocketType};
 
 use super::error::{During, StepError};
 use super::plan::{Plan, Step};
-use super::wire::{Answer, Channel, Order, Report, Request};
+use super::wire::{Answer, Channel, HelperRequest, ReaperRequest, Report};
 use super::{helper, mounts};
 use crate::policy::{Capabilities, Entry};
 use crate::sys::{HostPid, lock};
 
-/// A sandbox in the making. Dropping it ends whatever runs in it.
+/// A sandbox, from the start of its helper on. Dropping it ends whatever runs in it.
 pub struct Sandbox {
     helper: Child,
     control: Control,
@@ -37,8 +37,8 @@ impl Sandbox {
     /// Starts making the namespaces, which goes on while the caller makes the plan.
     pub fn spawn(capabilities: Capabilities) -> Result<Self, StepError> {
         let spawn = || -> io::Result<Self> {
-            let (requests, helper_end) = Channel::pair()?;
-            let (orders, reaper_end) = Channel::pair()?;
+            let (to_helper, helper_end) = Channel::pair()?;
+            let (to_reaper, reaper_end) = Channel::pair()?;
             let mut command = Command::new("/proc/self/exe");
             command
                 .arg0("vetto")
@@ -50,33 +50,35 @@ impl Sandbox {
                 .stdout(reaper_end)
                 .stderr(Stdio::null())
                 .spawn()?;
-            let requests = capabilities.mounts.then_some(Mutex::new(requests));
-            Ok(Self { helper, control: Control(Arc::new(Channels { requests, orders })) })
+            let to_helper = capabilities.mounts.then_some(Mutex::new(to_helper));
+            Ok(Self { helper, control: Control(Arc::new(Channels { to_helper, to_reaper })) })
         };
         spawn().during("start the helper")
     }
 
     /// Waits for the namespaces. An error means that this host does not give this tier.
     pub fn available(&self) -> Result<(), StepError> {
-        expect(&self.control.0.orders).map(drop)
+        receive_answer(&self.control.0.to_reaper).map(drop)
     }
 
     /// Starts executing `plan`. `streams` has a descriptor for each standard stream that is not
     /// on the terminal.
     pub fn begin(&self, plan: &Plan, streams: &[BorrowedFd<'_>]) -> Result<(), StepError> {
-        self.control.0.orders.send(plan, streams).during("hand over the plan")
+        self.control.0.to_reaper.send(plan, streams).during("hand over the plan")
     }
 
     /// Waits until the plan has been executed.
     pub fn launched(&self) -> Result<Launched, StepError> {
-        let orders = &self.control.0.orders;
-        let terminal = expect(orders)?;
+        let to_reaper = &self.control.0.to_reaper;
+        let terminal = receive_answer(to_reaper)?;
         let channel = Channel::from(
-            expect(orders)?.ok_or(rustix::io::Errno::BADF).during("reach the command")?,
+            receive_answer(to_reaper)?
+                .ok_or(rustix::io::Errno::BADF)
+                .during("reach the command")?,
         );
         let creator =
             rustix::net::sockopt::socket_peercred(&channel).during("find the command's process")?;
-        let listener = expect(&channel)?;
+        let listener = receive_answer(&channel)?;
         let pid = HostPid(creator.pid.as_raw_nonzero().get() as u32);
         Ok(Launched { pid, listener, terminal, channel })
     }
@@ -87,9 +89,9 @@ impl Sandbox {
 
     /// Tells the helper and the reaper to exit, without waiting for them.
     pub fn shut_down(&self) {
-        self.control.0.orders.close();
-        if let Some(requests) = &self.control.0.requests {
-            lock(requests).close();
+        self.control.0.to_reaper.close();
+        if let Some(to_helper) = &self.control.0.to_helper {
+            lock(to_helper).close();
         }
     }
 }
@@ -97,7 +99,7 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         self.shut_down();
-        // It has nothing to say that the reaper's last report did not.
+        // Its exit status adds nothing to the reaper's last report.
         let _ = self.helper.wait();
     }
 }
@@ -115,15 +117,15 @@ impl Launched {
     }
 }
 
-fn expect(channel: &Channel) -> Result<Option<OwnedFd>, StepError> {
+fn receive_answer(channel: &Channel) -> Result<Option<OwnedFd>, StepError> {
     let (answer, mut fds) = channel.receive::<Answer>().during("hear from the sandbox")?;
     answer.map(|()| fds.pop())
 }
 
 struct Channels {
-    /// To the helper; only with namespaces.
-    requests: Option<Mutex<Channel>>,
-    orders: Channel,
+    /// Absent without namespaces, where the helper is itself the reaper.
+    to_helper: Option<Mutex<Channel>>,
+    to_reaper: Channel,
 }
 
 /// Changes a sandbox from outside, from any thread.
@@ -133,23 +135,23 @@ pub struct Control(Arc<Channels>);
 impl Control {
     /// Whether paths can be given and covered while the session runs. Landlock alone cannot widen.
     pub fn has_mounts(&self) -> bool {
-        self.0.requests.is_some()
+        self.0.to_helper.is_some()
     }
 
-    fn request(&self, request: &Request) -> Result<Option<OwnedFd>, StepError> {
+    fn request(&self, request: &HelperRequest) -> Result<Option<OwnedFd>, StepError> {
         let unsupported = || io::Error::new(io::ErrorKind::Unsupported, "this tier has no mounts");
         let channel = self
             .0
-            .requests
+            .to_helper
             .as_ref()
             .ok_or_else(unsupported)
             .during("change the sandbox's files")?;
         let channel = lock(channel);
         channel.send(request, &[]).during("reach the helper")?;
-        expect(&channel)
+        receive_answer(&channel)
     }
 
-    fn request_fd(&self, request: &Request) -> io::Result<OwnedFd> {
+    fn request_fd(&self, request: &HelperRequest) -> io::Result<OwnedFd> {
         self.request(request)?.ok_or(rustix::io::Errno::MFILE.into())
     }
 
@@ -163,7 +165,7 @@ impl Control {
         let (family, kind) = (family.as_raw(), kind.as_raw());
         let protocol = protocol.map_or(0, |protocol| protocol.as_raw().get());
         if self.has_mounts() {
-            self.request_fd(&Request::Socket { family, kind, protocol })
+            self.request_fd(&HelperRequest::Socket { family, kind, protocol })
         } else {
             Ok(helper::socket(family, kind, protocol)?)
         }
@@ -171,20 +173,21 @@ impl Control {
 
     /// Mounts `entries`. Those beneath another appear together with it.
     pub fn expose(&self, entries: &[Entry]) -> Result<(), StepError> {
-        let mut steps: Vec<Step> = entries.iter().map(Step::showing).collect();
+        let mut steps: Vec<Step> = entries.iter().map(Step::for_entry).collect();
         steps.sort_by(|a, b| a.at.cmp(&b.at));
-        self.request(&Request::Mount(steps)).map(drop)
+        self.request(&HelperRequest::Mount(steps)).map(drop)
     }
 
-    /// Lifts the cover at `path`.
+    /// Unmounts the stand-in or empty file that covers `path`.
     pub fn uncover(&self, path: &Path) -> Result<(), StepError> {
-        self.request(&Request::Unmount(path.to_owned())).map(drop)
+        self.request(&HelperRequest::Unmount(path.to_owned())).map(drop)
     }
 
-    /// Opens one regular file of the host, to be handed to a process inside. `flags` are those of its `open`.
+    /// Opens one regular file of the host, to be handed to a process inside. `flags` are those of
+    /// its `open`.
     pub fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         if self.has_mounts() {
-            self.request_fd(&Request::Open { path: path.to_owned(), flags: flags.bits() })
+            self.request_fd(&HelperRequest::Open { path: path.to_owned(), flags: flags.bits() })
         } else {
             mounts::open_regular(&File::open("/")?, path, flags).map(OwnedFd::from)
         }
@@ -192,38 +195,38 @@ impl Control {
 
     /// Signals the command's process group.
     pub fn signal(&self, number: i32) {
-        self.order(&Order::Signal(number));
+        self.tell_reaper(&ReaperRequest::Signal(number));
     }
 
     /// Stops or continues every process.
     pub fn pause(&self, paused: bool) {
-        self.order(&Order::Pause(paused));
+        self.tell_reaper(&ReaperRequest::Pause(paused));
     }
 
-    /// Ends every process, politely at first.
+    /// Ends every process: SIGTERM first, then SIGKILL.
     pub fn end(&self) {
-        self.order(&Order::End);
+        self.tell_reaper(&ReaperRequest::End);
     }
 
     /// Ends every process at once.
     pub fn kill(&self) {
-        self.order(&Order::Kill);
+        self.tell_reaper(&ReaperRequest::Kill);
     }
 
-    fn order(&self, order: &Order) {
-        // If the reaper is gone, so is what the order was for.
-        let _ = self.0.orders.send(order, &[]);
+    fn tell_reaper(&self, request: &ReaperRequest) {
+        // If the reaper is gone, so is every process that the request was for.
+        let _ = self.0.to_reaper.send(request, &[]);
     }
 
     /// Waits for the reaper's next report. For one thread only, once the command is released.
     pub fn next_report(&self) -> io::Result<Report> {
-        self.0.orders.receive().map(|(report, _)| report)
+        self.0.to_reaper.receive().map(|(report, _)| report)
     }
 }
 
 /// Readable when a report waits.
 impl AsFd for Control {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.orders.as_fd()
+        self.0.to_reaper.as_fd()
     }
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sched::{CloneFlags, setns, unshare};
 use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
     OpenTreeFlags, UnmountFlags,
@@ -26,12 +27,12 @@ use crate::sys::procfs::own_name;
 /// grants while they are put together.
 const STAGING_DIR: &str = ".vetto";
 
-const PLAIN: MountAttrFlags =
+const NOSUID_NODEV: MountAttrFlags =
     MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
-const READ_ONLY: MountAttrFlags = PLAIN.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+const READ_ONLY: MountAttrFlags = NOSUID_NODEV.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
 /// The sandbox's root, and the way back to the host's files.
-pub struct Root {
+pub struct NewRoot {
     root: File,
     /// The root's own file system again, which stays writable after the root is sealed.
     writable: File,
@@ -40,12 +41,12 @@ pub struct Root {
     next_name: Cell<u32>,
 }
 
-impl Root {
+impl NewRoot {
     /// Makes an empty root in a mount namespace of its own, and keeps the present namespace as
     /// the view of the host.
     pub fn new() -> Result<Self, StepError> {
         let make = || -> io::Result<Self> {
-            // What the host mounts later shows up here; nothing goes the other way.
+            // The host's later mounts propagate into this namespace, and ours do not propagate out.
             rustix::mount::mount_change(
                 "/",
                 MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM,
@@ -53,8 +54,9 @@ impl Root {
             let host_namespace = File::open("/proc/self/ns/mnt")?;
             unshare(CloneFlags::CLONE_NEWNS)?;
             let own_namespace = File::open("/proc/self/ns/mnt")?;
-            // Paths start beneath a mount that lies on `/`, so the host stays in sight until `seal`.
-            let root = File::from(new_file_system("tmpfs", &[("mode", "755")], PLAIN)?);
+            // Path lookups start underneath a mount placed on `/`, so the host's files stay
+            // reachable until `build` pivots.
+            let root = File::from(new_file_system("tmpfs", &[("mode", "755")], NOSUID_NODEV)?);
             rustix::mount::move_mount(
                 &root,
                 "",
@@ -63,7 +65,7 @@ impl Root {
                 MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
             )?;
             rustix::fs::mkdirat(&root, STAGING_DIR, Mode::empty())?;
-            let writable = clone(&root, PLAIN)?.into();
+            let writable = clone_tree(&root, NOSUID_NODEV)?.into();
             Ok(Self { root, writable, host_namespace, own_namespace, next_name: Cell::new(0) })
         };
         make().during("make the sandbox's root")
@@ -75,14 +77,18 @@ impl Root {
             let proc = File::from(new_file_system(
                 "proc",
                 &[],
-                PLAIN | MountAttrFlags::MOUNT_ATTR_NOEXEC,
+                NOSUID_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC,
             )?);
             attach(&proc, &self.mount_point(Path::new("/proc"), true)?)?;
-            // These trust uid 0 even without capabilities.
+            if !rustix::process::geteuid().is_root() {
+                return Ok(());
+            }
+            // Uid 0 can write to these parts even without capabilities, so they become read-only.
             let host_wide = ["sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "driver"];
-            for name in host_wide.iter().filter(|_| rustix::process::geteuid().is_root()) {
+            for name in host_wide {
                 skip_missing(
-                    locate(&proc, name).and_then(|part| attach(clone(&part, READ_ONLY)?, &part)),
+                    open_path(&proc, name)
+                        .and_then(|part| attach(clone_tree(&part, READ_ONLY)?, &part)),
                 )?;
             }
             Ok(())
@@ -107,7 +113,7 @@ impl Root {
     }
 
     /// Executes more steps, parents first, in a running sandbox. A mount and those beneath it
-    /// are put together backstage and appear at once, so no secret shows before its cover.
+    /// are assembled in the staging folder and appear at once, so no secret shows before its cover.
     pub fn extend(&self, mut steps: &[Step]) -> Result<(), StepError> {
         while let Some(top) = steps.first() {
             let count = steps.iter().take_while(|step| step.at.starts_with(&top.at)).count();
@@ -130,18 +136,18 @@ impl Root {
                 source.and_then(|source| self.place(step, source, at.components().as_path())),
             )?;
         }
-        let staged = locate(&self.root, &stage)?;
+        let staged = open_path(&self.root, &stage)?;
         attach(&staged, &self.mount_point(&top.at, staged.metadata()?.is_dir())?)
     }
 
-    /// Lifts the mount at `path`.
+    /// Removes the mount at `path`.
     pub fn unmount(&self, path: &Path) -> Result<(), StepError> {
-        let lift = || -> io::Result<()> {
+        let unmount = || -> io::Result<()> {
             let (parent, name) = split(path)?;
-            rustix::process::fchdir(locate(&self.root, parent)?)?;
+            rustix::process::fchdir(open_path(&self.root, parent)?)?;
             Ok(rustix::mount::unmount(name, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?)
         };
-        lift().during(format_args!("uncover {}", path.display()))
+        unmount().during(format_args!("uncover {}", path.display()))
     }
 
     /// Opens one regular file of the host through a mount of its own, which is read-only for a
@@ -150,7 +156,7 @@ impl Root {
         self.on_host(|host| {
             let file = open_regular(host, path, flags)?;
             let reads = flags & OFlags::ACCMODE == OFlags::RDONLY;
-            let mount = clone(&file, if reads { READ_ONLY } else { PLAIN })?;
+            let mount = clone_tree(&file, if reads { READ_ONLY } else { NOSUID_NODEV })?;
             let flags = flags & (OFlags::ACCMODE | OFlags::APPEND) | OFlags::CLOEXEC;
             Ok(rustix::fs::open(own_name(&mount), flags, Mode::empty())?)
         })
@@ -175,8 +181,10 @@ impl Root {
             (Action::File(content), None) => {
                 self.cover(&self.mount_point(at, false)?, Some(content))
             }
-            (Action::Cover(content), None) => self.cover(&locate(&self.root, at)?, Some(content)),
-            (_, None) => self.cover(&locate(&self.root, at)?, None),
+            (Action::Cover(content), None) => {
+                self.cover(&open_path(&self.root, at)?, Some(content))
+            }
+            (_, None) => self.cover(&open_path(&self.root, at)?, None),
         }
     }
 
@@ -195,7 +203,7 @@ impl Root {
             )?;
             File::from(file).write_all(content.unwrap_or_default())?;
         }
-        attach(clone(&locate(&self.root, &name)?, READ_ONLY)?, target)
+        attach(clone_tree(&open_path(&self.root, &name)?, READ_ONLY)?, target)
     }
 
     /// A name that neither the reaper nor the helper has used.
@@ -205,10 +213,10 @@ impl Root {
     }
 
     fn mount_point(&self, at: &Path, folder: bool) -> io::Result<File> {
-        match locate(&self.root, at) {
+        match open_path(&self.root, at) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.create(at, &|parent, name| make_empty(parent, name, folder))?;
-                locate(&self.root, at)
+                open_path(&self.root, at)
             }
             found => found,
         }
@@ -222,11 +230,13 @@ impl Root {
     ) -> io::Result<()> {
         let (above, name) = split(at)?;
         let made = match make(&self.mount_point(above, true)?, name) {
-            Err(rustix::io::Errno::ROFS) => make(&locate(&self.writable, above)?, name),
+            Err(Errno::ROFS) => make(&open_path(&self.writable, above)?, name),
             made => made,
         };
-        Ok(made
-            .or_else(|error| if error == rustix::io::Errno::EXIST { Ok(()) } else { Err(error) })?)
+        match made {
+            Err(Errno::EXIST) => Ok(()),
+            made => Ok(made?),
+        }
     }
 }
 
@@ -236,23 +246,23 @@ fn source(host: &File, step: &Step) -> io::Result<Option<File>> {
         Action::Bind { from, mode } => {
             let attributes = match mode {
                 BindMode::ReadOnly => READ_ONLY,
-                BindMode::Writable => PLAIN,
+                BindMode::Writable => NOSUID_NODEV,
                 // A device takes writes on a read-only mount, but no change of mode.
                 BindMode::Device => READ_ONLY.difference(MountAttrFlags::MOUNT_ATTR_NODEV),
             };
-            clone(&locate(host, from)?, attributes)?
+            clone_tree(&open_path(host, from)?, attributes)?
         }
-        Action::Temporary { size } => {
+        Action::Tmpfs { size } => {
             let size = size.map_or("50%".to_owned(), |bytes| bytes.to_string());
-            new_file_system("tmpfs", &[("mode", "1777"), ("size", &size)], PLAIN)?
+            new_file_system("tmpfs", &[("mode", "1777"), ("size", &size)], NOSUID_NODEV)?
         }
-        Action::Terminals => new_file_system(
+        Action::Devpts => new_file_system(
             "devpts",
             &[("ptmxmode", "666"), ("mode", "620")],
             MountAttrFlags::MOUNT_ATTR_NOSUID,
         )?,
         Action::Overlay { lower, upper, work } => {
-            let layers = [locate(host, lower)?, locate(host, upper)?, locate(host, work)?];
+            let layers = [open_path(host, lower)?, open_path(host, upper)?, open_path(host, work)?];
             let [lower, upper, work] = layers.each_ref().map(own_name);
             let options = [
                 ("lowerdir", &*lower),
@@ -261,8 +271,10 @@ fn source(host: &File, step: &Step) -> io::Result<Option<File>> {
                 ("userxattr", ""),
                 ("volatile", ""),
             ];
-            // Not every file system can take part in an overlay. A cache still works without the host's content.
-            new_file_system("overlay", &options, PLAIN).or_else(|_| clone(&layers[1], PLAIN))?
+            // Not every file system can take part in an overlay. A cache still works without the
+            // host's content.
+            new_file_system("overlay", &options, NOSUID_NODEV)
+                .or_else(|_| clone_tree(&layers[1], NOSUID_NODEV))?
         }
         Action::Link(_) | Action::File(_) | Action::Cover(_) | Action::Hide => return Ok(None),
     };
@@ -286,7 +298,7 @@ fn new_file_system(
 }
 
 /// A detached copy of the tree at `source`, restricted throughout before anyone can see it.
-fn clone(source: &File, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
+fn clone_tree(source: &File, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_EMPTY_PATH
@@ -301,7 +313,7 @@ fn attach(mount: impl AsFd, target: &File) -> io::Result<()> {
     Ok(rustix::mount::move_mount(mount, "", target, "", flags)?)
 }
 
-fn locate(root: &File, path: impl AsRef<Path>) -> io::Result<File> {
+fn open_path(root: &File, path: impl AsRef<Path>) -> io::Result<File> {
     open_beneath(root, relative(path.as_ref()), OFlags::PATH)
 }
 
@@ -310,7 +322,7 @@ fn locate(root: &File, path: impl AsRef<Path>) -> io::Result<File> {
 pub(super) fn open_regular(root: &File, path: &Path, flags: OFlags) -> io::Result<File> {
     let kept = OFlags::ACCMODE | OFlags::APPEND | OFlags::CREATE | OFlags::EXCL | OFlags::TRUNC;
     let file = open_beneath(root, relative(path), flags & kept)?;
-    if file.metadata()?.is_file() { Ok(file) } else { Err(rustix::io::Errno::ACCESS.into()) }
+    if file.metadata()?.is_file() { Ok(file) } else { Err(Errno::ACCESS.into()) }
 }
 
 fn split(path: &Path) -> io::Result<(&Path, &Path)> {
@@ -331,7 +343,8 @@ fn make_empty(parent: &File, name: &Path, folder: bool) -> rustix::io::Result<()
     }
 }
 
-/// What has gone since the plan was made needs neither showing nor covering.
+/// Ignores a path that has been deleted since the plan was made: there is nothing to mount or
+/// cover.
 fn skip_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

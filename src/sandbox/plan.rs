@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Cgroup;
+use super::cgroup::Cgroup;
 use super::kernel::KernelFeatures;
 use super::quotas::{self, EnforcedQuota};
-use super::wire::any_path;
+use super::raw_path;
 
-use crate::policy::{Entry, Exposure, Observation, Policy, Tier};
+use crate::policy::{Capabilities, Entry, Exposure, Policy, Tier};
+use crate::sys::trace::Filter;
 
 /// Where this program is found inside, for the commands that call back to it.
 pub const OWN_PROGRAM: &str = "/run/vetto/vetto";
@@ -22,13 +23,14 @@ const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/dev/shm"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
+    /// Only for display. What is done follows from `capabilities`.
     pub tier: Tier,
+    pub capabilities: Capabilities,
     /// The mounts, parents first. None without namespaces.
     pub steps: Vec<Step>,
     pub rules: Vec<LandlockRule>,
     pub landlock_abi: u32,
-    /// Whether seccomp reports file calls and refusals to the observer.
-    pub watched: bool,
+
     pub wait_killable: bool,
     pub quotas: Vec<EnforcedQuota>,
     pub launch: Launch,
@@ -37,11 +39,11 @@ pub struct Plan {
 /// The command, and what it starts with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launch {
-    #[serde(with = "any_path")]
+    #[serde(with = "raw_path")]
     pub program: PathBuf,
     pub argv: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
-    #[serde(with = "any_path")]
+    #[serde(with = "raw_path")]
     pub cwd: PathBuf,
     /// Which standard streams are on the terminal that is opened inside.
     pub on_terminal: [bool; 3],
@@ -49,7 +51,7 @@ pub struct Launch {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
-    #[serde(with = "any_path")]
+    #[serde(with = "raw_path")]
     pub at: PathBuf,
     pub action: Action,
 }
@@ -57,28 +59,29 @@ pub struct Step {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Bind {
-        #[serde(with = "any_path")]
+        #[serde(with = "raw_path")]
         from: PathBuf,
         mode: BindMode,
     },
     /// Reads come from `lower`, and writes go to `upper`.
     Overlay {
-        #[serde(with = "any_path")]
+        #[serde(with = "raw_path")]
         lower: PathBuf,
-        #[serde(with = "any_path")]
+        #[serde(with = "raw_path")]
         upper: PathBuf,
-        #[serde(with = "any_path")]
+        #[serde(with = "raw_path")]
         work: PathBuf,
     },
-    Temporary {
+    Tmpfs {
         size: Option<u64>,
     },
-    Terminals,
-    Link(#[serde(with = "any_path")] PathBuf),
+    Devpts,
+    Link(#[serde(with = "raw_path")] PathBuf),
     /// A read-only file with this content, over what is there.
     Cover(Vec<u8>),
-    /// The same, also where nothing is.
+    /// A read-only file with this content, whether or not anything is there.
     File(Vec<u8>),
+    /// An empty, unreadable file or folder over what is there.
     Hide,
 }
 
@@ -91,7 +94,7 @@ pub enum BindMode {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LandlockRule {
-    #[serde(with = "any_path")]
+    #[serde(with = "raw_path")]
     pub path: PathBuf,
     pub right: Right,
 }
@@ -100,7 +103,7 @@ pub struct LandlockRule {
 pub enum Right {
     Read,
     Write,
-    /// Write, for whoever knows a name: the folder cannot be listed.
+    /// Write access without the right to list the folder.
     WriteUnlisted,
 }
 
@@ -114,19 +117,25 @@ impl Plan {
         cgroup: Option<&Cgroup>,
         launch: Launch,
     ) -> Self {
-        let (steps, rules) = match policy.tier {
-            Tier::Full => (mounts(policy, entries, home, kernel), rules_over_mounts(policy)),
-            Tier::FsOnly => (Vec::new(), landlock_rules(entries)),
-            Tier::Seccomp => (Vec::new(), Vec::new()),
+        let capabilities = policy.capabilities();
+        let (steps, rules) = if capabilities.mounts {
+            (mounts(policy, entries, home, kernel), rules_over_mounts(policy))
+        } else if capabilities.confines_files {
+            (Vec::new(), landlock_rules(entries))
+        } else {
+            (Vec::new(), Vec::new())
         };
         Self {
             tier: policy.tier,
+            capabilities,
             steps,
             rules,
             landlock_abi: kernel.landlock_abi,
-            watched: policy.observe == Observation::Full,
+
             wait_killable: kernel.wait_killable,
-            quotas: quotas::assign(&policy.limits, kernel, cgroup),
+            quotas: quotas::assign(&policy.limits, kernel, |quota| {
+                cgroup.is_some_and(|cgroup| cgroup.enforces(quota))
+            }),
             launch,
         }
     }
@@ -134,26 +143,30 @@ impl Plan {
     /// Whether a Landlock domain is made. Version 1 cannot allow a rename between folders, which
     /// ordinary work needs, so it is used only where there is no other file policy.
     pub fn uses_landlock(&self) -> bool {
-        let least = match self.tier {
-            Tier::Full => 2,
-            Tier::FsOnly => 1,
-            Tier::Seccomp => KernelFeatures::SCOPES_ABI,
+        let least = if self.capabilities.mounts {
+            2
+        } else if self.capabilities.confines_files {
+            1
+        } else {
+            KernelFeatures::SCOPES_ABI
         };
         self.landlock_abi >= least
     }
 
-    pub fn filter(&self) -> crate::sys::trace::Filter {
-        crate::sys::trace::Filter::new(self.tier == Tier::Full, self.watched)
+    pub fn filter(&self) -> Filter {
+        Filter::new(self.capabilities.own_pids, self.capabilities.intercepts_calls)
             .signals_scoped(self.landlock_abi >= KernelFeatures::SCOPES_ABI)
             .wait_killable(self.wait_killable)
     }
 
-    /// What holds the sandbox and its quotas, in a few words each.
+    /// The mechanisms that enforce the sandbox and its quotas, in a few words each.
     pub fn mechanisms(&self) -> Vec<String> {
-        let namespaces = (self.tier == Tier::Full)
+        let namespaces = self
+            .capabilities
+            .mounts
             .then(|| "user, mount, PID, IPC, UTS and network namespaces".to_owned());
         let only =
-            if self.tier == Tier::Seccomp { " for signals and abstract sockets" } else { "" };
+            if self.capabilities.confines_files { "" } else { " for signals and abstract sockets" };
         let landlock =
             self.uses_landlock().then(|| format!("Landlock ABI {}{only}", self.landlock_abi));
         let always = ["no capabilities", "no_new_privs", "seccomp"].map(str::to_owned);
@@ -176,10 +189,10 @@ fn mounts(
         ("/dev/stderr", "/proc/self/fd/2"),
         ("/var/run", "../run"),
     ];
-    let mut steps = vec![Step::new("/dev/pts", Action::Terminals)];
+    let mut steps = vec![Step::new("/dev/pts", Action::Devpts)];
     steps.extend(DEVICES.map(|device| Step::bind(device, device, BindMode::Device)));
     steps.extend(links.map(|(at, target)| Step::new(at, Action::Link(target.into()))));
-    steps.extend(TEMPORARY.map(|at| Step::new(at, Action::Temporary { size: policy.limits.disk })));
+    steps.extend(TEMPORARY.map(|at| Step::new(at, Action::Tmpfs { size: policy.limits.disk })));
     steps.push(Step::bind(&kernel.own_program, OWN_PROGRAM, BindMode::ReadOnly));
     steps.extend(home);
     for entry in entries {
@@ -190,7 +203,7 @@ fn mounts(
             Exposure::StandIn(content) if in_own_home => {
                 Step::new(&entry.path, Action::File(content.clone()))
             }
-            _ => Step::showing(entry),
+            _ => Step::for_entry(entry),
         });
     }
     steps.extend(name_service(kernel));
@@ -206,7 +219,8 @@ fn name_service(kernel: &KernelFeatures) -> [Step; 4] {
         kernel.hostname
     );
     let switch = "passwd: files\ngroup: files\nhosts: files dns\n";
-    // The host's own file includes others that seem owned by nobody in here, which ssh rejects.
+    // The host's ssh_config includes files of root. Inside, those seem to belong to `nobody`, and
+    // ssh rejects them.
     let ssh = "# The sandbox has no system-wide ssh settings.\n";
     [
         ("/etc/resolv.conf", "nameserver 127.0.0.53\n"),
@@ -217,8 +231,9 @@ fn name_service(kernel: &KernelFeatures) -> [Step; 4] {
     .map(|(at, content)| Step::new(at, Action::Cover(content.into())))
 }
 
-/// A grant can only be mounted where a rule spans its parent, so the mounts are the file policy.
-/// The rules beneath `/` allow nothing more: they end the kernel's search for a rule sooner.
+/// Landlock's rules when the mounts are the file policy. They allow all of `/`, because a later
+/// grant can only be mounted where a rule already spans its parent. The rules beneath `/` add no
+/// right: they only end the kernel's search for a rule sooner.
 fn rules_over_mounts(policy: &Policy) -> Vec<LandlockRule> {
     let writable = [Path::new("/"), Path::new("/tmp"), &policy.home, &policy.project];
     writable
@@ -258,7 +273,7 @@ impl Step {
     }
 
     /// The step that makes a path appear as `entry` says.
-    pub fn showing(entry: &Entry) -> Self {
+    pub fn for_entry(entry: &Entry) -> Self {
         let path = &entry.path;
         match &entry.exposure {
             Exposure::Read => Self::bind(path, path, BindMode::ReadOnly),
@@ -287,8 +302,8 @@ impl fmt::Display for Step {
             Action::Overlay { upper, .. } => {
                 write!(f, "mount {at} with its changes in {}", upper.display())
             }
-            Action::Temporary { .. } => write!(f, "mount a private {at}"),
-            Action::Terminals => write!(f, "mount private terminals at {at}"),
+            Action::Tmpfs { .. } => write!(f, "mount a private {at}"),
+            Action::Devpts => write!(f, "mount private terminals at {at}"),
             Action::Link(target) => write!(f, "link {at} to {}", target.display()),
             Action::Cover(_) | Action::File(_) => write!(f, "cover {at} with a stand-in"),
             Action::Hide => write!(f, "hide {at}"),
@@ -304,9 +319,12 @@ impl fmt::Display for Plan {
         };
         writeln!(f, "tier {}: {}", self.tier, self.mechanisms().join("; "))?;
         self.steps.iter().try_for_each(|step| line(f, step.to_string()))?;
-        for rule in self.rules.iter().filter(|_| self.tier != Tier::Full) {
-            let right = if rule.right == Right::Read { "reading" } else { "writing" };
-            line(f, format!("allow {right} {}", rule.path.display()))?;
+        // With mounts, the rules only span them, and say nothing of the policy.
+        if !self.capabilities.mounts {
+            for rule in &self.rules {
+                let right = if rule.right == Right::Read { "reading" } else { "writing" };
+                line(f, format!("allow {right} {}", rule.path.display()))?;
+            }
         }
         let names: Vec<_> =
             self.launch.env.iter().map(|(name, _)| name.to_string_lossy()).collect();

@@ -24,7 +24,10 @@ impl Process {
             let text = read_file(self.pid, file)?;
             let field = |line: &str| {
                 let (key, value) = line.split_once(':')?;
-                value.split_whitespace().next()?.parse::<u64>().ok().filter(|_| keys.contains(&key))
+                if !keys.contains(&key) {
+                    return None;
+                }
+                value.split_whitespace().next()?.parse::<u64>().ok()
             };
             Some(String::from_utf8_lossy(&text).lines().filter_map(field).sum::<u64>())
         };
@@ -66,7 +69,9 @@ pub fn descendants() -> Vec<Process> {
     while let Some(parent) = parents.pop() {
         for process in children.remove(&parent).unwrap_or_default() {
             parents.push(process.pid);
-            found.extend((!process.dead).then_some(process));
+            if !process.dead {
+                found.push(process);
+            }
         }
     }
     found

@@ -1,10 +1,9 @@
-//! Which mechanism holds each quota on this host.
+//! Which mechanism enforces each quota on this host.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Cgroup;
 use super::kernel::KernelFeatures;
 use crate::policy::Limits;
 
@@ -43,14 +42,14 @@ pub struct EnforcedQuota {
     pub by: Enforcer,
 }
 
-/// Gives each limit to the best mechanism that there is for it.
+/// Gives each limit to the best mechanism for it. `in_cgroup` says which a cgroup enforces.
 pub fn assign(
     limits: &Limits,
     kernel: &KernelFeatures,
-    cgroup: Option<&Cgroup>,
+    in_cgroup: impl Fn(Quota) -> bool,
 ) -> Vec<EnforcedQuota> {
-    // The kernel exempts uid 0 from RLIMIT_NPROC. Its limits on memory and time count each
-    // process alone, and one on address space breaks Node and Bun.
+    // The kernel exempts uid 0 from RLIMIT_NPROC. The rlimits on memory and time count each
+    // process alone, and the one on address space breaks Node and Bun.
     let otherwise = [
         (
             Quota::Processes,
@@ -61,15 +60,11 @@ pub fn assign(
         (Quota::CpuTime, limits.cpu_time, Enforcer::Reaper),
         (Quota::Disk, limits.disk, Enforcer::Rlimit),
     ];
-    let held = otherwise.into_iter().filter_map(|(quota, limit, otherwise)| {
-        let by = if cgroup.is_some_and(|cgroup| cgroup.holds(quota)) {
-            Enforcer::Cgroup
-        } else {
-            otherwise
-        };
+    let enforced = otherwise.into_iter().filter_map(|(quota, limit, otherwise)| {
+        let by = if in_cgroup(quota) { Enforcer::Cgroup } else { otherwise };
         Some(EnforcedQuota { quota, limit: limit?, by })
     });
-    held.collect()
+    enforced.collect()
 }
 
 impl fmt::Display for EnforcedQuota {

@@ -14,11 +14,11 @@ use rustix::pty::OpenptFlags;
 
 use super::command;
 use super::error::{During, StepError};
-use super::mounts::Root;
+use super::mounts::NewRoot;
 use super::plan::Plan;
 use super::processes::{Process, descendants, reaped_ticks};
 use super::quotas::{EnforcedQuota, Enforcer, Quota};
-use super::wire::{Channel, Cleanup, Order, Report};
+use super::wire::{Channel, Cleanup, ReaperRequest, Report};
 use crate::sys::process::SingleThreaded;
 
 /// How long the command has to save its state when it is told to end.
@@ -27,12 +27,13 @@ const COMMAND_GRACE: Duration = Duration::from_secs(2);
 const LEFTOVER_GRACE: Duration = Duration::from_millis(250);
 /// How long killing may take before what is left counts as a survivor.
 const KILL_BUDGET: Duration = Duration::from_secs(3);
-/// How often quotas that the kernel does not hold are checked.
+/// How often quotas that the kernel does not enforce are checked.
 const QUOTA_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Answers twice: when the sandbox can be built, and when it has been.
-pub fn main(alone: &SingleThreaded, channel: Channel, root: Option<Root>) -> i32 {
-    match start(alone, &channel, root) {
+/// Sends the supervisor two answers: one when it is ready for the plan, one when it has built the
+/// root.
+pub fn main(single_threaded: &SingleThreaded, channel: Channel, root: Option<NewRoot>) -> i32 {
+    match start(single_threaded, &channel, root) {
         Ok(reaper) => {
             reaper.run();
             0
@@ -42,9 +43,9 @@ pub fn main(alone: &SingleThreaded, channel: Channel, root: Option<Root>) -> i32
 }
 
 fn start<'a>(
-    alone: &SingleThreaded,
+    single_threaded: &SingleThreaded,
     channel: &'a Channel,
-    root: Option<Root>,
+    root: Option<NewRoot>,
 ) -> Result<Reaper<'a>, StepError> {
     // With every signal blocked, only SIGKILL can end the reaper before its work is done.
     SigSet::all().thread_block().during("block signals")?;
@@ -76,15 +77,16 @@ fn start<'a>(
         .unzip();
     channel.answer(&Ok(master)).during("reach the supervisor")?;
     let streams = command::Streams { terminal, given };
-    let (command, streams) = alone
+    let (command, streams) = single_threaded
         .fork(streams, |streams| command::main(&plan, channel, streams))
         .during("start the command")?;
-    let watched = plan.quotas.into_iter().filter(|held| held.by == Enforcer::Reaper).collect();
+    let quotas =
+        plan.quotas.into_iter().filter(|enforced| enforced.by == Enforcer::Reaper).collect();
     Ok(Reaper {
         channel,
         signals,
         command,
-        watched,
+        quotas,
         status: None,
         paused: false,
         reaped: 0,
@@ -106,7 +108,7 @@ struct Reaper<'a> {
     channel: &'a Channel,
     signals: SignalFd,
     command: Pid,
-    watched: Vec<EnforcedQuota>,
+    quotas: Vec<EnforcedQuota>,
     /// The command's exit code, and whether a signal caused it.
     status: Option<(i32, bool)>,
     paused: bool,
@@ -123,12 +125,13 @@ impl Reaper<'_> {
         self.tell(Report::Ended { exit_code, signaled, cleanup });
     }
 
-    /// Returns, with the time that processes get to end by themselves, when the session is over.
+    /// Serves requests until the session is over. Returns how long processes get to exit by
+    /// themselves.
     fn supervise(&mut self) -> Duration {
         let mut next_check = Instant::now() + QUOTA_INTERVAL;
         loop {
-            let until = (!self.watched.is_empty()).then_some(next_check);
-            let [_, ordered] = wait([self.signals.as_fd(), self.channel.as_fd()], until);
+            let until = (!self.quotas.is_empty()).then_some(next_check);
+            let [_, has_request] = wait([self.signals.as_fd(), self.channel.as_fd()], until);
             self.reap();
             if self.status.is_some() {
                 return LEFTOVER_GRACE;
@@ -140,15 +143,17 @@ impl Reaper<'_> {
                 }
                 next_check = Instant::now() + QUOTA_INTERVAL;
             }
-            match ordered.then(|| self.channel.receive().map(|(order, _)| order)) {
-                None => {}
-                Some(Ok(Order::Signal(number))) => self.signal_command(number),
-                Some(Ok(Order::Pause(paused))) => {
+            if !has_request {
+                continue;
+            }
+            match self.channel.receive().map(|(request, _)| request) {
+                Ok(ReaperRequest::Signal(number)) => self.signal_command(number),
+                Ok(ReaperRequest::Pause(paused)) => {
                     self.paused = paused;
                     signal_all(&descendants(), if paused { Signal::STOP } else { Signal::CONT });
                 }
-                Some(Ok(Order::End)) => return COMMAND_GRACE,
-                Some(Ok(Order::Kill) | Err(_)) => return Duration::ZERO,
+                Ok(ReaperRequest::End) => return COMMAND_GRACE,
+                Ok(ReaperRequest::Kill) | Err(_) => return Duration::ZERO,
             }
         }
     }
@@ -188,7 +193,7 @@ impl Reaper<'_> {
     fn exceeded(&self) -> Option<Report> {
         let processes = descendants();
         let total = |measure: fn(&Process) -> u64| processes.iter().map(measure).sum::<u64>();
-        self.watched.iter().find_map(|&EnforcedQuota { quota, limit, .. }| {
+        self.quotas.iter().find_map(|&EnforcedQuota { quota, limit, .. }| {
             let used = match quota {
                 Quota::Memory => total(Process::memory),
                 Quota::CpuTime => (total(|process| process.cpu_ticks) + reaped_ticks())

@@ -1,5 +1,5 @@
 //! The messages between the supervisor and the processes that it starts, with the descriptors
-//! that ride along. No sandboxed program ever holds one of these channels.
+//! that they carry. No sandboxed program ever holds one of these channels.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -14,24 +14,26 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::error::StepError;
 use super::plan::Step;
-use super::{Quota, StepError};
+use super::quotas::Quota;
+use super::raw_path;
 
-/// The result of a stage of the set-up, or of a [`Request`].
+/// The result of a stage of the set-up, or of a [`HelperRequest`].
 pub type Answer = Result<(), StepError>;
 
 /// From the supervisor to the helper.
 #[derive(Serialize, Deserialize)]
-pub enum Request {
+pub enum HelperRequest {
     Socket {
         family: u16,
         kind: u32,
         protocol: u32,
     },
     Mount(Vec<Step>),
-    Unmount(#[serde(with = "any_path")] PathBuf),
+    Unmount(#[serde(with = "raw_path")] PathBuf),
     Open {
-        #[serde(with = "any_path")]
+        #[serde(with = "raw_path")]
         path: PathBuf,
         flags: u32,
     },
@@ -39,12 +41,12 @@ pub enum Request {
 
 /// From the supervisor to the reaper, once the command runs.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum ReaperRequest {
     /// Signal the command's process group.
     Signal(i32),
     /// Stop or continue every process.
     Pause(bool),
-    /// End every process, politely at first.
+    /// End every process: SIGTERM first, then SIGKILL.
     End,
     /// End every process at once.
     Kill,
@@ -60,7 +62,7 @@ pub enum Report {
         limit: u64,
         used: u64,
     },
-    /// The last report. The code is 128 and the signal's number if `signaled`.
+    /// The last report. The code is 128 plus the signal's number if `signaled`.
     Ended {
         exit_code: i32,
         signaled: bool,
@@ -162,26 +164,5 @@ impl From<OwnedFd> for Channel {
 impl AsFd for Channel {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
-    }
-}
-
-/// Carries a path whether or not it is UTF-8.
-pub mod any_path {
-    use std::ffi::{CString, OsStr};
-    use std::os::unix::ffi::OsStrExt;
-    use std::path::{Path, PathBuf};
-
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        match path.to_str() {
-            Some(text) => serializer.serialize_str(text),
-            None => serializer.serialize_bytes(path.as_os_str().as_bytes()),
-        }
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        // A C string reads from either form.
-        CString::deserialize(deserializer).map(|path| OsStr::from_bytes(path.as_bytes()).into())
     }
 }

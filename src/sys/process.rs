@@ -12,7 +12,8 @@ fn check(result: impl Into<i64>) -> io::Result<i64> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Proof that this process has one thread, which makes `fork` sound. Whoever holds it starts none.
+/// Proof that this process has one thread, which makes `fork` sound. Its owner must start no
+/// thread.
 pub struct SingleThreaded(());
 
 impl SingleThreaded {
@@ -35,7 +36,7 @@ impl SingleThreaded {
     }
 }
 
-/// Adds `attributes` to the mount that `mount` is the root of, and to those beneath it if `recursive`.
+/// Adds `attributes` to the mount whose root is `mount`, and to those beneath it if `recursive`.
 pub fn restrict_mount(
     mount: BorrowedFd<'_>,
     attributes: MountAttrFlags,

@@ -21,7 +21,7 @@ pub struct Status {
     pub inner_pgid: InnerPid,
     pub threads: u32,
     pub uid: u32,
-    /// Sets of signals: see [`bit`].
+    /// Sets of signals: see [`signal_bit`].
     pub pending: u64,
     pub pending_shared: u64,
     pub blocked: u64,
@@ -30,7 +30,7 @@ pub struct Status {
 }
 
 /// A signal's place in a set of them.
-pub const fn bit(signal: i32) -> u64 {
+pub const fn signal_bit(signal: i32) -> u64 {
     1 << (signal - 1)
 }
 
@@ -70,7 +70,7 @@ impl Status {
     }
 }
 
-/// A file of `/proc/TID`. It has no size to ask for, and most fit the first read.
+/// A file of `/proc/TID`. Such files report no size, so `take` keeps std from asking for one.
 pub fn read(tid: HostPid, file: &str) -> Option<Vec<u8>> {
     let mut content = Vec::with_capacity(4096);
     File::open(format!("/proc/{tid}/{file}"))
@@ -101,7 +101,7 @@ pub fn processes() -> impl Iterator<Item = HostPid> {
     numbered("/proc").map(HostPid)
 }
 
-/// A name for one of this process's descriptors.
+/// The path under `/proc` of one of this process's descriptors.
 pub fn own_name(fd: &impl AsRawFd) -> String {
     format!("/proc/self/fd/{}", fd.as_raw_fd())
 }
@@ -127,6 +127,9 @@ mod tests {
             [status.inner_pid, status.inner_tid, status.inner_pgid],
             [7, 8, 2].map(InnerPid)
         );
-        assert_eq!((status.pending_shared, status.caught), (bit(libc::SIGINT), bit(libc::SIGCHLD)));
+        assert_eq!(
+            (status.pending_shared, status.caught),
+            (signal_bit(libc::SIGINT), signal_bit(libc::SIGCHLD))
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! Job control: the dispositions of signals, which no safe library reads or lends.
+//! Job control: the dispositions of signals, which no safe library can read or change for a moment.
 
 use std::ptr;
 

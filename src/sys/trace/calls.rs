@@ -5,75 +5,76 @@ use libc::*;
 
 /// A test of the low 32 bits of an argument. Every argument tested is that narrow in the kernel.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Test {
+pub(super) struct ArgTest {
     pub arg: usize,
     pub mask: u32,
     pub value: u32,
     pub equal: bool,
 }
 
-impl Test {
+impl ArgTest {
     pub fn holds(&self, args: &[u64; 6]) -> bool {
         (args[self.arg] as u32 & self.mask == self.value) == self.equal
     }
 }
 
-const fn is(arg: usize, value: c_int) -> Test {
-    Test { arg, mask: !0, value: value as u32, equal: true }
+const fn is(arg: usize, value: c_int) -> ArgTest {
+    ArgTest { arg, mask: !0, value: value as u32, equal: true }
 }
 
-const fn not(arg: usize, value: c_int) -> Test {
-    Test { equal: false, ..is(arg, value) }
+const fn not(arg: usize, value: c_int) -> ArgTest {
+    ArgTest { equal: false, ..is(arg, value) }
 }
 
-const fn lacks(arg: usize, bits: c_int) -> Test {
-    Test { mask: bits as u32, ..is(arg, 0) }
+const fn lacks(arg: usize, bits: c_int) -> ArgTest {
+    ArgTest { mask: bits as u32, ..is(arg, 0) }
 }
 
-const fn has(arg: usize, bits: c_int) -> Test {
-    Test { equal: false, ..lacks(arg, bits) }
+const fn has(arg: usize, bits: c_int) -> ArgTest {
+    ArgTest { equal: false, ..lacks(arg, bits) }
 }
 
-const fn socket_type(value: c_int) -> Test {
-    Test { mask: 0xf, ..is(1, value) }
+const fn socket_type(value: c_int) -> ArgTest {
+    ArgTest { mask: 0xf, ..is(1, value) }
 }
 
-/// The sandboxes in which a row applies.
+/// The sandboxes in which a rule applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Applies {
     Always,
+    /// Under full observation.
     Watched,
     /// There are no namespaces: network, processes and IPC are the host's.
     Shared,
     WatchedOrShared,
     /// Shared, and Landlock does not keep signals inside.
-    LooseSignals,
+    UnscopedSignals,
 }
 
 /// The arguments that name a file. With no `dir` a relative path starts at the working
 /// directory; with no `path` the file is `dir` itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Name {
+pub struct PathArgs {
     pub dir: Option<usize>,
     pub path: Option<usize>,
 }
 
-impl Name {
+impl PathArgs {
     /// The index of the argument that follows the name.
     pub fn next(self) -> usize {
         self.path.or(self.dir).map_or(0, |last| last + 1)
     }
 }
 
-const fn path(path: usize) -> Name {
-    Name { dir: None, path: Some(path) }
+const fn path(path: usize) -> PathArgs {
+    PathArgs { dir: None, path: Some(path) }
 }
 
-const fn at(dir: usize) -> Name {
-    Name { dir: Some(dir), path: Some(dir + 1) }
+const fn at(dir: usize) -> PathArgs {
+    PathArgs { dir: Some(dir), path: Some(dir + 1) }
 }
 
-const FD: Name = Name { dir: Some(0), path: None };
+const FD: PathArgs = PathArgs { dir: Some(0), path: None };
 
 /// Where a call's flags are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,21 +88,21 @@ pub enum Flags {
 /// A call on a file. The flags are `O_*` for `Open`, `RENAME_*` for `Rename`, else `AT_*`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileCall {
-    Open(Name, Flags),
-    Exec(Name, Flags),
-    /// It enters a folder or lists a name, which only what is out of sight refuses.
-    Visit(Name, Flags),
-    Truncate(Name),
-    MakeFolder(Name),
-    MakeNode(Name),
-    Symlink(Name),
-    Link(Name, Name, Flags),
-    Rename(Name, Name, Flags),
-    Delete(Name),
+    Open(PathArgs, Flags),
+    Exec(PathArgs, Flags),
+    /// `chdir`, or the `statx` of `ls`. It is refused only for a path that the sandbox cannot see.
+    Lookup(PathArgs, Flags),
+    Truncate(PathArgs),
+    MakeFolder(PathArgs),
+    MakeNode(PathArgs),
+    Symlink(PathArgs),
+    Link(PathArgs, PathArgs, Flags),
+    Rename(PathArgs, PathArgs, Flags),
+    Delete(PathArgs),
     /// A change of owner, times or attributes.
-    Alter(Name, Flags),
+    SetAttributes(PathArgs, Flags),
     /// A change of mode, which is in the argument after the name.
-    Chmod(Name, Flags),
+    Chmod(PathArgs, Flags),
 }
 
 /// How a call names the process that it acts on.
@@ -111,45 +112,48 @@ pub enum Target {
     Pid(usize),
     /// The second argument, if the first has this value; else a group or a user.
     Which(c_int),
-    /// As `fcntl` names who gets a file's signals.
+    /// The third argument of `fcntl(F_SETOWN)`: the process that gets a file's signals.
     Owner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Fails with `errno`, and is a denial. `routine` is set where C libraries try it unasked.
+    /// Fails with `errno`, and is recorded as a denial. `routine` marks calls that C libraries make
+    /// by themselves, which are no alarm.
     Refused {
         errno: c_int,
         rule: &'static str,
         routine: bool,
     },
-    /// Gives this errno, or success for 0, and is no denial: programs carry on another way.
-    Answered(c_int),
+    /// The filter returns this errno, or success for 0. Nothing is recorded, since programs fall
+    /// back to another call.
+    Silent(c_int),
     File(FileCall),
     Connect,
     Listen,
     /// Acts on a process, which must be one of the sandbox.
-    Reach(Target),
+    OnProcess(Target),
 }
 
+/// One row of the table: how the filter and the observer treat one system call.
 #[derive(Clone, Copy, Debug)]
-pub struct Call {
+pub struct CallRule {
     pub number: c_long,
     constant: &'static str,
     pub kind: Kind,
     pub(super) applies: Applies,
     /// The call passes untouched if all the tests of any one of these hold.
-    pub(super) unless: &'static [&'static [Test]],
+    pub(super) unless: &'static [&'static [ArgTest]],
 }
 
-impl Call {
+impl CallRule {
     pub fn name(&self) -> &'static str {
         self.constant.trim_start_matches("SYS_")
     }
 }
 
 /// A call of a 32-bit or x32 program, whose numbers mean other things.
-pub(super) const FOREIGN: Call = Call {
+pub(super) const FOREIGN: CallRule = CallRule {
     number: -1,
     constant: "foreign ABI",
     kind: Kind::Refused { errno: ENOSYS, rule: "no 32-bit system calls", routine: false },
@@ -187,7 +191,7 @@ const NEW_NAMESPACE: c_int = CLONE_NEWNS
     | CLONE_NEWNET;
 const PLAIN_UNSHARE: c_int =
     CLONE_FILES | CLONE_FS | CLONE_SYSVSEM | CLONE_VM | CLONE_THREAD | CLONE_SIGHAND;
-const NO_TYPING: [Test; 2] = [not(1, TIOCSTI as c_int), not(1, TIOCLINUX as c_int)];
+const NO_TYPING: [ArgTest; 2] = [not(1, TIOCSTI as c_int), not(1, TIOCLINUX as c_int)];
 const FIOSETOWN: c_int = 0x8901;
 const SIOCSPGRP: c_int = 0x8902;
 const F_SETOWN_EX: c_int = 15;
@@ -204,7 +208,7 @@ macro_rules! table {
         &[$($(table!(@row $applies, $kind, &[$($(&[$($test),+]),+)?], $($number)+),)*)*]
     }};
     (@row $applies:ident, $kind:expr, $unless:expr, $($number:ident)+) => {
-        &[$(Call {
+        &[$(CallRule {
             number: $number,
             constant: stringify!($number),
             kind: $kind,
@@ -215,13 +219,13 @@ macro_rules! table {
 }
 
 /// The first row that applies to a sandbox decides a call.
-const COMMON: &[&[Call]] = table! {
-    LooseSignals {
+const COMMON: &[&[CallRule]] = table! {
+    UnscopedSignals {
         SYS_kill | SYS_tkill | SYS_tgkill | SYS_rt_sigqueueinfo | SYS_rt_tgsigqueueinfo
-            => Reach(Target::Pid(0)),
-        SYS_fcntl unless [not(1, F_SETOWN), not(1, F_SETOWN_EX)] => Reach(Target::Owner),
+            => OnProcess(Target::Pid(0)),
+        SYS_fcntl unless [not(1, F_SETOWN), not(1, F_SETOWN_EX)] => OnProcess(Target::Owner),
         // A descriptor could be swapped after the check.
-        SYS_pidfd_open | SYS_pidfd_send_signal => Answered(ENOSYS),
+        SYS_pidfd_open | SYS_pidfd_send_signal => Silent(ENOSYS),
         SYS_ioctl unless [NO_TYPING[0], NO_TYPING[1], not(1, FIOSETOWN), not(1, SIOCSPGRP)]
             => refused("no typing into a terminal or signalling through a socket"),
     }
@@ -241,13 +245,14 @@ const COMMON: &[&[Call]] = table! {
             | SYS_semget | SYS_semop | SYS_semtimedop | SYS_semctl | SYS_mq_open | SYS_mq_unlink
             => refused("no IPC objects on this tier: they are the host's"),
         SYS_prlimit64 | SYS_sched_setaffinity | SYS_sched_setattr | SYS_sched_setparam
-            | SYS_sched_setscheduler unless [is(0, 0)] => Reach(Target::Pid(0)),
+            | SYS_sched_setscheduler unless [is(0, 0)] => OnProcess(Target::Pid(0)),
         SYS_setpriority unless [is(0, PRIO_PROCESS as c_int), is(1, 0)]
-            => Reach(Target::Which(PRIO_PROCESS as c_int)),
+            => OnProcess(Target::Which(PRIO_PROCESS as c_int)),
         SYS_ioprio_set unless [is(0, IOPRIO_WHO_PROCESS), is(1, 0)]
-            => Reach(Target::Which(IOPRIO_WHO_PROCESS)),
-        // With no user namespace, nobody could read the addresses that such a process connects to.
-        SYS_prctl unless [not(0, PR_SET_DUMPABLE)] or [not(1, 0)] => Answered(0),
+            => OnProcess(Target::Which(IOPRIO_WHO_PROCESS)),
+        // With no user namespace, vetto could not read the `connect` addresses of an undumpable
+        // process.
+        SYS_prctl unless [not(0, PR_SET_DUMPABLE)] or [not(1, 0)] => Silent(0),
     }
     Watched {
         // LeakSanitizer makes an untraced process, from which it traces its own.
@@ -257,7 +262,7 @@ const COMMON: &[&[Call]] = table! {
     Always {
         // Their arguments are in memory, where a filter cannot look.
         SYS_clone3 | SYS_io_uring_setup | SYS_io_uring_enter | SYS_io_uring_register
-            => Answered(ENOSYS),
+            => Silent(ENOSYS),
         SYS_clone unless [lacks(0, NEW_NAMESPACE)] => refused("no new namespaces"),
         SYS_unshare unless [lacks(0, !PLAIN_UNSHARE)] => refused("no new namespaces"),
         SYS_setns => refused("no other namespaces"),
@@ -287,9 +292,10 @@ const COMMON: &[&[Call]] = table! {
         SYS_openat2 => File(Open(at(0), How(2))),
         SYS_execve => File(Exec(path(0), NO_FLAGS)),
         SYS_execveat => File(Exec(at(0), Arg(4))),
-        SYS_chdir => File(Visit(path(0), NO_FLAGS)),
-        // Programs stat too much to watch, but `ls` asks for no file type, as nearly no other does.
-        SYS_statx unless [not(0, AT_FDCWD)] or [has(3, STATX_TYPE as c_int)] => File(Visit(at(0), NO_FOLLOW)),
+        SYS_chdir => File(Lookup(path(0), NO_FLAGS)),
+        // Watching every stat would be too slow. Only `ls` leaves the file type out of its mask, so
+        // this catches its calls alone.
+        SYS_statx unless [not(0, AT_FDCWD)] or [has(3, STATX_TYPE as c_int)] => File(Lookup(at(0), NO_FOLLOW)),
         SYS_truncate => File(Truncate(path(0))),
         SYS_mkdirat => File(MakeFolder(at(0))),
         SYS_mknodat => File(MakeNode(at(0))),
@@ -299,20 +305,20 @@ const COMMON: &[&[Call]] = table! {
         SYS_renameat2 => File(Rename(at(0), at(2), Arg(4))),
         SYS_unlinkat => File(Delete(at(0))),
         SYS_fchmod => File(Chmod(FD, NO_FLAGS)),
-        SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => File(Alter(FD, NO_FLAGS)),
-        SYS_setxattr | SYS_removexattr => File(Alter(path(0), NO_FLAGS)),
-        SYS_lsetxattr | SYS_lremovexattr => File(Alter(path(0), NO_FOLLOW)),
+        SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => File(SetAttributes(FD, NO_FLAGS)),
+        SYS_setxattr | SYS_removexattr => File(SetAttributes(path(0), NO_FLAGS)),
+        SYS_lsetxattr | SYS_lremovexattr => File(SetAttributes(path(0), NO_FOLLOW)),
         SYS_fchmodat => File(Chmod(at(0), NO_FLAGS)),
-        SYS_setxattrat | SYS_removexattrat => File(Alter(at(0), Arg(2))),
+        SYS_setxattrat | SYS_removexattrat => File(SetAttributes(at(0), Arg(2))),
         SYS_fchmodat2 => File(Chmod(at(0), Arg(3))),
-        SYS_utimensat => File(Alter(at(0), Arg(3))),
-        SYS_fchownat | SYS_file_setattr => File(Alter(at(0), Arg(4))),
+        SYS_utimensat => File(SetAttributes(at(0), Arg(3))),
+        SYS_fchownat | SYS_file_setattr => File(SetAttributes(at(0), Arg(4))),
     }
 };
 
 /// The older forms, which AArch64 never had.
 #[cfg(target_arch = "x86_64")]
-const OLDER: &[&[Call]] = table! {
+const OLDER: &[&[CallRule]] = table! {
     Watched {
         SYS_open unless [has(1, O_PATH)] => File(Open(path(0), Arg(1))),
         SYS_creat => File(Open(path(0), Fixed(O_CREAT | O_WRONLY | O_TRUNC))),
@@ -323,13 +329,13 @@ const OLDER: &[&[Call]] = table! {
         SYS_rename => File(Rename(path(0), path(1), NO_FLAGS)),
         SYS_unlink | SYS_rmdir => File(Delete(path(0))),
         SYS_chmod => File(Chmod(path(0), NO_FLAGS)),
-        SYS_chown | SYS_utime | SYS_utimes => File(Alter(path(0), NO_FLAGS)),
-        SYS_lchown => File(Alter(path(0), NO_FOLLOW)),
-        SYS_futimesat => File(Alter(at(0), NO_FLAGS)),
+        SYS_chown | SYS_utime | SYS_utimes => File(SetAttributes(path(0), NO_FLAGS)),
+        SYS_lchown => File(SetAttributes(path(0), NO_FOLLOW)),
+        SYS_futimesat => File(SetAttributes(at(0), NO_FLAGS)),
     }
 };
 #[cfg(target_arch = "aarch64")]
-const OLDER: &[&[Call]] = &[];
+const OLDER: &[&[CallRule]] = &[];
 
 /// The `AUDIT_ARCH_*` of this program's own calls.
 #[cfg(target_arch = "x86_64")]
@@ -340,6 +346,6 @@ pub(super) const ARCH: u32 = 0xc000_00b7;
 /// x32 calls have this bit in their number; no native call comes near it.
 pub(super) const FIRST_FOREIGN: u32 = 0x4000_0000;
 
-pub(super) fn all() -> impl Iterator<Item = &'static Call> {
+pub(super) fn all() -> impl Iterator<Item = &'static CallRule> {
     COMMON.iter().chain(OLDER).copied().flatten()
 }

@@ -1,7 +1,10 @@
 //! The seccomp filter of a sandbox.
 //!
-//! A watched refusal goes to the supervisor so that it can be recorded. It holds all the same with
-//! the supervisor dead: the kernel then fails the call with ENOSYS.
+//! Under full observation, a refused call goes to the supervisor so that it can be recorded. It is
+//! still refused if the supervisor is dead: the kernel then fails it with ENOSYS.
+//!
+//! The program is assembled here because seccompiler has no action for user notifications, cannot
+//! return the listener, and gives all matched calls the same action.
 
 use std::io;
 use std::mem::offset_of;
@@ -14,7 +17,7 @@ use libc::{
 };
 
 use super::Syscall;
-use super::calls::{self, ARCH, Applies, Call, FIRST_FOREIGN, FOREIGN, Kind, Test};
+use super::calls::{self, ARCH, Applies, ArgTest, CallRule, FIRST_FOREIGN, FOREIGN, Kind};
 
 /// Which system calls a sandbox refuses, and which wait for the supervisor.
 #[derive(Clone, Copy, Debug)]
@@ -54,15 +57,15 @@ impl Filter {
         load(&self.program(), flags)
     }
 
-    /// The rows in force, sorted by number.
-    pub fn calls(&self) -> Vec<&'static Call> {
+    /// The rules in force, sorted by number.
+    pub fn calls(&self) -> Vec<&'static CallRule> {
         let shared = !self.namespaces;
-        let applies = |call: &&Call| match call.applies {
+        let applies = |call: &&CallRule| match call.applies {
             Applies::Always => true,
             Applies::Watched => self.watched,
             Applies::Shared => shared,
             Applies::WatchedOrShared => self.watched || shared,
-            Applies::LooseSignals => shared && !self.signals_scoped,
+            Applies::UnscopedSignals => shared && !self.signals_scoped,
         };
         let mut calls: Vec<_> = calls::all().filter(applies).collect();
         calls.sort_by_key(|call| call.number);
@@ -70,21 +73,21 @@ impl Filter {
         calls
     }
 
-    fn action(&self, call: &Call) -> u32 {
+    fn action(&self, call: &CallRule) -> u32 {
         match call.kind {
-            Kind::Answered(errno) => SECCOMP_RET_ERRNO | errno as u32,
+            Kind::Silent(errno) => SECCOMP_RET_ERRNO | errno as u32,
             Kind::Refused { errno, .. } if !self.watched => SECCOMP_RET_ERRNO | errno as u32,
             _ => SECCOMP_RET_USER_NOTIF,
         }
     }
 
     fn program(&self) -> Vec<sock_filter> {
-        let foreign = give(self.action(&FOREIGN));
+        let foreign = ret(self.action(&FOREIGN));
         let mut program = vec![
-            fetch(offset_of!(seccomp_data, arch)),
+            load_word(offset_of!(seccomp_data, arch)),
             jump(BPF_JEQ, ARCH, 1, 0),
             foreign,
-            fetch(offset_of!(seccomp_data, nr)),
+            load_word(offset_of!(seccomp_data, nr)),
             jump(BPF_JGE, FIRST_FOREIGN, 0, 1),
             foreign,
         ];
@@ -94,16 +97,16 @@ impl Filter {
 
     /// A binary search: the kernel runs the filter for every number as it installs it, and then
     /// for every call that is not always allowed.
-    fn search(&self, calls: &[&Call]) -> Vec<sock_filter> {
+    fn search(&self, calls: &[&CallRule]) -> Vec<sock_filter> {
         let mut code = Vec::new();
         if calls.len() <= 8 {
             for call in calls {
                 let mut body: Vec<_> = call.unless.iter().flat_map(|all| allow_if(all)).collect();
-                body.push(give(self.action(call)));
+                body.push(ret(self.action(call)));
                 code.push(jump(BPF_JEQ, call.number as u32, 0, body.len() as u8));
                 code.extend(body);
             }
-            code.push(give(SECCOMP_RET_ALLOW));
+            code.push(ret(SECCOMP_RET_ALLOW));
         } else {
             let (low, high) = calls.split_at(calls.len() / 2);
             let low = self.search(low);
@@ -117,32 +120,32 @@ impl Filter {
 }
 
 /// Allows the call if all `tests` hold, and else goes on after this code.
-fn allow_if(tests: &[Test]) -> Vec<sock_filter> {
-    tests.iter().rfold(vec![give(SECCOMP_RET_ALLOW)], |rest, test| {
+fn allow_if(tests: &[ArgTest]) -> Vec<sock_filter> {
+    tests.iter().rfold(vec![ret(SECCOMP_RET_ALLOW)], |rest, test| {
         let past = rest.len() as u8;
         let (if_equal, otherwise) = if test.equal { (0, past) } else { (past, 0) };
-        let mut code = vec![fetch(offset_of!(seccomp_data, args) + 8 * test.arg)];
-        code.extend((test.mask != !0).then(|| step(BPF_ALU | BPF_AND, test.mask)));
+        let mut code = vec![load_word(offset_of!(seccomp_data, args) + 8 * test.arg)];
+        code.extend((test.mask != !0).then(|| instruction(BPF_ALU | BPF_AND, test.mask)));
         code.push(jump(BPF_JEQ, test.value, if_equal, otherwise));
         code.extend(rest);
         code
     })
 }
 
-fn step(code: u32, k: u32) -> sock_filter {
+fn instruction(code: u32, k: u32) -> sock_filter {
     sock_filter { code: code as u16, jt: 0, jf: 0, k }
 }
 
-fn fetch(offset: usize) -> sock_filter {
-    step(BPF_LD | BPF_W | BPF_ABS, offset as u32)
+fn load_word(offset: usize) -> sock_filter {
+    instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32)
 }
 
 fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
-    sock_filter { jt, jf, ..step(BPF_JMP | test, k) }
+    sock_filter { jt, jf, ..instruction(BPF_JMP | test, k) }
 }
 
-pub(super) fn give(action: u32) -> sock_filter {
-    step(BPF_RET, action)
+pub(super) fn ret(action: u32) -> sock_filter {
+    instruction(BPF_RET, action)
 }
 
 pub(super) fn load(program: &[sock_filter], flags: c_ulong) -> io::Result<Option<OwnedFd>> {
@@ -153,19 +156,21 @@ pub(super) fn load(program: &[sock_filter], flags: c_ulong) -> io::Result<Option
     let result =
         unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
     let fd = nix::errno::Errno::result(result)? as i32;
-    // SAFETY: with this flag the result is a new descriptor that nothing else owns.
-    let listener = || unsafe { OwnedFd::from_raw_fd(fd) };
-    Ok((flags & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0).then(listener))
+    if flags & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER == 0 {
+        return Ok(None);
+    }
+    // SAFETY: with that flag the result is a new descriptor that nothing else owns.
+    Ok(Some(unsafe { OwnedFd::from_raw_fd(fd) }))
 }
 
-impl Call {
-    /// The row of `calls`, as [`Filter::calls`] gives them, that catches `syscall`.
+impl CallRule {
+    /// The rule among `calls`, as [`Filter::calls`] gives them, that catches `syscall`.
     pub fn find(calls: &[&'static Self], syscall: &Syscall) -> Option<&'static Self> {
         if syscall.number == FOREIGN.number {
             return Some(&FOREIGN);
         }
         let call = calls[calls.binary_search_by_key(&syscall.number, |call| call.number).ok()?];
-        let passes = |all: &&[Test]| all.iter().all(|test| test.holds(&syscall.args));
+        let passes = |all: &&[ArgTest]| all.iter().all(|test| test.holds(&syscall.args));
         (!call.unless.iter().any(passes)).then_some(call)
     }
 }

@@ -17,7 +17,7 @@ pub struct Listener {
     sync_wake_up: bool,
 }
 
-/// A call that waits.
+/// A system call that the filter has stopped until the supervisor answers.
 #[derive(Clone, Copy, Debug)]
 pub struct Notification {
     pub id: u64,
@@ -35,14 +35,14 @@ pub enum Answer {
 }
 
 impl Listener {
-    /// With `sync_wake_up`, caller and supervisor hand one core back and forth if the kernel can.
+    /// With `sync_wake_up`, where the kernel has it, each side wakes the other on its own core,
+    /// which is cheaper than waking another core.
     pub fn new(fd: OwnedFd, sync_wake_up: bool) -> Self {
         Self { sync_wake_up: sync_wake_up && set_sync_wake_up(fd.as_fd(), true), fd }
     }
 
-    /// Runs `work`, whose answers leave the callers where the scheduler wants them, and do not pull
-    /// them onto this core.
-    pub fn without_hand_over(&self, work: impl FnOnce()) {
+    /// Runs `work` with `SYNC_WAKE_UP` off, so that its answers do not pull callers onto this core.
+    pub fn without_sync_wake_up(&self, work: impl FnOnce()) {
         let set = |on| self.sync_wake_up && set_sync_wake_up(self.fd.as_fd(), on);
         set(false);
         work();
@@ -53,7 +53,8 @@ impl Listener {
     /// `T` must be the type that `request` reads or writes.
     unsafe fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<i32, Errno> {
         loop {
-            // SAFETY: `argument` is valid for the call, and of the right type by the contract above.
+            // SAFETY: `argument` is valid for the call, and of the right type by the contract
+            // above.
             let result = unsafe { libc::ioctl(self.fd.as_raw_fd(), request, &raw mut *argument) };
             match nix::errno::Errno::result(result) {
                 Err(nix::errno::Errno::EINTR) => {}
@@ -62,7 +63,8 @@ impl Listener {
         }
     }
 
-    /// Waits for the next call. `None` once no process is left; older kernels wait for ever instead.
+    /// Waits for the next call. `None` once no process is left; older kernels wait for ever
+    /// instead.
     pub fn receive(&self) -> io::Result<Option<Notification>> {
         loop {
             let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
@@ -75,7 +77,8 @@ impl Listener {
                     let syscall = Syscall { number, args: call.data.args };
                     return Ok(Some(Notification { id: call.id, tid: HostPid(call.pid), syscall }));
                 }
-                // A signal took the call back, or the last process has gone.
+                // A signal interrupted the call before it was received, or the last process has
+                // gone.
                 Err(Errno::NOENT) => {
                     let mut fds = [PollFd::new(&self.fd, PollFlags::IN)];
                     rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
@@ -108,14 +111,14 @@ impl Listener {
 
     /// Gives the caller a copy of `file`, in the place of its descriptor `over` or else as a new
     /// one, and returns the number.
-    pub fn give(
+    pub fn add_fd(
         &self,
         id: u64,
         file: BorrowedFd,
         over: Option<i32>,
         cloexec: bool,
     ) -> Result<i32, Errno> {
-        let mut gift = libc::seccomp_notif_addfd {
+        let mut request = libc::seccomp_notif_addfd {
             id,
             flags: if over.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD as u32 } else { 0 },
             srcfd: file.as_raw_fd() as u32,
@@ -123,7 +126,7 @@ impl Listener {
             newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: this request reads a `seccomp_notif_addfd`.
-        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut gift) }
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request) }
     }
 }
 

@@ -6,7 +6,7 @@ mod listener;
 pub mod probe;
 mod tracee;
 
-pub use calls::{Call, FileCall, Flags, Kind, Name, Target};
+pub use calls::{CallRule, FileCall, Flags, Kind, PathArgs, Target};
 pub use filter::Filter;
 pub use listener::{Answer, Listener, Notification, read_memory};
-pub use tracee::{ERESTARTSYS, Stop, Syscall, Tracee};
+pub use tracee::{ERESTARTSYS, Eintr, Stop, Syscall, Tracee};

@@ -6,9 +6,9 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::filter::{give, load};
+use super::filter::{load, ret};
 
-/// Whether a received call can be shielded from signals (Linux 5.19). One system call.
+/// Whether a received call can be made to ignore non-fatal signals (Linux 5.19).
 pub fn wait_killable() -> bool {
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
@@ -18,10 +18,10 @@ pub fn wait_killable() -> bool {
     Errno::result(result) == Err(Errno::EFAULT)
 }
 
-/// Whether caller and supervisor can hand one core back and forth (Linux 6.6), which makes
-/// watching several times cheaper. Costs a thread and a filter; a session just tries it.
+/// Whether the kernel has `SYNC_WAKE_UP` (Linux 6.6), which makes watching several times cheaper.
+/// This probe needs a thread and a filter, so a session skips it and just tries to set the flag.
 pub fn sync_wake_up() -> bool {
-    let probe = || load(&[give(libc::SECCOMP_RET_ALLOW)], libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    let probe = || load(&[ret(libc::SECCOMP_RET_ALLOW)], libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
     matches!(std::thread::spawn(probe).join(), Ok(Ok(Some(fd))) if set_sync_wake_up(fd.as_fd(), true))
 }
 
@@ -33,7 +33,7 @@ pub(super) fn set_sync_wake_up(listener: BorrowedFd, on: bool) -> bool {
 }
 
 /// Whether this process may trace its descendants, or why not. `namespaces` says that they will
-/// be in a user namespace that it owns. A few system calls.
+/// be in a user namespace that it owns.
 pub fn ptrace(namespaces: bool) -> Result<(), &'static str> {
     // No process has this number, so any other answer comes from a filter around vetto.
     if ptrace::seize(Pid::from_raw(i32::MAX), ptrace::Options::empty()) != Err(Errno::ESRCH) {

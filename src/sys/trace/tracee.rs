@@ -27,6 +27,16 @@ pub struct Syscall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tracee(pub HostPid);
 
+/// What becomes of a call that has failed with EINTR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eintr {
+    Keep,
+    /// The call is made again, unless a signal handler runs.
+    Restart,
+    /// The call returns 0, as when its timeout has passed.
+    TimeOut,
+}
+
 /// What a tracee reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -42,7 +52,7 @@ pub enum Stop {
     Signal(c_int),
     /// Job control has stopped it.
     Suspended,
-    /// It enters or leaves the call after [`Tracee::step`].
+    /// It enters or leaves the call after [`Tracee::resume_to_syscall`].
     Syscall,
     /// It is new, or was woken from a job-control stop.
     Other,
@@ -110,7 +120,7 @@ impl Tracee {
     }
 
     /// As [`Self::resume`], but only until it enters or leaves a system call.
-    pub fn step(self, signal: c_int) {
+    pub fn resume_to_syscall(self, signal: c_int) {
         self.restart(libc::PTRACE_SYSCALL as c_long, signal);
     }
 
@@ -156,12 +166,13 @@ impl Tracee {
         self.ended_with(ERESTARTSYS)
     }
 
-    /// At a signal: hands a call that has failed with EINTR to `decide`, which may have it made
-    /// again (unless a handler runs) with `Some(true)`, or return 0 with `Some(false)`.
-    pub fn revise_eintr(self, decide: impl FnOnce(Syscall) -> Option<bool>) {
+    /// At a signal: lets `decide` change the result of a call that has failed with EINTR.
+    pub fn override_eintr(self, decide: impl FnOnce(Syscall) -> Eintr) {
         const ERESTARTNOHAND: i64 = 514;
-        if let Some(again) = self.ended_with(libc::EINTR).and_then(decide) {
-            self.set_result(if again { -ERESTARTNOHAND } else { 0 });
+        match self.ended_with(libc::EINTR).map(decide) {
+            Some(Eintr::Restart) => self.set_result(-ERESTARTNOHAND),
+            Some(Eintr::TimeOut) => self.set_result(0),
+            Some(Eintr::Keep) | None => {}
         }
     }
 }
@@ -178,6 +189,7 @@ impl Tracee {
         (next == SVC).then_some(Syscall { number: r.regs[8] as c_long, args })
     }
 
-    /// Does nothing: the result has overwritten the first argument, so the call cannot be made again.
-    pub fn revise_eintr(self, _: impl FnOnce(Syscall) -> Option<bool>) {}
+    /// Does nothing: the result has overwritten the first argument, so the call cannot be made
+    /// again.
+    pub fn override_eintr(self, _: impl FnOnce(Syscall) -> Eintr) {}
 }

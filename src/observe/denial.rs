@@ -1,0 +1,85 @@
+//! Whether a refused access is a denial, and with which errno.
+//!
+//! The supervisor fails a denied call itself, so it must give the errno that the kernel's rules
+//! would.
+
+use std::io;
+use std::path::Path;
+
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::call::Call;
+use super::intent::PathAccess;
+use super::resolve::SandboxRoot;
+use crate::policy::{Access, Refusal, Verdict, View};
+
+/// The errno to fail with, if `verdict` makes `attempt` a denial. `None` leaves the call to the
+/// kernel: it is allowed, or would fail on the host too, or meets a file of the sandbox's own.
+pub fn denial_errno(
+    root: &SandboxRoot,
+    view: &View,
+    attempt: &PathAccess,
+    verdict: &Verdict,
+) -> Option<Errno> {
+    let (refusal, unseen) = match verdict {
+        // Only the guard can have opened such a file for the process: it is a held change's draft.
+        Verdict::Refuse(refusal)
+            if refusal.secret && attempt.file.already_open && attempt.access == Access::Chmod =>
+        {
+            return None;
+        }
+        Verdict::Refuse(refusal) if refusal.secret || !attempt.lenient => (refusal, false),
+        Verdict::Unseen(refusal) if !attempt.file.already_open => (refusal, true),
+        _ => return None,
+    };
+    let path = &attempt.file.path;
+    // The host's file is not mounted, so whatever is at its path inside is the sandbox's own.
+    let hidden = unseen && view.has_mounts();
+    let creates_in = if attempt.creates { path.parent() } else { None };
+    let is_writable = |folder| root.stat(folder).is_ok() && !root.is_read_only(folder);
+    let missing = match root.stat(path) {
+        Ok(_) if hidden => return None,
+        Ok(stat) if opens_folder_to_write(attempt, FileType::from_raw_mode(stat.st_mode)) => {
+            return None;
+        }
+        Ok(_) => return Some(visible_errno(root, path, attempt.access)),
+        Err(_) if hidden && creates_in.is_some_and(is_writable) => return None,
+        Err(errno) => errno,
+    };
+    if !is_on_host(path, creates_in, refusal) {
+        return None;
+    }
+    let nearest = path.ancestors().skip(1).find(|above| root.stat(above).is_ok())?;
+    // `mkdir -p` in a temporary folder may try the deepest folder first, and then its parents.
+    let temporary =
+        attempt.call == Call::MakeDir && ["/tmp", "/var/tmp"].map(Path::new).contains(&nearest);
+    if hidden && !refusal.secret && (temporary || !view.leads_out(nearest)) {
+        return None;
+    }
+    if missing == Errno::NOENT && creates_in == Some(nearest) {
+        Some(visible_errno(root, nearest, attempt.access))
+    } else {
+        Some(missing)
+    }
+}
+
+/// The kernel's errno for a refused access to a path that the sandbox can see.
+fn visible_errno(root: &SandboxRoot, path: &Path, access: Access) -> Errno {
+    let changes = !matches!(access, Access::Read | Access::Exec | Access::Connect);
+    if changes && root.is_read_only(path) { Errno::ROFS } else { Errno::ACCESS }
+}
+
+/// Whether the host has the file, or the folder in which the call would create it.
+fn is_on_host(path: &Path, creates_in: Option<&Path>, refusal: &Refusal) -> bool {
+    match path.symlink_metadata() {
+        Ok(_) => true,
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => refusal.secret,
+        Err(_) => creates_in.is_some_and(Path::is_dir),
+    }
+}
+
+/// Such a call fails with EISDIR wherever the folder is.
+fn opens_folder_to_write(attempt: &PathAccess, kind: FileType) -> bool {
+    attempt.opens_file().is_some() && attempt.access == Access::Write && kind.is_dir()
+}

@@ -1,0 +1,286 @@
+//! Decides calls on files.
+//!
+//! vetto never learns the result of a call that it lets through. So a denial is a call that vetto
+//! fails itself, and `file_observed` records an attempt.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::activity::Activity;
+use super::call::{Call, Guarded, Ruling};
+use super::denial::denial_errno;
+use super::hooks::Hooks;
+use super::intent::{Intent, IntentReader, PathAccess};
+use super::intercepted::InterceptedCall;
+use super::pending::PendingCalls;
+use super::processes::Processes;
+use super::resolve::{LinkCache, SandboxRoot};
+use super::responder::Responder;
+use super::setup::Setup;
+use super::unmounted::MountEmulator;
+use crate::event::{Ask, Asker, Body};
+use crate::fs::real_path;
+use crate::policy::{Grant, Refusal, Scope, Verdict, View};
+use crate::sys::trace::{Answer, FileCall};
+
+pub struct FileCalls {
+    responder: Arc<Responder>,
+    pending: Arc<PendingCalls>,
+    root: Arc<SandboxRoot>,
+    processes: Arc<Processes>,
+    view: Arc<ArcSwap<View>>,
+    asker: Asker,
+    hooks: Arc<dyn Hooks>,
+    activity: Activity,
+    /// Present if the sandbox has no mounts of its own.
+    emulator: Option<MountEmulator>,
+}
+
+/// A call part of the way through its checks: first its source, if it has one, then its main path.
+struct Case {
+    file_call: FileCall,
+    intent: Intent,
+    source_passed: bool,
+    /// The guard allowed the source, which may be a held file that is not in the sandbox's folder.
+    guarded: bool,
+    record: bool,
+    /// What the user has granted for this call, so that nothing is asked twice.
+    granted: Vec<Grant>,
+}
+
+impl Case {
+    /// The access that is being checked.
+    fn current(&self) -> &PathAccess {
+        match &self.intent.source {
+            Some(source) if !self.source_passed => source,
+            _ => &self.intent.main,
+        }
+    }
+}
+
+impl FileCalls {
+    pub fn new(
+        responder: &Arc<Responder>,
+        pending: &Arc<PendingCalls>,
+        root: &Arc<SandboxRoot>,
+        processes: &Arc<Processes>,
+        setup: &Setup,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            responder: responder.clone(),
+            pending: pending.clone(),
+            root: root.clone(),
+            processes: processes.clone(),
+            view: setup.view.clone(),
+            asker: setup.asker.clone(),
+            hooks: setup.hooks.clone(),
+            activity: Activity::default(),
+            emulator: (!setup.capabilities.mounts).then(|| MountEmulator::new(setup.hooks.clone())),
+        })
+    }
+
+    /// Answers `call`, now or later. `granted` is what the user has already granted for it.
+    pub fn handle(
+        self: &Arc<Self>,
+        links: &mut LinkCache,
+        call: &InterceptedCall,
+        file_call: FileCall,
+        granted: Vec<Grant>,
+    ) {
+        let mut reader = IntentReader::new(&self.root, links, call);
+        let mut intent = reader.intent(file_call);
+        if let Some(emulator) = &self.emulator
+            && intent.as_ref().is_some_and(|intent| emulator.copy_on_write(intent))
+        {
+            intent = reader.intent(file_call);
+        }
+        // `find` and `rm -r` must still work in a tree whose paths are too long to follow.
+        if let Some(cause) = reader.unreadable.get()
+            && (cause == Errno::PERM || !reader.is_tree_walk(file_call))
+        {
+            return self.responder.deny_unreadable(call, cause);
+        }
+        if let FileCall::Exec(..) = file_call {
+            let program = intent.as_ref().map(|intent| intent.main.file.path.clone());
+            self.processes.with_thread(call.tid, |thread| thread.program = program);
+        }
+        let Some(intent) = intent else { return self.responder.answer(call, Answer::Continue) };
+        match self.emulator.as_ref().and_then(|emulator| emulator.open_instead(&intent.main)) {
+            Some(Ok(file)) => self.return_file(call, &intent.main, file),
+            Some(Err(errno)) => self.responder.fail(call, errno),
+            None => {
+                let source_passed = intent.source.is_none();
+                self.judge(
+                    call,
+                    Case {
+                        file_call,
+                        intent,
+                        source_passed,
+                        guarded: false,
+                        record: false,
+                        granted,
+                    },
+                );
+            }
+        }
+    }
+
+    /// Checks the current access against the view.
+    fn judge(self: &Arc<Self>, call: &InterceptedCall, mut case: Case) {
+        let (view, attempt) = (self.view.load(), case.current());
+        let verdict =
+            view.check(&attempt.file.path, attempt.access, call.process.proc.comm.as_str());
+        let errno = denial_errno(&self.root, &view, attempt, &verdict);
+        match (verdict, errno) {
+            (Verdict::Allow { record }, _) => case.record |= record,
+            (Verdict::Refuse(refusal) | Verdict::Unseen(refusal), Some(errno)) => {
+                return self.ask_or_deny(call, case, refusal, errno);
+            }
+            (Verdict::Refuse(_) | Verdict::Unseen(_), None) => {}
+            (verdict, _) => return self.consult_guard(call, case, verdict),
+        }
+        self.pass(call, case);
+    }
+
+    /// Goes on after the current access was allowed.
+    fn pass(self: &Arc<Self>, call: &InterceptedCall, case: Case) {
+        if case.source_passed {
+            if case.record {
+                self.record(call, &case.intent);
+            }
+            self.responder.answer(call, Answer::Continue);
+        } else if case.current().file.exists || case.guarded {
+            self.judge(call, Case { source_passed: true, ..case });
+        } else {
+            self.responder.answer(call, Answer::Continue);
+        }
+    }
+
+    fn ask_or_deny(
+        self: &Arc<Self>,
+        call: &InterceptedCall,
+        mut case: Case,
+        refusal: Refusal,
+        errno: Errno,
+    ) {
+        // Landlock cannot be widened, so with no mounts a descriptor is all that can be given.
+        let can_grant = self.emulator.is_none() || case.current().opens_file().is_some();
+        let grant = match &refusal.grant {
+            Some(grant) if refusal.prompt && can_grant && !case.granted.contains(grant) => {
+                grant.clone()
+            }
+            _ => {
+                let PathAccess { file, access, .. } = case.current();
+                return self.responder.deny_path(call, &file.path, *access, &refusal, errno);
+            }
+        };
+        case.granted.push(grant.clone());
+        let ask = if case.current().opens_file().is_some() { Ask::ask } else { Ask::ask_lasting };
+        let ask = |reply| Some(ask(&*self.asker, grant, Some(call.process.proc.clone()), reply));
+        let this = self.clone();
+        self.pending.wait_for(call, ask, move |call, scope| {
+            let attempt = case.current();
+            match scope.flatten() {
+                None => this.responder.deny_path(
+                    call,
+                    &attempt.file.path,
+                    attempt.access,
+                    &refusal,
+                    errno,
+                ),
+                Some(Scope::Once) => match this.open_once(call, &case) {
+                    Ok(file) => {
+                        this.record(call, &case.intent);
+                        this.return_file(call, attempt, file);
+                    }
+                    Err(cause) => {
+                        let message = format!(
+                            "{} cannot be allowed once: {cause}",
+                            attempt.file.path.display()
+                        );
+                        this.responder.emit(call, Body::notice("approval", message));
+                        this.responder.deny_path(
+                            call,
+                            &attempt.file.path,
+                            attempt.access,
+                            &refusal,
+                            errno,
+                        );
+                    }
+                },
+                // The newly mounted folder may hold links, so the path is resolved again.
+                Some(_) => {
+                    this.handle(&mut LinkCache::default(), call, case.file_call, case.granted)
+                }
+            }
+        });
+    }
+
+    /// Opens the file for a grant of one call, if the same grant for the session would allow it.
+    fn open_once(&self, call: &InterceptedCall, case: &Case) -> io::Result<OwnedFd> {
+        let attempt = case.current();
+        let Some((flags, grant)) = attempt.opens_file().zip(case.granted.last()) else {
+            return Err(io::Error::other(
+                "only the opening of a file can be; allow it for the session",
+            ));
+        };
+        let (view, _) = self.view.load().with(grant).map_err(io::Error::other)?;
+        // The path was resolved inside, where it is missing. On the host it may be a link.
+        let path = real_path(&attempt.file.path);
+        match view.check(&path, attempt.access, call.process.proc.comm.as_str()) {
+            Verdict::Allow { .. } => {
+                self.hooks.open_once(&path, OFlags::from_bits_retain(flags as u32))
+            }
+            Verdict::Refuse(refusal)
+            | Verdict::Unseen(refusal)
+            | Verdict::Covered(refusal)
+            | Verdict::Protected(refusal) => {
+                Err(io::Error::other(format!("the rule `{}` still holds", refusal.rule.value)))
+            }
+        }
+    }
+
+    fn consult_guard(self: &Arc<Self>, call: &InterceptedCall, mut case: Case, verdict: Verdict) {
+        let (attempt, process) = (case.current(), &call.process);
+
+        let attempt = Guarded {
+            path: attempt.file.path.clone(),
+            call: attempt.call.clone(),
+            verdict,
+            proc: process.proc.clone(),
+            host_pid: process.host_pid,
+        };
+
+        case.guarded = matches!(attempt.verdict, Verdict::Protected(_));
+        // The guard records the read of a stand-in itself, as a denial.
+        case.record |= !self.view.load().covers(&attempt.path);
+        let this = self.clone();
+        let ask = |done| self.hooks.guard(attempt, done);
+        self.pending.wait_for(call, ask, move |call, ruling| match ruling {
+            Some(Ruling::Proceed) => this.pass(call, case),
+            Some(Ruling::Done) => {
+                this.record(call, &case.intent);
+                this.responder.answer(call, Answer::Return(0));
+            }
+            Some(Ruling::Give(file)) => this.return_file(call, case.current(), file),
+            Some(Ruling::Fail(errno)) => this.responder.fail(call, errno),
+            None => this.responder.fail(call, Errno::ACCESS),
+        });
+    }
+
+    fn return_file(&self, call: &InterceptedCall, open: &PathAccess, file: OwnedFd) {
+        let cloexec = matches!(open.call, Call::Open { flags, .. } if flags & libc::O_CLOEXEC != 0);
+        self.responder.return_file(call, file, cloexec);
+    }
+
+    fn record(&self, call: &InterceptedCall, intent: &Intent) {
+        if let Some(observed) = self.activity.event(&self.root, &call.process.proc, intent) {
+            self.responder.emit(call, Body::FileObserved(observed));
+        }
+    }
+}
