@@ -14,6 +14,7 @@ const TOKENS: &str = "sk-ant-api03-{u93}AA sk-proj-{u156} sk-{a48} sk-{h32} sk-o
     pypi-AgEIcHlwaS5vcmc{u150} dckr_pat_{u27} AKIA{c16} ASIA{c16} AIza{u35} GOCSPX-{u28} ya29.{u160} \
     dop_v1_{h64} sbp_{h40} dapi{h32} hvs.{u90} sk_live_{a99} whsec_{a32} shpat_{h32} re_{a8}_{a24} \
     xoxb-{d12}-{d13}-{a24} {d10}:AA{u33} SG.{u22}.{u43} ntn_{d11}{a35} lin_api_{a40} \
+    AQ.Ab8{u47} bedrock-api-key-YmVk{b120} glagent-{u50} bkct_{a73} \
     MTI{a23}.{u6}.{u38} eyJhbGciOiJIUzI1NiJ9.eyJ{u60}.{u43}";
 const GENERATED: &str = "{h32} {h40} {a20} {a32} {u43} {b40} {h8}-{h4}-{h4}-{h4}-{h12}";
 const CHOSEN: &str = "{w}{d2} {W}{d4}! {W}{W}{d1} {w}-{w}-{w} {a12}";
@@ -27,6 +28,11 @@ const TOKEN_PLACES: &[&str] = &[
     "Authorization: Bearer §",
     "X-Api-Key: §",
     "?access_token=§&",
+    r#"const apiKey: string = "§";"#,
+    r#"var token string = "§""#,
+    "define('API_KEY', '§');",
+    "ENV API_KEY §",
+    r#"<add key="ApiKey" value="§"/>"#,
 ];
 const PASSWORD_PLACES: &[&str] = &[
     "DB_PASSWORD=§",

@@ -7,9 +7,9 @@ use super::look::{self, BASE64, BASE64_URL, Class, TOKEN};
 /// What must follow a prefix.
 #[derive(Clone, Copy)]
 pub enum Body {
-    /// Nothing else begins so: a few characters that are not words will do, even mid-word.
-    Sure(&'static Class),
-    /// Ordinary names begin so too: it takes a word's start and this many characters of noise.
+    /// Only tokens have this prefix, so a few characters that are not words suffice, even mid-word.
+    Distinct(&'static Class),
+    /// Ordinary names have this prefix too. It must start a word, before this many bytes of noise.
     Noise(&'static Class, usize),
     /// The capitals and digits of an AWS key id.
     Capitals,
@@ -22,7 +22,8 @@ pub enum Body {
 }
 
 static DOTTED: Class = Class::alphanumeric_and(b"-_.");
-const SURE: Body = Body::Sure(&BASE64_URL);
+static WEBHOOK_PATH: Class = Class::alphanumeric_and(b"-_./@");
+const DISTINCT: Body = Body::Distinct(&BASE64_URL);
 const NOISE: Body = Body::Noise(&BASE64_URL, 10);
 const LONG_NOISE: Body = Body::Noise(&BASE64_URL, 24);
 
@@ -30,88 +31,101 @@ const LONG_NOISE: Body = Body::Noise(&BASE64_URL, 24);
 #[rustfmt::skip]
 pub const FORMATS: &[(&[&str], Body)] = &[
     // Models
-    (&["sk-ant-"], SURE),                               // Anthropic
-    (&["sk-proj-", "sk-svcacct-", "sk-admin-"], SURE),  // OpenAI
-    (&["sk-or-v1-"], SURE),                             // OpenRouter
+    (&["sk-ant-"], DISTINCT),                           // Anthropic
+    (&["sk-proj-", "sk-svcacct-", "sk-admin-"], DISTINCT), // OpenAI
+    (&["sk-or-v1-"], DISTINCT),                         // OpenRouter
     (&["sk-"], NOISE),                                  // DeepSeek, Moonshot, older OpenAI keys
     (&["gsk_"], NOISE),                                 // Groq
     (&["xai-"], NOISE),                                 // xAI
     (&["pplx-"], NOISE),                                // Perplexity
     (&["csk-"], NOISE),                                 // Cerebras
-    (&["nvapi-"], SURE),                                // NVIDIA
+    (&["nvapi-"], DISTINCT),                            // NVIDIA
     (&["hf_"], NOISE),                                  // Hugging Face
     (&["r8_"], NOISE),                                  // Replicate
-    (&["lsv2_pt_", "lsv2_sk_"], SURE),                  // LangSmith
-    (&["pcsk_"], SURE),                                 // Pinecone
-    (&["tvly-"], SURE),                                 // Tavily
+    (&["lsv2_pt_", "lsv2_sk_"], DISTINCT),              // LangSmith
+    (&["wandb_v1_"], DISTINCT),                         // Weights & Biases
+    (&["pcsk_"], DISTINCT),                             // Pinecone
+    (&["tvly-"], DISTINCT),                             // Tavily
     // Code and packages
-    (&["ghp_", "gho_", "ghu_", "ghr_", "github_pat_"], SURE), // GitHub
-    (&["ghs_"], Body::Sure(&DOTTED)),                   // GitHub apps
-    (&["glpat-", "gldt-", "glrt-", "glptt-", "gloas-", "glcbt-"], Body::Sure(&DOTTED)), // GitLab
-    (&["ATATT3", "ATCTT3"], Body::Sure(&TOKEN)),        // Atlassian
+    (&["ghp_", "gho_", "ghu_", "ghr_", "github_pat_"], DISTINCT), // GitHub
+    (&["ghs_"], Body::Distinct(&DOTTED)),               // GitHub apps
+    (&["glpat-", "gldt-", "glrt-", "glptt-", "gloas-", "glcbt-"], Body::Distinct(&DOTTED)), // GitLab
+    (&["glrtr-", "glft-", "glimt-", "glagent-", "glwt-", "glsoat-", "glffct-"], Body::Distinct(&DOTTED)),
+    (&["_gitlab_session="], DISTINCT),
+    (&["sgp_"], LONG_NOISE),                            // Sourcegraph
+    (&["ATATT3", "ATCTT3"], Body::Distinct(&TOKEN)),    // Atlassian
     (&["ATBB"], LONG_NOISE),                            // Bitbucket
     (&["npm_"], NOISE),                                 // npm
-    (&["pypi-AgE"], SURE),                              // PyPI
+    (&["pypi-AgE"], DISTINCT),                          // PyPI
     (&["cio"], LONG_NOISE),                             // crates.io
     (&["rubygems_"], LONG_NOISE),                       // RubyGems
-    (&["dckr_pat_", "dckr_oat_"], SURE),                // Docker Hub
+    (&["dckr_pat_", "dckr_oat_"], DISTINCT),            // Docker Hub
     (&["AKCp", "cmVmdGtu"], LONG_NOISE),                // JFrog
-    (&["CCIPAT_", "CCIPRJ_"], SURE),                    // CircleCI
-    (&["bkua_"], SURE),                                 // Buildkite
+    (&["CCIPAT_", "CCIPRJ_"], DISTINCT),                // CircleCI
+    (&["bkua_", "bkaa_", "bkaj_", "bkar_", "bkct_", "bkpt_", "bkpat_", "bkps_"], Body::Distinct(&DOTTED)), // Buildkite
     (&["sqp_", "squ_", "sqa_"], NOISE),                 // SonarQube
     // Clouds
     (&["AKIA", "ASIA"], Body::Capitals),                // AWS
     (&["ABSK", "IQoJb3JpZ2lu"], Body::Noise(&BASE64, 24)), // AWS Bedrock keys and session tokens
+    (&["bedrock-api-key-"], Body::Noise(&BASE64, 10)),  // AWS Bedrock short-term keys
+    (&["AQ."], Body::Noise(&BASE64_URL, 20)),           // Google authorization keys
     (&["AIza"], Body::Noise(&BASE64_URL, 6)),           // Google API keys
-    (&["GOCSPX-"], SURE),                               // Google OAuth clients
-    (&["ya29."], Body::Sure(&DOTTED)),                  // Google access tokens
+    (&["GOCSPX-"], DISTINCT),                           // Google OAuth clients
+    (&["ya29."], Body::Distinct(&DOTTED)),              // Google access tokens
     (&["1//0"], LONG_NOISE),                            // Google refresh tokens
     (&["JQQJ99"], Body::Around(52)),                    // Azure keys
     (&["7Q~", "8Q~"], Body::Around(3)),                 // Microsoft Entra client secrets
     (&["cfk_", "cfut_", "cfat_"], NOISE),               // Cloudflare
-    (&[".atlasv1."], SURE),                             // HCP Terraform
-    (&["dop_v1_", "doo_v1_", "dor_v1_"], SURE),         // DigitalOcean
-    (&["HRKU-"], SURE),                                 // Heroku
-    (&["nfp_"], NOISE),                                 // Netlify
-    (&["vcp_", "vck_"], NOISE),                         // Vercel
+    (&[".atlasv1."], DISTINCT),                         // HCP Terraform
+    (&["dop_v1_", "doo_v1_", "dor_v1_"], DISTINCT),     // DigitalOcean
+    (&["HRKU-"], DISTINCT),                             // Heroku
+    (&["nfp_", "nfc_", "nfo_", "nfu_", "nfb_"], NOISE), // Netlify
+    (&["vcp_", "vci_", "vca_", "vcr_", "vck_"], NOISE), // Vercel
     (&["fm2_"], Body::Noise(&TOKEN, 10)),               // Fly.io
-    (&["tskey-"], SURE),                                // Tailscale
+    (&["tskey-"], DISTINCT),                            // Tailscale
     (&["pul-"], LONG_NOISE),                            // Pulumi
     // Data
     (&["sbp_"], NOISE),                                 // Supabase accounts
-    (&["sb_secret_"], SURE),                            // Supabase projects
-    (&["pscale_tkn_", "pscale_pw_", "pscale_oauth_"], Body::Sure(&DOTTED)), // PlanetScale
+    (&["sb_secret_"], DISTINCT),                        // Supabase projects
+    (&["pscale_tkn_", "pscale_pw_", "pscale_oauth_"], Body::Distinct(&DOTTED)), // PlanetScale
+    (&["napi_"], Body::Noise(&look::ALPHANUMERIC, 24)), // Neon
+    (&["mdb_sa_sk_"], DISTINCT),                        // MongoDB Atlas
     (&["dapi"], LONG_NOISE),                            // Databricks
     // Secret stores
     (&["hvs.", "hvb.", "hvr."], NOISE),                 // Vault
-    (&["dp.st.", "dp.pt.", "dp.ct.", "dp.sa.", "dp.said.", "dp.scim.", "dp.audit."], Body::Sure(&DOTTED)), // Doppler
-    (&["ops_eyJ"], Body::Sure(&TOKEN)),                 // 1Password
-    (&["AGE-SECRET-KEY-1"], SURE),                      // age
+    (&["dp.st.", "dp.pt.", "dp.ct.", "dp.sa.", "dp.said.", "dp.scim.", "dp.audit."], Body::Distinct(&DOTTED)), // Doppler
+    (&["ops_eyJ"], Body::Distinct(&TOKEN)),             // 1Password
+    (&["AGE-SECRET-KEY-1"], DISTINCT),                  // age
     // Payments and shops
-    (&["sk_live_", "sk_test_", "rk_live_", "rk_test_"], NOISE), // Stripe, Clerk
-    (&["whsec_"], Body::Sure(&BASE64)),                 // Stripe and Svix webhooks
-    (&["sq0atp-", "sq0csp-"], SURE),                    // Square
-    (&["shpat_", "shpss_", "shpca_", "shppa_"], SURE),  // Shopify
+    (&["sk_live_", "sk_test_", "sk_org_", "rk_live_", "rk_test_"], NOISE), // Stripe, Clerk
+    (&["whsec_"], Body::Distinct(&BASE64)),             // Stripe and Svix webhooks
+    (&["sq0atp-", "sq0csp-"], DISTINCT),                // Square
+    (&["pdl_live_apikey_", "pdl_sdbx_apikey_"], DISTINCT), // Paddle
+    (&["polar_pat_", "polar_oat_"], NOISE),             // Polar
+    (&["shpat_", "shpss_", "shpca_", "shppa_"], DISTINCT), // Shopify
     // Messages
-    (&["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xoxc-", "xoxe-", "xapp-1-"], SURE), // Slack
-    (&["hooks.slack.com/services/"], Body::Sure(&TOKEN)), // Slack webhooks
-    (&["discord.com/api/webhooks/"], Body::Sure(&TOKEN)), // Discord webhooks
+    (&["xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xoxc-", "xoxe-", "xapp-1-", "xwfp-"], DISTINCT), // Slack
+    (&["hooks.slack.com/services/", "hooks.slack.com/triggers/", "hooks.slack.com/workflows/"], Body::Distinct(&TOKEN)), // Slack webhooks
+    (&["discord.com/api/webhooks/"], Body::Distinct(&TOKEN)), // Discord webhooks
+    (&[".office.com/webhookb2/", ".office.com/webhook/"], Body::Distinct(&WEBHOOK_PATH)), // Teams webhooks
     (&["MTA", "MTE", "MTI", "MTM", "MTQ"], Body::Parts), // Discord bots
     (&[":AA"], Body::AfterDigits),                      // Telegram
     (&["SG."], Body::Noise(&DOTTED, 16)),               // SendGrid
-    (&["xkeysib-"], SURE),                              // Brevo
+    (&["xkeysib-"], DISTINCT),                          // Brevo
     (&["re_"], LONG_NOISE),                             // Resend
     // Work and monitoring
-    (&["lin_api_", "lin_oauth_"], SURE),                // Linear
+    (&["lin_api_", "lin_oauth_"], DISTINCT),            // Linear
     (&["ntn_"], NOISE),                                 // Notion
-    (&["figd_"], SURE),                                 // Figma
-    (&["PMAK-"], SURE),                                 // Postman
-    (&["sntrys_", "sntryu_"], Body::Sure(&TOKEN)),      // Sentry
+    (&["figd_"], DISTINCT),                             // Figma
+    (&["PMAK-"], DISTINCT),                             // Postman
+    (&["sntrys_", "sntryu_", "sntrya_", "sntryi_"], Body::Distinct(&TOKEN)), // Sentry
     (&["glsa_", "glc_"], Body::Noise(&TOKEN, 10)),      // Grafana
-    (&["NRAK-"], SURE),                                 // New Relic
-    (&["phx_"], LONG_NOISE),                            // PostHog
+    (&["ddpat_", "ddsat_", "ddapp_"], NOISE),           // Datadog
+    (&["dt0s", "dt0c"], Body::Noise(&DOTTED, 24)),      // Dynatrace
+    (&["NRAK-"], DISTINCT),                             // New Relic
+    (&["phx_", "phs_", "pha_", "phr_"], LONG_NOISE),    // PostHog
     // JWTs
-    (&["eyJhbGci", "eyJ0eXAi"], Body::Sure(&DOTTED)),
+    (&["eyJhbGci", "eyJ0eXAi"], Body::Distinct(&DOTTED)),
     (&["eyJ"], Body::Parts),
 ];
 
@@ -119,7 +133,7 @@ impl Body {
     /// The token that begins with `text[prefix]`, if it is one.
     pub fn token(self, text: &[u8], prefix: Range<usize>) -> Option<Range<usize>> {
         let class = match self {
-            Self::Sure(class) | Self::Noise(class, _) => class,
+            Self::Distinct(class) | Self::Noise(class, _) => class,
             Self::Capitals => &look::ALPHANUMERIC,
             Self::Parts => &DOTTED,
             Self::Around(_) => &TOKEN,
@@ -135,7 +149,7 @@ impl Body {
         let starts_word = look::starts_word(text, prefix.start);
         let body = || &judged[..class.leading(judged)];
         let is_token = match self {
-            Self::Sure(_) => is_not_words(body()),
+            Self::Distinct(_) => is_not_words(body()),
             Self::Noise(_, least) => starts_word && is_noise(body(), least),
             Self::Capitals => is_key_id(body(), starts_word),
             Self::Around(_) => is_noise(body(), 24),

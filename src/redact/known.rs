@@ -8,7 +8,7 @@ use super::look;
 
 /// The shortest fragment that is found.
 const FRAGMENT: usize = 8;
-/// The shortest value that is worth knowing. Below a fragment's length, it is found whole.
+/// The shortest value that is masked. A value shorter than a fragment is found only whole.
 const SHORTEST: usize = 6;
 /// Every fragment holds five runs of four bytes, so looking at each fifth misses none.
 const STRIDE: usize = FRAGMENT - 3;
@@ -17,9 +17,9 @@ const FILTER_BITS: u32 = 17;
 #[derive(Default)]
 pub struct Known {
     fragments: HashSet<[u8; FRAGMENT]>,
-    /// Short values, by their first bytes. The entry is the seventh, if there is one.
+    /// Values of six or seven bytes: the first six map to the seventh, if there is one.
     short: HashMap<[u8; SHORTEST], Vec<Option<u8>>>,
-    /// A bit for each run of four bytes in a value; empty until there is one.
+    /// A Bloom filter of the runs of four bytes in all values. Empty until a value is added.
     filter: Vec<u64>,
     /// The bytes that come before a space in a value.
     before_space: HashSet<u8>,
@@ -48,7 +48,9 @@ impl Known {
         for (word, bit) in value.array_windows().map(filter_place) {
             self.filter[word] |= bit;
         }
-        if let (Some(start), true) = (value.first_chunk(), value.len() < FRAGMENT) {
+        if value.len() < FRAGMENT
+            && let Some(start) = value.first_chunk()
+        {
             let (ends, end) = (self.short.entry(*start).or_default(), value.get(SHORTEST).copied());
             let is_new = !ends.contains(&end);
             ends.extend(is_new.then_some(end));
@@ -113,7 +115,7 @@ impl Known {
     }
 }
 
-/// Whether `text` is what any output may hold: a word, a number, or a rule of one character.
+/// Whether `text` is what any output may hold: a word, a number, or one repeated character.
 fn is_ordinary(text: &[u8]) -> bool {
     let is_edge = |byte: &&u8| byte.is_ascii_whitespace() || b"-_./:=,\"'".contains(byte);
     let start = text.iter().take_while(is_edge).count();
@@ -124,7 +126,7 @@ fn is_ordinary(text: &[u8]) -> bool {
 /// What to mask of a run that is part of a known value.
 fn secret_in(text: &[u8], mut run: Range<usize>) -> Option<Range<usize>> {
     let shared = &text[run.clone()];
-    // `github_p` of `github_pages` and of a token: words that go on differently.
+    // `github_pages` shares `github_p` with a token by chance: the word continues differently.
     let by_chance = shared.len() < 16
         && text.get(run.end).is_some_and(u8::is_ascii_lowercase)
         && !look::has_digit(shared)
@@ -169,6 +171,6 @@ impl Seen {
         let mut found = Vec::new();
         self.recent.find(text, &mut found);
         self.older.find(text, &mut found);
-        super::tidy(text, found)
+        super::normalize(text, found)
     }
 }

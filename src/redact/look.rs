@@ -1,5 +1,7 @@
 //! What a run of bytes looks like: a word, a number, a placeholder, or noise from a generator.
 
+use std::ops::Range;
+
 /// The most bytes of a candidate that are judged. It keeps the detector linear.
 pub const JUDGED: usize = 96;
 
@@ -7,19 +9,22 @@ pub const JUDGED: usize = 96;
 pub struct Class([bool; 256]);
 
 impl Class {
+    /// Only `bytes`.
+    pub const fn of(bytes: &[u8]) -> Self {
+        Self([false; 256]).with(bytes)
+    }
+
     /// Letters, digits and `more`.
     pub const fn alphanumeric_and(more: &[u8]) -> Self {
-        let (mut set, mut at) = ([false; 256], 0);
-        while at < 256 {
-            set[at] = (at as u8).is_ascii_alphanumeric();
-            at += 1;
+        Self::of(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz").with(more)
+    }
+
+    const fn with(mut self, mut bytes: &[u8]) -> Self {
+        while let [byte, rest @ ..] = bytes {
+            self.0[*byte as usize] = true;
+            bytes = rest;
         }
-        at = 0;
-        while at < more.len() {
-            set[more[at] as usize] = true;
-            at += 1;
-        }
-        Self(set)
+        self
     }
 
     pub fn has(&self, byte: u8) -> bool {
@@ -29,6 +34,17 @@ impl Class {
     /// How many bytes at the start of `text` are in the set.
     pub fn leading(&self, text: &[u8]) -> usize {
         text.iter().position(|&byte| !self.has(byte)).unwrap_or(text.len())
+    }
+
+    /// The run of the set's bytes at `text[start]`, if its [`head`] passes `test`.
+    pub fn run_if(
+        &self,
+        text: &[u8],
+        start: usize,
+        test: impl Fn(&[u8]) -> bool,
+    ) -> Option<Range<usize>> {
+        let head = head(&text[start..]);
+        test(&head[..self.leading(head)]).then(|| start..start + self.leading(&text[start..]))
     }
 
     /// How many bytes at the end of `text` are in the set.
@@ -91,7 +107,7 @@ const USUAL_PAIRS: [u32; 26] = {
     pairs
 };
 
-/// Whether two neighbours would be odd in a word. Punctuation has no say.
+/// Whether two adjacent bytes would be unusual in a word. `None` if either is punctuation.
 fn is_odd(first: u8, second: u8) -> Option<bool> {
     let letter = |byte: u8| usize::from(byte.to_ascii_lowercase() - b'a');
     Some(match (first, second) {
@@ -102,7 +118,7 @@ fn is_odd(first: u8, second: u8) -> Option<bool> {
     })
 }
 
-/// Whether `text` looks generated: three in ten of its neighbours, or more, would be odd in a word.
+/// Whether `text` looks generated: at least three in ten of its adjacent pairs are unusual.
 pub fn is_noise(text: &[u8]) -> bool {
     let pairs = head(text).windows(2).filter_map(|pair| is_odd(pair[0], pair[1]));
     let (count, odd) = pairs.fold((0, 0), |(count, sum), odd| (count + 1, sum + usize::from(odd)));
@@ -125,6 +141,11 @@ pub fn is_number(text: &[u8]) -> bool {
 /// Whether `text` is hex digits and dashes, as hashes and UUIDs are.
 pub fn is_hex(text: &[u8]) -> bool {
     head(text).iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-')
+}
+
+/// Whether `text` contains `word`, in either letter case.
+pub fn contains(text: &[u8], word: &str) -> bool {
+    text.windows(word.len()).any(|at| at.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 pub fn has_letter(text: &[u8]) -> bool {
@@ -161,15 +182,16 @@ pub fn is_placeholder(text: &[u8]) -> bool {
     const HINTS: [&str; 9] =
         ["your", "example", "placeholder", "redacted", "changeme", "xxxx", "****", "...", "{{"];
     let text = head(text);
-    let hinted =
-        |hint: &&str| text.windows(hint.len()).any(|at| at.eq_ignore_ascii_case(hint.as_bytes()));
     match text {
         [] | [b'$' | b'%' | b'#', b'{' | b'(', ..] | [b'{' | b'<' | b'[' | b'(', ..] => true,
         [b'$' | b'%' | b'@' | b'&' | b'*' | b':', name @ ..] if !is_noise(name) => true,
-        // Masked, it would look as if the agent had been given the real value.
+        // A masked stand-in would look as if the agent had been given the real value.
         _ if text.starts_with(b"vetto-stand-in") => true,
         _ if is_constant_name(text) && text.contains(&b'_') && !is_noise(text) => true,
-        _ => HINTS.iter().any(hinted) && !(longest_run(text) >= 16 && is_noise(text)),
+        _ => {
+            HINTS.iter().any(|hint| contains(text, hint))
+                && !(longest_run(text) >= 16 && is_noise(text))
+        }
     }
 }
 

@@ -4,18 +4,22 @@
 //! what stands before them. It takes time in proportion to its input, and its tables are built by
 //! the compiler. docs/redaction.md has the rules and their measured rates.
 
+mod assignment;
 mod context;
 mod escape;
 mod formats;
 mod known;
 mod look;
 mod names;
+mod packages;
 mod parts;
 mod pem;
 mod scan;
 mod stream;
+mod syntax;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -34,7 +38,7 @@ pub const METHOD: &str = "known values and their fragments of 8 characters or mo
     token formats, JWTs, private keys, authorization headers, URL passwords, and secret-named \
     assignments and flags";
 
-/// Stands where a secret was.
+/// The text that replaces a secret.
 pub const MARKER: &str = "[redacted]";
 
 /// Finds secrets in text. Clones share their known values.
@@ -72,7 +76,7 @@ impl Redactor {
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = by_shape(text);
         self.by_value(text, &mut found);
-        tidy(text, found)
+        normalize(text, found)
     }
 
     /// `text` with each secret replaced by a marker. Redacting twice changes nothing more.
@@ -141,7 +145,7 @@ fn by_shape(text: &[u8]) -> Vec<Range<usize>> {
 }
 
 /// Sorts and merges ranges, and keeps each from cutting a character or a JSON escape in two.
-fn tidy(text: &[u8], mut found: Vec<Range<usize>>) -> Vec<Range<usize>> {
+fn normalize(text: &[u8], mut found: Vec<Range<usize>>) -> Vec<Range<usize>> {
     let inside_character = |at: usize| text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
     for range in &mut found {
         range.start = look::after_escape(text, range.start);

@@ -1,8 +1,8 @@
 //! Which names of variables, keys and flags announce a secret.
 
-/// What a name says of its value.
+/// What kind of value a name suggests, from the weakest hint to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
+pub enum Hint {
     /// `key`, `auth`: a secret at times, and more often a map's key or a setting.
     Maybe,
     /// `api_key`, `token`: something generated.
@@ -17,29 +17,29 @@ pub enum Promise {
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.as_bytes();
     // `PWD` is the working directory, and `DB_PWD` a password.
-    promise(name).is_some() && !name.eq_ignore_ascii_case(b"pwd")
+    hint(name).is_some() && !name.eq_ignore_ascii_case(b"pwd")
 }
 
-/// What `name` promises, judged by its words: `dbPassword`, `API_KEY_2`, `x-auth-token`.
-pub fn promise(name: &[u8]) -> Option<Promise> {
-    let (mut promised, mut before) = (None, ([0; LONGEST], 0));
+/// What `name` says of its value, judged by its words: `dbPassword`, `API_KEY_2`, `x-auth-token`.
+pub fn hint(name: &[u8]) -> Option<Hint> {
+    let (mut strongest, mut before) = (None, ([0; LONGEST_WORD], 0));
     for word in words(name) {
-        let word = &word[word.len().saturating_sub(LONGEST)..];
-        let mut lower = [0; LONGEST];
+        let word = &word[word.len().saturating_sub(LONGEST_WORD)..];
+        let mut lower = [0; LONGEST_WORD];
         lower[..word.len()].copy_from_slice(word);
         lower.make_ascii_lowercase();
         let word = &lower[..word.len()];
-        promised = match of_word(&before.0[..before.1], word) {
-            None if !is_qualifier(word) => promised.filter(|_| is_free_suffix(name, word)),
-            own => own.max(promised),
+        strongest = match of_word(&before.0[..before.1], word) {
+            None if !is_qualifier(word) => strongest.filter(|_| is_free_suffix(name, word)),
+            own => own.max(strongest),
         };
         before = (lower, word.len());
     }
-    promised
+    strongest
 }
 
-/// Only the end of a longer word counts.
-const LONGEST: usize = 16;
+/// How many of a word's last bytes are compared.
+const LONGEST_WORD: usize = 16;
 
 fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     let same_word = |a: &u8, b: &u8| {
@@ -50,7 +50,7 @@ fn words(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     name.chunk_by(same_word).filter(|word| word[0].is_ascii_alphabetic())
 }
 
-fn of_word(before: &[u8], word: &[u8]) -> Option<Promise> {
+fn of_word(before: &[u8], word: &[u8]) -> Option<Hint> {
     let ends = |ends: &[&str]| ends.iter().any(|end| word.ends_with(end.as_bytes()));
     match (before, word) {
         (
@@ -68,13 +68,11 @@ fn of_word(before: &[u8], word: &[u8]) -> Option<Promise> {
             b"api" | b"access" | b"private" | b"account" | b"auth" | b"app" | b"master"
             | b"license" | b"signing" | b"encryption" | b"client" | b"service" | b"subscription",
             b"key" | b"keys",
-        ) => Some(Promise::Token),
-        (_, b"key" | b"auth" | b"salt" | b"sig" | b"cookie" | b"dsn" | b"pat") => {
-            Some(Promise::Maybe)
-        }
-        (_, b"pass" | b"pwd") => Some(Promise::Password),
-        _ if ends(&["secret", "secretkey"]) => Some(Promise::Secret),
-        _ if ends(&["password", "passwd", "passphrase"]) => Some(Promise::Password),
+        ) => Some(Hint::Token),
+        (_, b"key" | b"auth" | b"salt" | b"sig" | b"cookie" | b"dsn" | b"pat") => Some(Hint::Maybe),
+        (_, b"pass" | b"pwd") => Some(Hint::Password),
+        _ if ends(&["secret", "secretkey"]) => Some(Hint::Secret),
+        _ if ends(&["password", "passwd", "passphrase"]) => Some(Hint::Password),
         _ if ends(&[
             "token",
             "apikey",
@@ -86,13 +84,13 @@ fn of_word(before: &[u8], word: &[u8]) -> Option<Promise> {
             "authorization",
         ]) =>
         {
-            Some(Promise::Token)
+            Some(Hint::Token)
         }
         _ => None,
     }
 }
 
-/// Words that may follow the telling one without changing its sense: `SECRET_KEY_BASE`.
+/// Words that may follow a secret's word without changing its sense: `SECRET_KEY_BASE`.
 #[rustfmt::skip]
 fn is_qualifier(word: &[u8]) -> bool {
     matches!(word,

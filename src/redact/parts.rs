@@ -37,7 +37,7 @@ pub fn secret_parts(name: &str, value: &str) -> Vec<Range<usize>> {
     {
         found.push(whole);
     }
-    super::tidy(text, found)
+    super::normalize(text, found)
 }
 
 fn is_setting(value: &str) -> bool {

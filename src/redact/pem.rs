@@ -33,7 +33,7 @@ struct Block {
 /// Adds the lines of each private key in `text`.
 pub fn find(text: &[u8], found: &mut Vec<Range<usize>>) {
     Reader::default().read(text, 0, found);
-    // A last line, of which the rest has scrolled away.
+    // A key's last line, known by its footer, when the lines before it have scrolled away.
     for footer in markers(text, b"-----END ").filter(|&at| is_private(&text[at + 9..])) {
         let near = footer.saturating_sub(GAP);
         let is_text = |&at: &usize| text[at].is_ascii_alphabetic() || text[at] == b'=';
@@ -87,7 +87,7 @@ impl Reader {
     /// Adds the lines of private keys in `text[from..]`. What is before `from` has been read.
     pub fn read(&mut self, text: &[u8], mut from: usize, found: &mut Vec<Range<usize>>) {
         let first = from.saturating_sub(GAP);
-        // A label's last word makes it a header, however the text was cut before it.
+        // A header may have begun in text that was read before. It counts once its label is whole.
         let headers = markers(&text[first..], BEGIN).filter_map(|at| {
             let label = first + at + BEGIN.len();
             let end = label + LABEL.leading(look::head(&text[label..]));

@@ -10,7 +10,7 @@ use std::os::fd::AsFd;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::context::REACH;
-use super::{MARKER, Redactor, look, pem, scan, tidy};
+use super::{MARKER, Redactor, look, normalize, pem, scan};
 
 /// The most that is held of a word with no end, such as minified JSON.
 const LONGEST_WORD: usize = 64 << 10;
@@ -27,9 +27,9 @@ pub struct Stream {
     text: Vec<u8>,
     /// How much of `text` has been written.
     written: usize,
-    /// How much of `text` the reader of keys has had: all up to the end of a word.
-    settled: usize,
-    keys: pem::Reader,
+    /// How much of `text` the PEM reader has read. It is always the end of a word.
+    scanned: usize,
+    pem: pem::Reader,
     /// The bytes of the colour codes that are held, each with its place in `text`.
     codes: Vec<(usize, u8)>,
     /// The start of what may be a colour code.
@@ -44,26 +44,26 @@ impl Stream {
             redactor,
             text: Vec::new(),
             written: 0,
-            settled: 0,
-            keys: pem::Reader::default(),
+            scanned: 0,
+            pem: pem::Reader::default(),
             codes: Vec::new(),
             partial_code: Vec::new(),
             masking: false,
         }
     }
 
-    /// Takes the next chunk, and adds to `out` all that it settles.
+    /// Takes the next chunk, and adds to `out` all that no later input can change.
     pub fn feed(&mut self, chunk: &[u8], out: &mut Vec<u8>) {
         for piece in chunk.chunks(LONGEST_WORD) {
             let fresh = self.text.len();
-            self.take(piece);
+            self.split_codes(piece);
             if let Some(end) = self.last_word_end(fresh) {
-                self.settle(end, out);
+                self.flush(end, out);
             }
             if self.codes.len() > LONGEST_WORD {
-                self.write_unsettled(out);
+                self.write_unfinished(out);
             }
-            if self.text.len() - self.settled > LONGEST_WORD {
+            if self.text.len() - self.scanned > LONGEST_WORD {
                 self.shorten_word(out);
             }
         }
@@ -71,7 +71,7 @@ impl Stream {
 
     /// Whether [`release`](Self::release) would have something to write.
     pub fn is_holding(&self) -> bool {
-        let word = &self.text[self.settled..];
+        let word = &self.text[self.scanned..];
         let may_be_secret = look::longest_run(word) >= 16 && look::is_noise(word);
         (self.written < self.text.len() || !self.codes.is_empty()) && !may_be_secret
     }
@@ -80,14 +80,14 @@ impl Stream {
     /// turn out to begin a secret, the rest of that is still masked. Long noise stays held.
     pub fn release(&mut self, out: &mut Vec<u8>) {
         if self.is_holding() {
-            self.write_unsettled(out);
+            self.write_unfinished(out);
         }
     }
 
     /// Writes all that is left.
     pub fn finish(mut self, out: &mut Vec<u8>) {
         self.text.append(&mut self.partial_code);
-        self.settle(self.text.len(), out);
+        self.flush(self.text.len(), out);
     }
 
     /// Copies `from` to `to` until its end, releasing a prompt as soon as the writer pauses.
@@ -114,7 +114,7 @@ impl Stream {
     }
 
     /// Sorts `bytes` into text and colour codes.
-    fn take(&mut self, mut bytes: &[u8]) {
+    fn split_codes(&mut self, mut bytes: &[u8]) {
         while let [byte, rest @ ..] = bytes {
             match (&self.partial_code[..], *byte) {
                 ([], ESC) | ([ESC], b'[' | b'(') => self.partial_code.push(*byte),
@@ -152,24 +152,24 @@ impl Stream {
         (from..self.text.len()).rfind(ends_word).map(|at| at + 1)
     }
 
-    /// The secrets in `text[..end]`, and the reader of keys as it is after that.
+    /// The secrets in `text[..end]`, and the PEM reader's state after that text.
     fn find(&self, end: usize) -> (Vec<Range<usize>>, pem::Reader) {
-        let (text, mut keys, mut found) = (&self.text[..end], self.keys, Vec::new());
+        let (text, mut reader, mut found) = (&self.text[..end], self.pem, Vec::new());
         scan::find(text, &mut found);
-        keys.read(text, self.settled, &mut found);
+        reader.read(text, self.scanned, &mut found);
         self.redactor.by_value(text, &mut found);
-        (tidy(text, found), keys)
+        (normalize(text, found), reader)
     }
 
-    fn settle(&mut self, end: usize, out: &mut Vec<u8>) {
+    fn flush(&mut self, end: usize, out: &mut Vec<u8>) {
         let found;
-        (found, self.keys) = self.find(end);
+        (found, self.pem) = self.find(end);
         self.write(end, &found, out);
-        self.settled = end;
+        self.scanned = end;
         self.forget(0..end.saturating_sub(REACH));
     }
 
-    fn write_unsettled(&mut self, out: &mut Vec<u8>) {
+    fn write_unfinished(&mut self, out: &mut Vec<u8>) {
         let end = self.text.len();
         self.write(end, &self.find(end).0, out);
     }
@@ -193,7 +193,7 @@ impl Stream {
     /// Drops a part of `text` that has been written.
     fn forget(&mut self, part: Range<usize>) {
         self.written -= part.len();
-        self.settled -= self.settled.clamp(part.start, part.end) - part.start;
+        self.scanned -= self.scanned.clamp(part.start, part.end) - part.start;
         self.codes.iter_mut().for_each(|(at, _)| *at -= part.len());
         self.text.drain(part);
     }
@@ -209,10 +209,10 @@ impl Stream {
                 let next = secrets.peek().map_or(stop..stop, |&secret| secret.clone());
                 let secret = next.start <= self.written;
                 let until = stop.min(if secret { next.end } else { next.start });
-                match (secret, self.masking) {
-                    (false, _) => out.extend_from_slice(&self.text[self.written..until]),
-                    (true, false) => out.extend_from_slice(MARKER.as_bytes()),
-                    (true, true) => {}
+                if !secret {
+                    out.extend_from_slice(&self.text[self.written..until]);
+                } else if !self.masking {
+                    out.extend_from_slice(MARKER.as_bytes());
                 }
                 (self.written, self.masking) = (until, secret);
             }

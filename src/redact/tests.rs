@@ -114,6 +114,132 @@ fn context_gives_secrets_away() {
     }
 }
 
+/// Ways to assign, with `§` for the value.
+const ASSIGNMENTS: &str = r##"const apiKey: string = "§";
+private readonly apiKey?: string | undefined = '§';
+const token: AccessToken = `§`
+const apiKey = process.env.API_KEY || "§"
+const apiKey = process.env["API_KEY"] ?? '§'
+this.token ??= "§"
+API_KEY: str = "§"
+def f(api_key: Optional[str]="§"):
+API_KEY: Final = r"""§"""
+api_key: SecretStr = SecretStr("§")
+api_key: str = Field(default="§")
+os.environ["API_KEY"] = "§"
+os.environ.get("API_KEY", "§")
+os.getenv("API_KEY") or "§"
+apiKey := "§"
+var apiKey string = "§"
+var jwtSecret = []byte("§")
+req.Header.Set("X-Api-Key", "§")
+const API_KEY: &'static str = "§";
+static SECRET: &[u8] = b"§";
+let token = r#"§"#;
+api_key: String::from("§"),
+const api_key: []const u8 = "§";
+val apiKey: String? = "§"
+mapOf("apiKey" to "§")
+System.getenv("API_KEY") ?: "§"
+Map("token" -> "§")
+static let apiKey: String = "§"
+NSString *apiKey = @"§";
+public string ApiKey { get; set; } = "§";
+String token = new String("§");
+Dim ApiKey As String = "§"
+static const char api_key[] = "§";
+char api_key[33] = "§";
+#define API_KEY "§"
+ENV['API_KEY'] ||= '§'
+:api_key => "§"
+define( 'API_KEY', '§' );
+$config['api_key'] = '§';
+@api_key "§"
+config :app, api_key: ~s"§"
+Application.put_env(:app, :api_key, "§")
+api_key <- "§"
+const API_KEY::String = "§"
+$env:API_KEY = "§"
+: "${API_KEY:-§}"
+set -gx API_KEY §
+setenv API_KEY §
+ENV API_KEY §
+ARG API_KEY=§
+API_KEY ?= §
+API_KEY ::= §
+export API_KEY := §
+<client apiKey="§"/>
+<add key="ApiKey" value="§"/>
+<meta-data android:name="com.example.API_KEY" android:value="§"/>
+<string name="api_key">§</string>
+<key>API_KEY</key>¶<string>§</string>
+{"name":"API_KEY","value":"§"}
+- name: API_KEY¶value: §"##;
+
+#[test]
+fn a_secret_is_masked_in_each_languages_way_to_assign() {
+    for form in ASSIGNMENTS.lines().map(|form| form.replace('¶', "\r\n    ")) {
+        for value in [&noise(4, 32), "3f786850e387550fdab836ed7e6dc881"] {
+            check(&Redactor::default(), &form.replace('§', &format!("«{value}»")));
+        }
+        for harmless in ["your-key-here", "SERVICE_TOKEN_V2", "development", ""] {
+            check(&Redactor::default(), &form.replace('§', harmless));
+        }
+    }
+}
+
+#[test]
+fn a_chosen_password_is_masked_in_code_and_beside_what_looks_like_a_package() {
+    for case in [
+        "password: str = '«hunter22»'",
+        "define('DB_PASSWORD', '«hunter22»');",
+        "ENV DB_PASSWORD «sunshine»",
+        r#"<property name="db.password" value="«hunter22»"/>"#,
+        "db.password:«hunter22» ${com.acme.password:«hunter22»}",
+        "DB_PASSWORD=«1.2.3-abc» password: '«1.5secret!»'",
+    ] {
+        check(&Redactor::default(), case);
+    }
+}
+
+#[test]
+fn a_token_between_a_name_and_its_value_is_masked_too() {
+    check(&Redactor::default(), &format!("key: «ghp_a1b2» = '«{}»'", noise(4, 32)));
+}
+
+#[test]
+fn a_webhook_is_masked_to_the_end_of_its_url() {
+    let (id, key) = ("0198f2a4-7c1e-7d3b-9a55-1f0c2b6e8d47", noise(4, 43));
+    for case in [
+        format!("https://a.webhook«.office.com/webhookb2/{id}@{id}/IncomingWebhook/{key}/{id}» x"),
+        format!("https://a.example/workflows/1/triggers/manual/paths/invoke?sv=1.0&sig=«{key}»"),
+    ] {
+        check(&Redactor::default(), &case);
+    }
+}
+
+#[test]
+fn packages_and_code_beside_a_secrets_name_are_left_alone() {
+    for case in [
+        "runtimeOnly 'io.jsonwebtoken:jjwt-jackson:0.12.6'",
+        r#"implementation("io.jsonwebtoken:jjwt-jackson:$jjwtVersion")"#,
+        "[INFO] +- io.jsonwebtoken:jjwt-jackson:jar:0.12.6:runtime",
+        "api 'com.example.password:argon2-jvm' 'de.example.secret:vault4j:2.1.0.RELEASE'",
+        r#""next-password": "^5.0.0-beta.25", "secret": "npm:other-secret@2.0.1""#,
+        r#"rpassword = "7.0.0-rc1""#,
+        "image: registry.example/external-secret:v1.4-alpine3",
+        "example.com/go-password v0.0.0-20200101120000-3f786850e387",
+        "- rpassword=1.0=py39h06a4308_0",
+        r#"login(password: string, encoding = "base64"); <password type="sha256">"#,
+        r#"fields = ["password", "address2"]; get("password", "utf-16le")"#,
+        r#"password = config.get("db2.password"); secret = read("key1.pem")"#,
+        r##"<a href="#password">Section2</a> the password or "sha256""##,
+        "napi_create_uint32 napi_get_value_string_utf8 FAQ.Section2 nfc_init_v2",
+    ] {
+        check(&Redactor::default(), case);
+    }
+}
+
 #[test]
 fn ordinary_text_is_left_alone() {
     let cases = [
@@ -330,6 +456,11 @@ fn tricky() -> impl Strategy<Value = String> {
         "password",
         "API_KEY",
         "--token",
+        " str = ",
+        "value",
+        "f(",
+        " || ",
+        ">",
         "Bearer ",
         "https://",
         "ghp_",
