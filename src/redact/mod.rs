@@ -29,6 +29,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 pub use escape::escape;
 use known::Known;
 pub use known::Seen;
+pub use look::{is_noise, is_placeholder};
 pub use names::is_secret_name;
 pub use parts::secret_parts;
 pub use stream::Stream;
