@@ -4,49 +4,54 @@
 use std::env::var_os;
 use std::path::{Path, PathBuf};
 
-use crate::policy::{Policy, Tier};
+use crate::policy::HintValue::{self, Fixed, RefusedPath, RefusedPathWithoutExtension};
+use crate::policy::{Hint, Policy};
 
 /// Where X servers listen.
 pub const X11_SOCKETS: &str = "/tmp/.X11-unix/";
 const GPG_AGENT: &str = "S.gpg-agent";
 
-/// Options, each with its value.
-type Way = Vec<(&'static str, PathBuf)>;
-
-/// What allows `path`, if a grant of it alone would not do for `program`.
-pub fn whole_way(path: &Path, program: &str, policy: &Policy) -> Option<Way> {
+/// The hints for X11, gpg and signing with ssh.
+pub fn whole_way(policy: &Policy) -> Vec<Hint> {
     let home = &policy.home;
-    if path.starts_with(X11_SOCKETS) {
-        let cookie = var_os("XAUTHORITY").map_or_else(|| home.join(".Xauthority"), PathBuf::from);
-        Some(vec![("--allow-write", path.into()), ("--uncover", cookie)])
-    } else if program.starts_with("gpg") && path.starts_with(home.join(".gnupg")) {
-        Some(gnupg(home.join(".gnupg"), policy.tier))
-    } else if program == "ssh-keygen" && path.extension()? == "pub" {
-        let private = match var_os("SSH_AUTH_SOCK") {
-            Some(agent) => vec![("--env", "SSH_AUTH_SOCK".into()), ("--allow-write", agent.into())],
-            None => vec![("--uncover", path.with_extension(""))],
-        };
-        Some([vec![("--uncover", path.into())], private].concat())
-    } else {
-        None
+    let cookie = var_os("XAUTHORITY").map_or_else(|| home.join(".Xauthority"), PathBuf::from);
+    let x11 = vec![("--allow-write", RefusedPath), ("--uncover", Fixed(cookie))];
+    let mut ssh = vec![("--uncover", RefusedPath)];
+    match var_os("SSH_AUTH_SOCK") {
+        Some(agent) => ssh.extend([
+            ("--env", Fixed("SSH_AUTH_SOCK".into())),
+            ("--allow-write", Fixed(agent.into())),
+        ]),
+        None => ssh.push(("--uncover", RefusedPathWithoutExtension)),
     }
+    let keys = home.join(".gnupg");
+    let gpg = gnupg_options(&keys, policy.capabilities().mounts);
+    vec![
+        Hint { program: "*", folder: X11_SOCKETS.into(), extension: None, options: x11 },
+        Hint { program: "gpg*", folder: keys, extension: None, options: gpg },
+        Hint { program: "ssh-keygen", folder: "/".into(), extension: Some("pub"), options: ssh },
+    ]
 }
 
 /// The user's own gpg-agent signs, if one listens. Otherwise gpg starts one among the `keys`.
-fn gnupg(keys: PathBuf, tier: Tier) -> Way {
+fn gnupg_options(keys: &Path, has_mounts: bool) -> Vec<(&'static str, HintValue)> {
     let runtime = var_os("XDG_RUNTIME_DIR").map(|folder| Path::new(&folder).join("gnupg"));
-    let mut folders = runtime.into_iter().chain([keys.clone()]);
-    let agents = folders.find(|folder| folder.join(GPG_AGENT).exists());
-    let mut way = vec![("--uncover", keys.clone())];
+    let mut folders = runtime.into_iter().chain([keys.to_owned()]);
+    let agent_folder = folders.find(|folder| folder.join(GPG_AGENT).exists());
+    let mut options = vec![("--uncover", Fixed(keys.into()))];
     // Only a mount tells gpg that the folder is read-only, and that it need not lock it.
-    way.extend((agents.is_none() || tier != Tier::Full).then(|| ("--allow-write", keys.clone())));
-    if let Some(folder) = agents {
-        // It takes sockets only from a folder that has the host's strict mode.
-        way.extend((folder != keys).then(|| ("--allow-read", folder.clone())));
-        let sockets = [GPG_AGENT, "S.keyboxd"].map(|name| folder.join(name)).into_iter();
-        way.extend(sockets.filter(|it| it.exists()).map(|socket| ("--allow-write", socket)));
+    if agent_folder.is_none() || !has_mounts {
+        options.push(("--allow-write", Fixed(keys.into())));
     }
-    way
+    if let Some(folder) = agent_folder {
+        // gpg takes sockets only from a folder that has the host's strict mode.
+        if folder != keys {
+            options.push(("--allow-read", Fixed(folder.clone())));
+        }
+        let sockets = [GPG_AGENT, "S.keyboxd"].map(|name| folder.join(name)).into_iter();
+        options.extend(sockets.filter(|it| it.exists()).map(|it| ("--allow-write", Fixed(it))));
+    }
+    options
 }
 
 /// The folder of keys, if gpg is to use sockets in it. Through a redirected home, their paths would

@@ -9,8 +9,9 @@ use super::failure::say;
 use super::{Exit, Failure};
 use crate::fs::real_path;
 use crate::policy::Places;
-use crate::protect::{Change, Content, Held, sweep_abandoned};
+use crate::protect::{Change, Content, Held};
 use crate::redact::{Redactor, escape};
+use crate::session::view::sweep_abandoned;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

@@ -15,6 +15,11 @@ pub fn born_at(found: &Metadata) -> SystemTime {
     found.created().unwrap_or(changed_at(found))
 }
 
+/// The device and inode of a regular file that has more than one name.
+pub fn identity_if_linked(found: &Metadata) -> Option<(u64, u64)> {
+    (found.is_file() && found.nlink() > 1).then(|| (found.dev(), found.ino()))
+}
+
 /// Lets those who may read `file` execute it, or nobody.
 pub fn set_executable(file: &File, executable: bool) -> io::Result<()> {
     let mode = file.metadata()?.mode() & 0o777;

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | Read one file that an agent can reach | [`read_no_symlinks`], [`open_no_symlinks`] |
 //! | Work in a folder that an agent can write to | `Folder` |
+//! | Search whole trees | `walk` |
 //! | Write a file in vetto's own home | [`replace_private`], [`open_private`] |
 //! | Write a file that the user named | [`Destination`] |
 
@@ -19,13 +20,17 @@ mod replace;
 mod tests;
 #[cfg(target_os = "linux")]
 mod tree;
+#[cfg(target_os = "linux")]
+mod walk;
 
 #[cfg(target_os = "linux")]
 pub use folder::Folder;
-pub use metadata::{born_at, changed_at, set_executable};
+pub use metadata::{born_at, changed_at, identity_if_linked, set_executable};
 pub use open::{open_beneath, open_no_symlinks, read_beneath, read_no_symlinks, relative};
 pub use path::{Route, ancestors, key, normalize, parent_and_name, real_path, split_name};
 pub use private::{create_private, create_private_dir, open_private, replace_private};
 pub use replace::{Destination, FileMode, temporary_name};
 #[cfg(target_os = "linux")]
 pub use tree::{move_tree, regular_files, remove_older_than, remove_tree};
+#[cfg(target_os = "linux")]
+pub use walk::{Found, Hit, walk};

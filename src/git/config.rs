@@ -1,11 +1,15 @@
 //! Git's configuration files: their grammar, and which settings cannot make git run anything.
 
+use std::collections::HashSet;
 use std::iter::Peekable;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::Chars;
 
 use super::MAX_BYTES;
 use crate::fs::{normalize, read_no_symlinks, real_path};
+
+/// Git's own limit.
+const MAX_INCLUDE_DEPTH: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {
@@ -41,6 +45,44 @@ const ADDRESSES: &str = "remote.*.url remote.*.pushurl remote.pushdefault submod
 pub fn read(path: &Path) -> Vec<Setting> {
     let bytes = read_no_symlinks(path, MAX_BYTES).unwrap_or_default();
     parse(&String::from_utf8_lossy(&bytes)).unwrap_or_default()
+}
+
+/// The settings of `files` and of all that they include, each with the file that it stands in.
+/// Conditions on includes are ignored. `open` gives a file's real path, or `None` to leave it out.
+pub fn read_with_includes(
+    files: impl IntoIterator<Item = PathBuf>,
+    home: &Path,
+    mut open: impl FnMut(&Path) -> Option<PathBuf>,
+) -> Vec<(PathBuf, Setting)> {
+    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    let mut level = Vec::from_iter(files);
+    for _ in 0..=MAX_INCLUDE_DEPTH {
+        for file in std::mem::take(&mut level) {
+            if seen.insert(file.clone())
+                && let Some(real) = open(&file)
+            {
+                for setting in read(&real) {
+                    level.extend(setting.included_file(&file, home));
+                    all.push((file.clone(), setting));
+                }
+            }
+        }
+    }
+    all
+}
+
+impl Setting {
+    /// The file that this setting includes, if it is an include that stands in `file`.
+    pub fn included_file(&self, file: &Path, home: &Path) -> Option<PathBuf> {
+        if !matches!(&*self.name, "include.path" | "includeif.*.path") {
+            return None;
+        }
+        let value = Path::new(self.value.as_deref()?);
+        Some(normalize(&match value.strip_prefix("~") {
+            Ok(rest) => home.join(rest),
+            Err(_) => file.parent()?.join(value),
+        }))
+    }
 }
 
 /// Each value of the setting called `name`.

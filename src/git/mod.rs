@@ -99,6 +99,17 @@ pub fn is_internal(path: &[u8]) -> bool {
     ancestors(path).any(|(_, name)| name == b".git")
 }
 
+/// Whether the folder `path` holds git's objects. A submodule may itself be called `objects`.
+pub fn holds_objects(path: &[u8]) -> bool {
+    match split_name(path) {
+        Some((folder, b"objects")) => folder.ends_with(b"/.git"),
+        Some((folder, name @ [_, _])) if name.iter().all(u8::is_ascii_hexdigit) => {
+            folder.ends_with(b"/objects") && is_internal(folder)
+        }
+        _ => false,
+    }
+}
+
 /// Whether a file with `content` at `path` is a branch, a tag or the log of one, whatever its name.
 pub fn is_branch(path: &[u8], content: &[u8]) -> bool {
     let name_len = content.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();

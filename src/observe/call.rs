@@ -1,12 +1,17 @@
 //! A call on a file as the observer describes it to the guard, and the guard's answer.
 
+use std::fs::File;
+use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
+use rustix::fs::{MemfdFlags, Mode, SealFlags};
 use rustix::io::Errno;
 
-use crate::event::Proc;
-use crate::policy::{Access, Verdict};
+use crate::event::meta::Denial;
+use crate::event::{Body, Draft, Proc};
+use crate::policy::{Access, Refusal, Verdict};
 use crate::sys::HostPid;
 
 /// What a system call does to one path.
@@ -49,6 +54,28 @@ pub enum Ruling {
     Fail(Errno),
 }
 
+impl Ruling {
+    /// Fails the call with the errno of `error`, or with `EACCES` if it has none.
+    pub fn failure(error: &io::Error) -> Self {
+        Self::Fail(Errno::from_io_error(error).unwrap_or(Errno::ACCESS))
+    }
+
+    /// Answers an open with a read-only file that holds `content`.
+    pub fn give_content(content: &[u8]) -> Self {
+        sealed_file(content).map_or_else(|error| Self::failure(&error), |it| Self::Give(it.into()))
+    }
+}
+
+pub fn sealed_file(content: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let file = File::from(rustix::fs::memfd_create("stand-in", flags)?);
+    file.write_all_at(content, 0)?;
+    // Programs that copy or save a file carry its mode over.
+    rustix::fs::fchmod(&file, Mode::from_raw_mode(0o644))?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
+    Ok(file)
+}
+
 /// A call on a path whose verdict is [`Verdict::Covered`] or [`Verdict::Protected`].
 #[derive(Clone, Debug)]
 pub struct Guarded {
@@ -74,10 +101,35 @@ impl Guarded {
         }
     }
 
+    /// Any process can call itself `git`. Use this only for exceptions that are safe if it lies.
+    pub fn is_git(&self) -> bool {
+        self.proc.comm.as_str() == "git"
+    }
+
+    /// The event that records this call as refused, or as answered with a stand-in if `covered`.
+    pub fn denial(&self, refusal: &Refusal, covered: bool) -> Draft {
+        denial(&self.path, self.access(), refusal, covered).by(self.proc.clone())
+    }
+
     /// Whether the call is an open with `flag`.
     pub fn has(&self, flag: i32) -> bool {
         matches!(self.call, Call::Open { flags, .. } if flags & flag == flag)
     }
+}
+
+/// The event for a refused access to `path`.
+pub(super) fn denial(path: &Path, access: Access, refusal: &Refusal, covered: bool) -> Body {
+    let denial = Denial {
+        path: Some(path.into()),
+        access: Some(access),
+        rule: refusal.rule.value.as_str().into(),
+        source: refusal.rule.source,
+        fix: refusal.advice(|| path.exists()).map(Into::into),
+        expected: refusal.expected,
+        covered,
+        ..Denial::default()
+    };
+    if refusal.secret { Body::SecretDenial(denial) } else { Body::FsDenial(denial) }
 }
 
 /// The access that an open with `flags` makes, given whether the file `exists`.

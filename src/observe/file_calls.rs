@@ -229,7 +229,7 @@ impl FileCalls {
                 "only the opening of a file can be; allow it for the session",
             ));
         };
-        let (view, _) = self.view.load().with(grant).map_err(io::Error::other)?;
+        let view = self.hooks.view_with(grant)?;
         // The path was resolved inside, where it is missing. On the host it may be a link.
         let path = real_path(&attempt.file.path);
         match view.check(&path, attempt.access, call.process.proc.comm.as_str()) {

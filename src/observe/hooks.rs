@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 
 use super::call::{Guarded, Ruling};
 use crate::event::{Proc, Ticket};
-use crate::policy::Access;
+use crate::policy::{Access, Grant, View};
 use crate::sys::socket::Route;
 
 /// Takes a hook's answer: once, on any thread, perhaps before the hook returns. It does not block.
@@ -38,6 +38,9 @@ pub trait Hooks: Send + Sync {
     /// Without mounts: whether `path` is a settings file of the host that the private home has a
     /// copy of. It then reads as empty, since a tool may open it after its own copy.
     fn reads_as_empty(&self, path: &Path) -> bool;
+
+    /// The view that the sandbox would have with `grant`.
+    fn view_with(&self, grant: &Grant) -> io::Result<View>;
 
     /// Opens a regular file of the host for a grant that lasts one call.
     fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd>;

@@ -84,19 +84,7 @@ impl Responder {
         // The host has the file, so the process meant to write it. It only looked missing inside.
         let access =
             if access == Access::Create && path.is_file() { Access::Write } else { access };
-        let denial = Denial {
-            path: Some(path.into()),
-            access: Some(access),
-            rule: refusal.rule.value.as_str().into(),
-            source: refusal.rule.source,
-            fix: refusal.fix.as_deref().map(Into::into),
-            expected: refusal.expected,
-            ..Denial::default()
-        };
-        self.emit(
-            call,
-            if refusal.secret { Body::SecretDenial(denial) } else { Body::FsDenial(denial) },
-        );
+        self.emit(call, super::call::denial(path, access, refusal, false));
         self.fail(call, errno);
     }
 

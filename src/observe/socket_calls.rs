@@ -245,8 +245,15 @@ impl SocketCalls {
 
     fn deny_host_socket(&self, call: &InterceptedCall, shown: &Path) {
         let rule = Rule { value: "no sockets of the host".into(), ..Rule::default() };
-        let refusal =
-            Refusal { rule, secret: false, expected: false, grant: None, prompt: false, fix: None };
+        let refusal = Refusal {
+            needs_file: false,
+            rule,
+            secret: false,
+            expected: false,
+            grant: None,
+            prompt: false,
+            fix: None,
+        };
         self.responder.deny_path(call, shown, Access::Connect, &refusal, Errno::ACCESS);
     }
 

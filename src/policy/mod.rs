@@ -4,6 +4,7 @@
 mod capabilities;
 mod error;
 mod grant;
+mod hint;
 pub mod hosts;
 mod layer;
 mod model;
@@ -15,11 +16,12 @@ pub mod toml_file;
 pub mod units;
 mod verdict;
 #[cfg(target_os = "linux")]
-mod view;
+pub mod view;
 
 pub use capabilities::Capabilities;
 pub use error::Error;
 pub use grant::{Grant, Scope};
+pub use hint::{Hint, HintValue};
 pub use layer::{Layer, Options};
 pub use model::{Limits, NetMode, Observation, Policy, Probe, Rule, Source, Sourced, Tier};
 pub use places::{Places, expand_home, vetto_home};
@@ -27,4 +29,4 @@ pub use resolve::{Resolved, resolve};
 pub use saved::{ProjectFile, save_grant};
 pub use verdict::{Access, Entry, Exposure, Refusal, Verdict};
 #[cfg(target_os = "linux")]
-pub use view::{Masked, Protection, Secret, Stats, View};
+pub use view::{Masked, Protection, Scan, View};

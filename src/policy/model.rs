@@ -150,6 +150,13 @@ impl<T> Sourced<T> {
 /// The rule that decided something, in the words shown to the user, such as `deny *.pem`.
 pub type Rule = Sourced<String>;
 
+impl Rule {
+    /// A rule that no policy file states.
+    pub fn built_in(text: impl Into<String>) -> Self {
+        Self { value: text.into(), source: Source::Default }
+    }
+}
+
 /// Quotas. Times are in seconds and sizes in bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {

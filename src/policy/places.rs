@@ -56,6 +56,14 @@ impl Places {
         self.vetto_home.join("projects").join(key)
     }
 
+    /// `path` as a user would type it, with `~` for the home.
+    pub fn shorten(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.home) {
+            Ok(rest) => format!("~/{}", rest.display()),
+            Err(_) => path.display().to_string(),
+        }
+    }
+
     /// `path` as a user wrote it, made absolute: `~` is the home, and the rest starts at `base`.
     pub fn expand(&self, path: &Path, base: &Path) -> PathBuf {
         normalize(&in_home(path).map_or_else(|| base.join(path), |rest| self.home.join(rest)))

@@ -65,6 +65,29 @@ pub struct Refusal {
     pub prompt: bool,
     /// How the user can allow it, such as `--allow-read /srv/data`.
     pub fix: Option<String>,
+    /// `fix` grants a single file, which works only if the host has it.
+    pub needs_file: bool,
+}
+
+impl Refusal {
+    /// The refusal of something that the user must review.
+    pub fn needs_review(rule: Rule) -> Self {
+        Self {
+            rule,
+            secret: false,
+            expected: false,
+            grant: None,
+            prompt: true,
+            fix: Some("vetto review".into()),
+            needs_file: false,
+        }
+    }
+
+    /// How the user can allow the access, given whether the host has the file.
+    pub fn advice(&self, exists: impl FnOnce() -> bool) -> Option<String> {
+        let condition = if self.needs_file && !exists() { ", once the host has it" } else { "" };
+        Some(format!("{}{condition}", self.fix.as_ref()?))
+    }
 }
 
 /// What the policy says of one access to one resolved path.

@@ -17,7 +17,6 @@ use super::{Content, FORMAT, Origins};
 use crate::fs::{changed_at, create_private_dir, key};
 use crate::git;
 use crate::policy::{Error, Exposure, Observation, Places, Policy, View};
-use crate::redact::Redactor;
 
 /// How often a session that could leave something behind notes that it is alive. What changes
 /// later than that after a kill is the user's.
@@ -126,7 +125,8 @@ impl Journal {
         let watched = policy.observe == Observation::Full;
         let known = |path: &PathBuf| {
             // A file's own mount is lost when the host saves it by rename. Its folder's is not.
-            let safe = watched || view.shield(path).is_some_and(|shield| shield.path != *path);
+            let safe =
+                watched || view.read_only_mount(path).is_some_and(|shield| shield.path != *path);
             let content = if safe { None } else { Content::at(path).ok() };
             Some(Known { path: path.into(), stamp: stamp(path)?, content })
         };
@@ -137,7 +137,7 @@ impl Journal {
             version: FORMAT,
             began: SystemTime::now(),
             policy: policy.clone(),
-            files: view.protected_files().iter().filter_map(known).collect(),
+            files: view.findings.protected_files.iter().filter_map(known).collect(),
             shields: shields
                 .filter_map(|it| Some((it.path.clone().into(), folder_of(&it.path)?)))
                 .collect(),
@@ -235,7 +235,7 @@ impl Journal {
         let Self { baseline, places, origins, .. } = self;
         let notes = &self.notes();
         let sweep = Sweep { view, places, baseline, notes, origins, killed_by: None };
-        let swept = sweep.run(&view.find_protected_files())?;
+        let swept = sweep.run(&super::scan::find_protected_files(view))?;
         fs::remove_file(self.file.path()).map_err(Error::at(self.file.path()))?;
         Ok(swept)
     }
@@ -260,7 +260,10 @@ pub(super) fn starts(places: &Places) -> impl Iterator<Item = SystemTime> {
 
 /// Sweeps for each killed session of this project, and returns what to tell the user. It must run
 /// before the policy is read, since a planted file could be part of that.
-pub fn sweep_abandoned(places: &Places) -> Result<Vec<String>, Error> {
+pub fn sweep_abandoned(
+    places: &Places,
+    scan: impl Fn(&Policy) -> Result<View, Error>,
+) -> Result<Vec<String>, Error> {
     let mut told = Vec::new();
     for path in unswept(places).map(|entry| entry.path()) {
         let Some(file) = File::open(&path).ok().filter(|file| file.try_lock().is_ok()) else {
@@ -276,11 +279,11 @@ pub fn sweep_abandoned(places: &Places) -> Result<Vec<String>, Error> {
         if let Ok(baseline) = &Baseline::deserialize(&mut lines) {
             let notes = &mut Notes::default();
             lines.into_iter().map_while(Result::ok).for_each(|note| _ = notes.add(&note));
-            let view = &View::build(&baseline.policy, places, &Redactor::default())?;
+            let view = &scan(&baseline.policy)?;
             let origins = &Origins::new(places, baseline.began);
             let killed_by = Some(changed_at(&found) + 2 * HEARTBEAT);
             let sweep = Sweep { view, places, baseline, notes, origins, killed_by };
-            let swept = sweep.run(view.protected_files())?;
+            let swept = sweep.run(&view.findings.protected_files)?;
             told.extend(swept.held_note().into_iter().chain(swept.left_notes()));
         }
         fs::remove_file(&path).map_err(Error::at(&path))?;

@@ -13,7 +13,7 @@ pub fn is_harmless(view: &View, path: &Path, old: &Content, new: &Content) -> bo
     let runs_the_same = |new: &[u8]| {
         config::is_harmless_change(old.bytes(), new, folder, |tree| view.is_writable(tree))
     };
-    match (view.protection(path).map(|(protection, _)| protection), new) {
+    match (crate::protect::protection(&view, path).map(|(protection, _)| protection), new) {
         _ if old == new => true,
         (Some(Protection::Git(Role::Config)), Content::File { bytes, .. }) => runs_the_same(bytes),
         // It goes with its worktree.

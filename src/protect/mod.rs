@@ -5,7 +5,10 @@ mod content;
 pub mod guard;
 mod journal;
 mod judge;
+mod named;
 mod origins;
+mod rules;
+mod scan;
 mod sweep;
 
 use std::ffi::OsString;
@@ -19,6 +22,8 @@ pub use content::{Content, MAX_BYTES};
 pub use journal::{Journal, sweep_abandoned};
 pub use judge::is_harmless;
 pub use origins::Origins;
+pub use rules::{nested_repository, protection};
+pub use scan::{protect_found, warn_of_unwatched_checkouts};
 pub use sweep::Swept;
 
 use crate::event::Digest;

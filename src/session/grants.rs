@@ -10,11 +10,13 @@ use super::network::Network;
 use super::refresh::Refresher;
 use crate::approval::Grantor;
 use crate::policy::{Grant, Places, Scope, View, save_grant};
+use crate::redact::Redactor;
 use crate::sandbox::Control;
 
 pub struct Grants {
     pub places: Places,
     pub view: Arc<ArcSwap<View>>,
+    pub redactor: Redactor,
     pub control: Control,
     pub life: Arc<Life>,
     pub refresher: Refresher,
@@ -37,7 +39,8 @@ impl Grants {
     fn give_path(&self, grant: &Grant, scope: Scope) -> Result<(), Error> {
         let view = self.view.load_full();
         // Even a single descriptor is given only for a path that could be granted.
-        let (next, entries) = view.with(grant)?;
+        let next = super::view::widen(&view, grant, &self.redactor)?;
+        let entries = next.entries_since(&view);
         if scope == Scope::Once {
             return Ok(());
         }

@@ -19,6 +19,7 @@ mod stage;
 mod start;
 pub mod terminal;
 pub mod verify;
+pub mod view;
 pub mod watch;
 
 pub use error::{Error, Lesser};

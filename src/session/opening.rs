@@ -54,12 +54,12 @@ impl Setup {
     }
 
     pub(super) fn prelaunch_check(&self, view: &View) -> Body {
-        let stats = view.stats();
+        let found = &view.findings;
         Body::PrelaunchCheck(PrelaunchCheck {
             program: self.program.as_path().into(),
-            files_scanned: stats.files_scanned,
-            secrets_found: stats.secrets_found,
-            protected_paths: stats.protected_paths,
+            files_scanned: found.files_scanned,
+            secrets_found: found.masked.len() as u64,
+            protected_paths: found.protected_files.len() as u64,
         })
     }
 
@@ -81,13 +81,13 @@ impl Setup {
         } else {
             Standing::NoSignal
         };
-        let masked = view.masked().iter().map(move |masked| SecretMasked {
+        let masked = view.findings.masked.iter().map(move |masked| SecretMasked {
             path: masked.path.as_path().into(),
             rule: masked.rule.value.as_str().into(),
             source: masked.rule.source,
             standing: if masked.enforced { Standing::Enforced } else { watched },
         });
-        let notes = self.notes.iter().chain(view.notes());
+        let notes = self.notes.iter().chain(&view.findings.notes);
         std::iter::once(Body::EnforcementConstructed(constructed))
             .chain(downgrades.into_iter().map(Body::CapabilityDowngrade))
             .chain(masked.map(Body::SecretMasked))

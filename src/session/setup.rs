@@ -8,8 +8,7 @@ use std::thread::JoinHandle;
 use super::{Error, Lesser, Options};
 use crate::agent::Preset;
 use crate::event::meta::VerificationResult;
-use crate::policy::{self, Capabilities, Observation, Places, Policy, Resolved, Tier, View};
-use crate::protect;
+use crate::policy::{self, Capabilities, Observation, Places, Policy, Resolved, Tier};
 use crate::redact::Redactor;
 use crate::sandbox::{KernelFeatures, Sandbox, StepError, guarantees};
 use crate::store::history;
@@ -54,7 +53,7 @@ impl Setup {
             redactor.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         // First, since a killed session may have left a policy file of its own making.
-        let swept = protect::sweep_abandoned(&places)?;
+        let swept = super::view::sweep_abandoned(&places)?;
         let Resolved { requested, effective: mut policy, preset, program, notes } =
             policy::resolve(&options.policy, &places, &command, attended)?;
         if policy.limits.auto_timeout {
@@ -94,9 +93,12 @@ impl Setup {
         let asked = &self.policy;
         let losses = guarantees::losses((asked.tier, asked.observe), (lesser.tier, lesser.observe));
         let policy = Policy { tier: lesser.tier.max(Tier::FsOnly), ..asked.clone() };
-        let view = View::build(&policy, &self.places, &self.redactor)?;
-        let exposed =
-            view.masked().iter().filter(|masked| !masked.enforced || lesser.tier == Tier::Seccomp);
+        let view = super::view::build(&policy, &self.places, &self.redactor)?;
+        let exposed = view
+            .findings
+            .masked
+            .iter()
+            .filter(|masked| !masked.enforced || lesser.tier == Tier::Seccomp);
         Ok((losses, exposed.map(|masked| masked.path.clone()).collect()))
     }
 

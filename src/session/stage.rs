@@ -7,7 +7,7 @@ use super::network::{Network, Prepared};
 use super::{Error, Setup};
 use crate::agent;
 use crate::home::{Home, Mount};
-use crate::policy::{Observation, Source, Sourced, Tier, View};
+use crate::policy::{Observation, Scan, Source, Sourced, Tier, View};
 use crate::protect::guard;
 use crate::sandbox::Cgroup;
 use crate::sandbox::plan::{Action, BindMode, Launch, Plan, Step};
@@ -23,7 +23,7 @@ pub struct Staged {
 impl Setup {
     /// The plan that [`Setup::start`] would execute, and what the user should know of it.
     pub fn plan(&self) -> Result<(Plan, Vec<String>), Error> {
-        self.stage([false; 3]).map(|staged| (staged.plan, staged.view.notes().to_vec()))
+        self.stage([false; 3]).map(|staged| (staged.plan, staged.view.findings.notes.to_vec()))
     }
 
     /// Builds a sandbox of `tier` up to the command's exec, and drops it. Returns what would hold it.
@@ -47,7 +47,7 @@ impl Setup {
                 .push(Sourced { value: self.kernel.own_program.clone(), source: Source::Default });
             agent::add_caches(&mut seen, preset, &self.places);
         }
-        let mut view = View::build(&seen, &self.places, &self.redactor)?;
+        let mut view = super::view::build(&seen, &self.places, &self.redactor)?;
         let home = Home::prepare(policy, preset, &self.places, view.entries(), &self.redactor)
             .map_err(Error::part)?;
 
@@ -56,7 +56,9 @@ impl Setup {
         let set: Vec<(OsString, OsString)> =
             network.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
         if let Some(temporary) = home.temporary() {
-            view = view.with_own(home.folder()).with_own(temporary);
+            let mut scan = Scan::resume(&view);
+            scan.redirect(home.folder(), temporary);
+            view = scan.finish()?;
         }
         let mut env = policy.environment(self.variables.iter().cloned());
         env.retain(|(name, _)| set.iter().all(|(replaced, _)| replaced != name));

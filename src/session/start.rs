@@ -19,7 +19,7 @@ use crate::approval::{Approvals, EXPIRY};
 use crate::event::Body;
 use crate::event::meta::BackendError;
 use crate::observe::Sandboxed;
-use crate::protect::guard::Guard;
+use crate::protect::guard::{self, Guard};
 use crate::sandbox::During;
 use crate::sandbox::plan::Plan;
 use crate::sys::HostPid;
@@ -53,6 +53,7 @@ impl Setup {
         let grants = Grants {
             places: places.clone(),
             view: view.clone(),
+            redactor: self.redactor.clone(),
             control: control.clone(),
             life: life.clone(),
             refresher: Refresher::new(view.clone(), control.clone()),
@@ -117,7 +118,14 @@ impl Setup {
             .refresher
             .watch(parts.view.load().entries())
             .during("watch the granted files")?;
-        let guard = session.guard.insert(Guard::start(parts)?);
+        let guard = session.guard.insert(Guard::start(guard::Context {
+            view: parts.view.clone(),
+            places: parts.places.clone(),
+            bus: parts.bus.clone(),
+            asker: parts.asker.clone(),
+            redactor: parts.redactor.clone(),
+            control: parts.control.clone(),
+        })?);
 
         let mut launched = session.sandbox.launched()?;
         let pid = launched.pid;

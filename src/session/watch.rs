@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use rustix::fs::OFlags;
 
-use super::Parts;
 use super::network::Network;
+use super::{Parts, view};
 use crate::agent;
 use crate::event::{Proc, Ticket};
 use crate::observe::{Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup};
 use crate::policy::Access;
+use crate::policy::{Grant, View};
 use crate::protect::guard::Guard;
 use crate::sys::socket::Route;
 
@@ -72,6 +73,10 @@ impl Hooks for Joined {
     fn reads_as_empty(&self, path: &Path) -> bool {
         let Parts { places, view, .. } = &self.parts;
         agent::is_read_twice(path, &places.home) && !view.load().is_exposed(path)
+    }
+
+    fn view_with(&self, grant: &Grant) -> io::Result<View> {
+        view::widen(&self.parts.view.load(), grant, &self.parts.redactor).map_err(io::Error::other)
     }
 
     fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {

@@ -11,9 +11,11 @@ use crate::cli::failure::say;
 use crate::fs::real_path;
 use crate::policy::hosts::{self, Host, Target};
 use crate::policy::{
-    Access, Exposure, NetMode, Places, Policy, Refusal, Rule, Source, Sourced, Verdict, View,
+    Access, Exposure, NetMode, Places, Policy, Rule, Source, Sourced, Verdict, View,
 };
+use crate::protect::protection;
 use crate::redact::Redactor;
+use crate::secrets::Examiner;
 
 /// One thing that is allowed or not, and why.
 #[derive(Serialize)]
@@ -44,8 +46,8 @@ pub fn answer(
     target: Option<&str>,
 ) -> Result<PolicyOutput, Failure> {
     let view = || {
-        let view = View::build(policy, places, &Redactor::default());
-        view.inspect(|view| view.notes().iter().for_each(|note| say(note)))
+        let view = crate::session::view::build(policy, places, &Redactor::default());
+        view.inspect(|view| view.findings.notes.iter().for_each(|note| say(note)))
     };
     let findings = match target.map(|text| (text, as_host(text, places))) {
         None => overview(policy, &view()?),
@@ -109,24 +111,28 @@ fn of_path(view: &View, path: &Path) -> Vec<Explanation> {
         view.has_mounts() && path.parent().is_some_and(|folder| view.leads_out(folder));
     let finding = |(verb, access)| {
         let subject = format!("{verb} {}", path.display());
-        let (outcome, Refusal { rule, fix, .. }) = match view.check(path, access, "") {
+        let (outcome, refusal) = match view.check(path, access, "") {
             Verdict::Refuse(refusal) => ("refused", refusal),
             Verdict::Unseen(refusal) if access != Access::Create || !in_own_folder => {
                 ("hidden", refusal)
             }
-            Verdict::Covered(refusal) if let Some(secret) = view.secret(path) => (
-                if access == Access::Read && secret.stand_in.is_some() {
-                    "stand-in"
-                } else {
-                    "refused"
-                },
-                refusal,
-            ),
+            Verdict::Covered(refusal)
+                if let Some(secret) = Examiner::new(&Redactor::default()).secret_at(view, path) =>
+            {
+                (
+                    if access == Access::Read && secret.stand_in.is_some() {
+                        "stand-in"
+                    } else {
+                        "refused"
+                    },
+                    refusal,
+                )
+            }
             Verdict::Covered(refusal) if access == Access::Read && !path.exists() => {
                 ("secret by name", refusal)
             }
             Verdict::Protected(refusal)
-                if access != Access::Read && view.protection(path).is_some() =>
+                if access != Access::Read && protection(view, path).is_some() =>
             {
                 ("held", refusal)
             }
@@ -135,7 +141,8 @@ fn of_path(view: &View, path: &Path) -> Vec<Explanation> {
             }
             _ => return Explanation::new(subject, "private copy", view.rule_for(path)),
         };
-        Explanation { fix, ..Explanation::new(subject, outcome, &rule) }
+        let fix = refusal.advice(|| path.exists());
+        Explanation { fix, ..Explanation::new(subject, outcome, &refusal.rule) }
     };
     [("read", Access::Read), ("write", change)].map(finding).into()
 }
@@ -151,7 +158,7 @@ fn overview(policy: &Policy, view: &View) -> Vec<Explanation> {
             .filter(|it| it.exposure == exposure && it.rule == *view.rule_for(&it.path));
         findings.extend(entries.map(|it| Explanation::new(it.path.display(), outcome, &it.rule)));
     }
-    for masked in view.masked() {
+    for masked in &view.findings.masked {
         let outcome = if masked.enforced { "secret" } else { "secret, if watched" };
         findings.push(Explanation::new(masked.path.display(), outcome, &masked.rule));
     }
@@ -159,12 +166,16 @@ fn overview(policy: &Policy, view: &View) -> Vec<Explanation> {
         .entries()
         .iter()
         .map(|it| &it.path)
-        .filter(|it| view.shield(it).is_some() && it.is_dir());
-    for path in view.protected_files().iter().chain(folders) {
-        let outcome =
-            if view.shield(path).is_some() { "protected" } else { "protected, if watched" };
+        .filter(|it| view.read_only_mount(it).is_some() && it.is_dir());
+    for path in view.findings.protected_files.iter().chain(folders) {
+        let outcome = if view.read_only_mount(path).is_some() {
+            "protected"
+        } else {
+            "protected, if watched"
+        };
         findings.extend(
-            view.protection(path).map(|(_, rule)| Explanation::new(path.display(), outcome, &rule)),
+            protection(view, path)
+                .map(|(_, rule)| Explanation::new(path.display(), outcome, &rule)),
         );
     }
     if policy.net != NetMode::Off {

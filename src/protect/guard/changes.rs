@@ -51,18 +51,8 @@ impl Guard {
         if attempt.access() == Access::Read {
             return Step::Rule(self.on_read(state, attempt).unwrap_or(Ruling::Proceed));
         }
-        if self
-            .secret_at(&mut state.secrets, path)
-            .is_some_and(|it| !(it.tracked && attempt.is_git()))
-        {
-            return Step::Rule(self.on_secret(
-                state,
-                attempt,
-                &Refusal { secret: true, ..refusal.clone() },
-            ));
-        }
         let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        let step = match view.protection(path) {
+        let step = match crate::protect::protection(&view, path) {
             _ if let Call::RenameOnto { from } = &attempt.call
                 && OwnFile::at(key(path)) == Some(OwnFile::Index)
                 && *from == path.with_extension("lock") =>
@@ -78,7 +68,7 @@ impl Guard {
                 self.delete_folder(path).map(Step::Rule)
             }
             None => self.on_unprotected(attempt).map(Step::Rule),
-            Some((Protection::Way, _)) if git::is_sample(key(path)) => {
+            Some((Protection::Ancestor, _)) if git::is_sample(key(path)) => {
                 self.on_unprotected(attempt).map(Step::Rule)
             }
             Some(_) if is_folder => Ok(Step::Rule(self.on_folder(attempt))),
@@ -102,7 +92,7 @@ impl Guard {
             Some(OwnFile::Index) => self.read_index(&mut changes.checkouts, attempt),
             Some(OwnFile::Exclusions) => self.read_exclusions(secrets, attempt),
             Some(OwnFile::Alternates) => self.read_alternates(attempt),
-            None if self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str()) => {
+            None if super::is_agents_own(&self.0.parts.view.load(), attempt, path) => {
                 self.unapplied(changes, attempt, path).map(|it| give(it.content.bytes()))
             }
             None => self.read_checkout(&mut changes.checkouts, attempt),
@@ -113,12 +103,14 @@ impl Guard {
     fn on_unprotected(&self, attempt: &Guarded) -> io::Result<Ruling> {
         let (path, view) = (&attempt.path, self.0.parts.view.load());
         let is_sample = git::is_sample(key(path));
-        match (&attempt.call, view.shield(path)) {
+        match (&attempt.call, view.read_only_mount(path)) {
             (Call::Delete, Some(_)) if is_sample => {
                 Content::Absent.put(path).map(|()| Ruling::Done)
             }
             // A bare repository is no longer known for one when its `HEAD` has gone.
-            (Call::Delete, Some(_)) if let Some(repository) = view.nested_repository(path) => {
+            (Call::Delete, Some(_))
+                if let Some(repository) = crate::protect::nested_repository(&view, path) =>
+            {
                 self.delete_with(repository, path)
             }
             // `git init` copies its sample hooks like this.
@@ -141,7 +133,8 @@ impl Guard {
     /// its files one by one, in sight.
     fn on_folder(&self, attempt: &Guarded) -> Ruling {
         let view = self.0.parts.view.load();
-        let holds_files = || view.protected_files().iter().any(|it| it.starts_with(&attempt.path));
+        let holds_files =
+            || view.findings.protected_files.iter().any(|it| it.starts_with(&attempt.path));
         match attempt.call {
             Call::RenameOnto { .. } => Ruling::Fail(Errno::XDEV),
             Call::RenameAway { .. } if holds_files() => Ruling::Fail(Errno::XDEV),
@@ -152,8 +145,9 @@ impl Guard {
     /// An empty folder may go in spite of its mount, unless the project's repository needs it.
     fn delete_folder(&self, path: &Path) -> io::Result<Ruling> {
         let view = self.0.parts.view.load();
-        let mounted = view.shield(path).or(view.entry(path)).is_some();
-        let may_go = view.nested_repository(path).is_some() || !git::is_internal(key(path));
+        let mounted = view.read_only_mount(path).or(view.entry(path)).is_some();
+        let may_go = crate::protect::nested_repository(&view, path).is_some()
+            || !git::is_internal(key(path));
         if !mounted || !may_go {
             return Ok(Ruling::Proceed);
         }
@@ -177,7 +171,7 @@ impl Guard {
         attempt: &Guarded,
         path: &Path,
     ) -> Option<Change> {
-        let own = self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str());
+        let own = super::is_agents_own(&self.0.parts.view.load(), attempt, path);
         let change = match own || changes.proposed.contains_key(path) {
             true => self.0.held.latest(path),
             false => changes.checkouts.at(&self.0.held, path),

@@ -9,10 +9,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::git::Command;
-use super::{Guard, give, sealed};
+use super::{Guard, give};
 use crate::git::{Index, Repository};
 use crate::observe::{Guarded, Ruling};
-use crate::policy::{Rule, View};
+use crate::policy::Rule;
 use crate::protect::{Change, Content, Held};
 
 #[derive(Default)]
@@ -106,7 +106,7 @@ impl Guard {
         if command == "add" || (stages && !staged) {
             let rule =
                 Rule { value: "git cannot stage a change that is held".into(), ..Rule::default() };
-            return Some(self.refuse(attempt, &View::held_back(rule)));
+            return Some(self.refuse(attempt, &crate::policy::Refusal::needs_review(rule)));
         }
         staged.then(|| give(bytes))
     }
@@ -133,7 +133,7 @@ impl Guard {
         if Command::is(attempt, "commit") {
             files.iter().for_each(|file| index.skip(file));
         }
-        let copy = sealed(&index.edited()?).ok()?;
+        let copy = crate::observe::sealed_file(&index.edited()?).ok()?;
         // Git looks into the files that are as new as the index.
         copy.set_modified(saved).ok()?;
         let entry = checkouts.assumed.entry(git_dir.to_owned());

@@ -1,12 +1,10 @@
 //! Learns when a file has been written and closed, which no watched call shows. Nothing is set up
 //! until the first file needs it.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags};
@@ -68,16 +66,12 @@ impl Guard {
         let mut events = inotify::Reader::new(&inotify, &mut buffer);
         while let Ok(event) = events.next() {
             match event.file_name() {
-                Some(name) => state.secrets.saved(event.wd(), OsStr::from_bytes(name.to_bytes())),
-                None if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => {
-                    state.secrets.disown_all()
-                }
                 None if event.events().contains(ReadFlags::CLOSE_WRITE) => {
                     // The kernel has dropped the watch itself if the file is gone.
                     let _ = inotify::remove_watch(&inotify, event.wd());
                     self.closed(&mut state.changes, event.wd());
                 }
-                None => {}
+                _ => {}
             }
         }
     }

@@ -52,7 +52,7 @@ impl Guard {
         let (on_host, unapplied) = (Content::at(path)?, self.unapplied(changes, attempt, path));
         let case = &Case { attempt, protection, reason, on_host, unapplied };
         match &attempt.call {
-            Call::MakeDir if self.0.parts.view.load().shield(path).is_some() => {
+            Call::MakeDir if self.0.parts.view.load().read_only_mount(path).is_some() => {
                 in_folder(path, |folder, name| rustix::fs::mkdirat(folder, name, Mode::from(0o777)))
                     .map(Step::Rule)
             }
@@ -61,7 +61,7 @@ impl Guard {
             Call::RenameOnto { from } => self.rename_onto(changes, case, from),
             Call::Symlink { target } => self.link(changes, case, target),
             // A plain file in a folder's place brings nothing with it.
-            _ if protection == Protection::Way => PROCEED,
+            _ if protection == Protection::Ancestor => PROCEED,
             Call::Open { .. } => self.open(state, case).map(Step::Rule),
             Call::Chmod { mode } => self.chmod(changes, case, *mode),
             Call::Delete => self.delete(changes, case),
@@ -75,7 +75,7 @@ impl Guard {
         {
             return COPY_INSTEAD;
         }
-        if case.protection == Protection::Way && !from.is_symlink() {
+        if case.protection == Protection::Ancestor && !from.is_symlink() {
             return PROCEED;
         }
         let new = match self.unapplied(changes, case.attempt, from) {
@@ -110,7 +110,7 @@ impl Guard {
         let is_internal = git::is_internal(key(&attempt.path));
         if case.on_host != Content::Absent {
             fail(Errno::EXIST)
-        } else if is_internal && case.protection == Protection::Way && target == "testing" {
+        } else if is_internal && case.protection == Protection::Ancestor && target == "testing" {
             // This is how `git init` finds out whether the file system has links.
             PROCEED
         } else if attempt.is_git() && !is_internal {
@@ -154,7 +154,7 @@ impl Guard {
             changes.removed.insert(path.clone(), case.on_host.clone());
             return DONE;
         }
-        match view.nested_repository(path) {
+        match crate::protect::nested_repository(&view, path) {
             _ if self.is_new(path) => PROCEED,
             Some(repository) => self.delete_with(repository, path).map(Step::Rule),
             // Husky deletes this and writes it again at each `npm install`, which must not fail.
@@ -188,7 +188,8 @@ impl Guard {
     /// Whether the file came after the start, and has no mount over it.
     fn is_new(&self, path: &Path) -> bool {
         let view = self.0.parts.view.load();
-        !view.protected_files().iter().any(|it| it == path) && view.shield(path).is_none()
+        !view.findings.protected_files.iter().any(|it| it == path)
+            && view.read_only_mount(path).is_none()
     }
 
     fn git_can_restore(&self, Case { attempt, on_host, .. }: &Case) -> bool {

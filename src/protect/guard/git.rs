@@ -5,14 +5,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::secrets::Secrets;
 use super::{Guard, give};
 use crate::fs::{read_no_symlinks, real_path};
 use crate::git::{self, Repository, config};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::pattern::literal;
-use crate::policy::{Access, Rule, Secret, Verdict};
-use crate::secrets::Logins;
+use crate::policy::{Access, Rule, Verdict};
+use crate::secrets::{Guard as Secrets, Logins, Secret};
 use crate::sys::HostPid;
 use crate::sys::procfs::{self, Status};
 
@@ -92,7 +91,7 @@ impl Guard {
         let real = read_no_symlinks(path, git::MAX_BYTES).ok()?;
         let logins = self.logins(path, &real)?;
         let rule = Rule { value: "a credential in git's configuration".into(), ..Rule::default() };
-        self.report_masked(secrets, path, &Secret { rule, stand_in: None, tracked: true });
+        secrets.report_masked(path, &Secret { rule, stand_in: None, tracked: true });
         let is_helper = attempt.proc.comm.as_str().starts_with("git-");
         let needs_them = command.map_or(is_helper, |command| !command.shows_settings());
         (!needs_them).then(|| give(&logins.hide(&real)))
@@ -100,7 +99,8 @@ impl Guard {
 
     /// The credentials that are hidden in `content`, if `path` is git's configuration and has any.
     pub(super) fn logins(&self, path: &Path, content: &[u8]) -> Option<Logins> {
-        let hides = self.0.parts.view.load().hides_logins_in(path);
+        let hides = git::OwnFile::at(crate::fs::key(path)) == Some(git::OwnFile::Config)
+            && !self.0.parts.view.load().rules.is_uncovered(path, &Rule::default());
         hides.then(|| Logins::of(content)).filter(|logins| !logins.is_empty())
     }
 
@@ -136,12 +136,11 @@ impl Guard {
         let view = self.0.parts.view.load();
         let command =
             Command::of(attempt).filter(|it| matches!(&*it.name, "add" | "stash" | "clean"))?;
-        let secrets = view.masked().iter().chain(&secrets.later).filter(|it| !it.tracked);
+        let secrets = secrets.untracked();
         let top = Repository::around(&command.folder()?.join(".git"))?.top;
-        let kept = view.protected_files().iter().filter(|_| command.name != "add");
+        let kept = view.findings.protected_files.iter().filter(|_| command.name != "add");
         let mut list = read_no_symlinks(&attempt.path, git::MAX_BYTES).ok()?;
-        for relative in secrets.map(|it| &it.path).chain(kept).flat_map(|it| it.strip_prefix(&top))
-        {
+        for relative in secrets.iter().chain(kept).flat_map(|it| it.strip_prefix(&top)) {
             list.extend(format!("\n/{}\n", literal(relative).replace('\n', "?")).bytes());
         }
         Some(give(&list))

@@ -8,42 +8,49 @@ mod closes;
 mod files;
 mod git;
 mod proposals;
-mod secrets;
 mod writes;
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::{MemfdFlags, Mode, SealFlags};
 use rustix::io::Errno;
 
 pub use answers::pass_held_answers;
 
-use crate::event::meta::{ChangeHeld, Denial};
+use crate::event::meta::ChangeHeld;
+use crate::event::{Asker, Bus};
 use crate::event::{Body, Ticket};
 use crate::fs::real_path;
 use crate::observe::{Done, Guarded, Ruling};
 use crate::policy::{Error, Refusal, Verdict};
+use crate::policy::{Places, View};
 use crate::protect::{Change, Content, Held, Journal};
-use crate::session::Parts;
 use crate::sys::lock;
+use crate::{redact::Redactor, sandbox::Control, secrets};
+use arc_swap::ArcSwap;
 
-impl Guarded {
-    /// A name proves nothing, so what git may do is limited to what it needs.
-    fn is_git(&self) -> bool {
-        self.proc.comm.as_str() == "git"
-    }
+/// What the guard uses of its session.
+pub struct Context {
+    pub view: Arc<ArcSwap<View>>,
+    pub places: Places,
+    pub bus: Bus,
+    pub asker: Asker,
+    pub redactor: Redactor,
+    pub control: Control,
+}
+
+fn is_agents_own(view: &View, attempt: &Guarded, path: &Path) -> bool {
+    view.policy.agent.as_deref() == Some(attempt.proc.comm.as_str())
+        && path.ends_with("settings.local.json")
 }
 
 #[derive(Clone)]
 pub struct Guard(Arc<Shared>);
 
 struct Shared {
-    parts: Parts,
+    parts: Context,
     held: Held,
     journal: Journal,
     state: Mutex<State>,
@@ -51,22 +58,30 @@ struct Shared {
     reported: Mutex<HashSet<PathBuf>>,
 }
 
-#[derive(Default)]
 struct State {
     closes: closes::Closes,
-    secrets: secrets::Secrets,
+    secrets: secrets::Guard,
     changes: changes::Changes,
 }
 
 impl Guard {
-    pub fn start(parts: &Parts) -> Result<Self, Error> {
+    pub fn start(parts: Context) -> Result<Self, Error> {
         let view = parts.view.load();
-        view.remember(view.masked())?;
+        let secrets = secrets::Guard::start(
+            parts.view.clone(),
+            parts.bus.clone(),
+            parts.redactor.clone(),
+            parts.control.clone(),
+        )?;
         Ok(Self(Arc::new(Shared {
-            journal: Journal::begin(&parts.policy, &parts.places, &view)?,
+            journal: Journal::begin(&view.policy, &parts.places, &view)?,
             held: Held::of(&parts.places),
-            parts: parts.clone(),
-            state: Mutex::default(),
+            parts,
+            state: Mutex::new(State {
+                closes: Default::default(),
+                secrets,
+                changes: Default::default(),
+            }),
             reported: Mutex::default(),
         })))
     }
@@ -77,7 +92,21 @@ impl Guard {
         let mut state = lock(&self.0.state);
         self.catch_up(&mut state);
         let ruling = match &attempt.verdict {
-            Verdict::Covered(refusal) => self.on_secret(&mut state, &attempt, refusal),
+            Verdict::Covered(_)
+                if attempt.access() == crate::policy::Access::Read
+                    && let Some(checkout) =
+                        self.read_checkout(&mut state.changes.checkouts, &attempt) =>
+            {
+                checkout
+            }
+            _ if let Some(ruling) = state.secrets.decide(&attempt) => ruling,
+            Verdict::Covered(refusal) | Verdict::Protected(refusal)
+                if !attempt.is_git()
+                    && attempt.access() != crate::policy::Access::Read
+                    && state.secrets.stand_in_of(&attempt.path).is_some() =>
+            {
+                self.refuse(&attempt, &Refusal { secret: true, ..refusal.clone() })
+            }
             Verdict::Protected(refusal) => match self.on_protected(&mut state, &attempt, refusal) {
                 changes::Step::Rule(ruling) => ruling,
                 changes::Step::Ask(change) => {
@@ -148,18 +177,7 @@ impl Guard {
     }
 
     fn report_denial(&self, attempt: &Guarded, refusal: &Refusal, covered: bool) {
-        let denial = Denial {
-            path: Some(attempt.path.as_path().into()),
-            access: Some(attempt.access()),
-            rule: refusal.rule.value.as_str().into(),
-            source: refusal.rule.source,
-            fix: refusal.fix.as_deref().map(Into::into),
-            expected: refusal.expected,
-            covered,
-            ..Denial::default()
-        };
-        let body = if refusal.secret { Body::SecretDenial(denial) } else { Body::FsDenial(denial) };
-        self.0.parts.bus.emit(body.by(attempt.proc.clone()));
+        self.0.parts.bus.emit(attempt.denial(refusal, covered));
     }
 
     fn refuse(&self, attempt: &Guarded, refusal: &Refusal) -> Ruling {
@@ -169,20 +187,9 @@ impl Guard {
 }
 
 fn failure(error: &io::Error) -> Ruling {
-    Ruling::Fail(Errno::from_io_error(error).unwrap_or(Errno::ACCESS))
+    Ruling::failure(error)
 }
 
-/// Answers an open with a read-only file that holds `content`.
 fn give(content: &[u8]) -> Ruling {
-    sealed(content).map_or_else(|error| failure(&error), |file| Ruling::Give(file.into()))
-}
-
-fn sealed(content: &[u8]) -> io::Result<File> {
-    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let file = File::from(rustix::fs::memfd_create("stand-in", flags)?);
-    file.write_all_at(content, 0)?;
-    // Programs that copy or save a file carry its mode over.
-    rustix::fs::fchmod(&file, Mode::from_raw_mode(0o644))?;
-    rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
-    Ok(file)
+    Ruling::give_content(content)
 }

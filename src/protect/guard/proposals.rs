@@ -39,7 +39,7 @@ impl Guard {
     pub(super) fn settle(&self, path: &Path) -> io::Result<()> {
         self.0.journal.settled(path)?;
         let view = self.0.parts.view.load();
-        match view.shield(path).filter(|entry| entry.path == path && path.is_file()) {
+        match view.read_only_mount(path).filter(|entry| entry.path == path && path.is_file()) {
             Some(entry) => {
                 self.0.parts.control.expose(std::slice::from_ref(entry)).map_err(io::Error::other)
             }
@@ -71,7 +71,7 @@ impl Guard {
             }
             return Ok(None);
         }
-        let own = self.0.parts.view.load().is_agents_own(path, attempt.proc.comm.as_str());
+        let own = super::is_agents_own(&self.0.parts.view.load(), attempt, path);
         let missed = (own && *old == Content::Absent).then(|| self.0.held.latest(path)).flatten();
         let new = missed.and_then(|earlier| answers::added(&earlier.content, &new)).unwrap_or(new);
         let mut change = Change::new(path, old, new, reason);

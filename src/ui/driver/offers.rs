@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::event::Event;
 use crate::policy::hosts::Target;
-use crate::policy::{Access, Grant, Policy, Refusal, Source, Verdict, View};
+use crate::policy::{Access, Grant, Policy, Refusal, Scan, Source, Verdict, View};
 
 /// Dragging files onto a terminal pastes all their paths. At most this many get an offer.
 const MAX_PATHS: usize = 8;
@@ -58,7 +58,7 @@ pub fn for_paste(pasted: &str, home: &Path, view: &View) -> Vec<Grant> {
     let files = paths(pasted, home).into_iter().filter_map(|path| path.canonicalize().ok());
     let refusals = files.filter_map(|path| refusal(view, &path, Access::Read, ""));
     let grants = refusals.filter(|refusal| !refusal.secret).filter_map(|refusal| refusal.grant);
-    grants.filter(|grant| view.with(grant).is_ok()).take(MAX_PATHS).collect()
+    grants.filter(|grant| Scan::widen(view, grant).is_ok()).take(MAX_PATHS).collect()
 }
 
 /// The paths in `pasted`, if it holds only paths, quoted as terminals quote a dragged file.

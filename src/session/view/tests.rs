@@ -2,15 +2,23 @@
 
 use std::fs;
 
+use std::path::PathBuf;
+
 use super::*;
 use crate::policy::{Access, Options, Scope, Verdict, resolve, save_grant};
 
-struct Host {
+fn with(view: &View, grant: &Grant) -> Result<(View, Vec<crate::policy::Entry>), Error> {
+    let wider = widen(view, grant, &Redactor::default())?;
+    let mounts = wider.entries_since(view);
+    Ok((wider, mounts))
+}
+
+struct Machine {
     _root: tempfile::TempDir,
     places: Places,
 }
 
-impl Host {
+impl Machine {
     fn with(files: &[&str]) -> Self {
         let root = tempfile::tempdir().unwrap();
         let home = root.path().canonicalize().unwrap().join("home");
@@ -30,14 +38,14 @@ impl Host {
 
     fn view(&self) -> View {
         let policy = resolve(&Options::default(), &self.places, &[], true).unwrap().effective;
-        View::build(&policy, &self.places, &Redactor::default()).unwrap()
+        build(&policy, &self.places, &Redactor::default()).unwrap()
     }
 }
 
 #[test]
 fn a_grant_above_the_project_mounts_the_project_and_all_covers_again() {
-    let host = Host::with(&["work/app/.env", "work/lib/.env"]);
-    let (view, mounts) = host.view().with(&Grant::Read(host.path("work"))).unwrap();
+    let host = Machine::with(&["work/app/.env", "work/lib/.env"]);
+    let (view, mounts) = with(&host.view(), &Grant::Read(host.path("work"))).unwrap();
     let paths: Vec<_> = mounts.iter().map(|entry| entry.path.clone()).collect();
     assert_eq!(
         paths,
@@ -51,19 +59,19 @@ fn a_grant_above_the_project_mounts_the_project_and_all_covers_again() {
 
 #[test]
 fn a_live_grant_never_mounts_over_the_private_home_or_a_store() {
-    let host = Host::with(&["work/app/a", "notes/a", ".ssh/id_rsa", ".vetto/a"]);
+    let host = Machine::with(&["work/app/a", "notes/a", ".ssh/id_rsa", ".vetto/a"]);
     let view = host.view();
     let above = host.places.home.parent().unwrap().to_owned();
-    let (_, mounts) = view.with(&Grant::Read(above)).unwrap();
+    let (_, mounts) = with(&view, &Grant::Read(above)).unwrap();
     let paths: Vec<_> = mounts.iter().map(|entry| entry.path.clone()).collect();
     assert_eq!(paths, ["notes", "work", "work/app"].map(|it| host.path(it)));
-    assert!(view.with(&Grant::Read(host.path(".ssh/id_rsa"))).is_err());
-    assert!(view.with(&Grant::Uncover(host.path(".vetto/a"))).is_err());
+    assert!(with(&view, &Grant::Read(host.path(".ssh/id_rsa"))).is_err());
+    assert!(with(&view, &Grant::Uncover(host.path(".vetto/a"))).is_err());
 }
 
 #[test]
 fn the_grant_in_a_refusal_allows_the_access_now_and_in_the_next_session() {
-    let host = Host::with(&["work/app/.env", "notes/a", "out/a", ".aws/config", ".npmrc"]);
+    let host = Machine::with(&["work/app/.env", "notes/a", "out/a", ".aws/config", ".npmrc"]);
     for (path, access) in [
         ("notes/a", Access::Read),
         ("out/new", Access::Create),
@@ -79,7 +87,7 @@ fn the_grant_in_a_refusal_allows_the_access_now_and_in_the_next_session() {
         assert_eq!(refusal.prompt, !refusal.secret, "{path:?}");
         let grant = refusal.grant.unwrap();
         save_grant(&host.places, &grant, Scope::Always).unwrap();
-        for view in [view.with(&grant).unwrap().0, host.view()] {
+        for view in [with(&view, &grant).unwrap().0, host.view()] {
             assert_eq!(
                 view.check(&path, access, "cat"),
                 Verdict::Allow { record: true },
@@ -92,7 +100,7 @@ fn the_grant_in_a_refusal_allows_the_access_now_and_in_the_next_session() {
 
 #[test]
 fn a_probe_is_expected_only_of_its_program() {
-    let host = Host::with(&["work/app/a"]);
+    let host = Machine::with(&["work/app/a"]);
     let view = host.view();
     for (path, program, expected) in [
         (".netrc", "git-remote-http", true),

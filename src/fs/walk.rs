@@ -1,5 +1,5 @@
-//! The one walk of the shared folders. It reads names only, makes no path for a file that is of
-//! no interest, and starts threads only once a tree has turned out to be large.
+//! The parallel walk of folders. It reads only names, makes no path for a file that is of no
+//! interest, and starts threads only once a tree has turned out to be large.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,13 +12,11 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 
-use super::View;
-use crate::fs::{key, open_beneath, open_no_symlinks};
-use crate::git;
+use super::{key, open_beneath, open_no_symlinks};
 use crate::sys::lock;
 
 /// How many names are read before other threads join in.
-const ALONE: u64 = 2000;
+const NAMES_BEFORE_THREADS: u64 = 2000;
 const MAX_THREADS: usize = 8;
 const BUFFER: usize = 64 << 10;
 /// Beneath a longer path, a file might not have one that the kernel takes.
@@ -28,6 +26,14 @@ const LONGEST_FOLDER: usize = 3500;
 pub struct Hit {
     pub path: PathBuf,
     pub kind: FileType,
+}
+
+impl Hit {
+    /// The entry at `path`, if there is one.
+    pub fn at(path: PathBuf) -> Option<Self> {
+        let found = rustix::fs::lstat(&path).ok()?;
+        Some(Self { path, kind: FileType::from_raw_mode(found.st_mode) })
+    }
 }
 
 #[derive(Default)]
@@ -47,48 +53,44 @@ struct Queue {
     waiting: usize,
 }
 
-struct Walk<'a, F> {
-    view: &'a View,
+struct Walk<F, G> {
     wanted: F,
+    enters: G,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
 
-impl View {
-    /// Every socket beneath `roots`, and every entry whose name and inode are `wanted`. Follows
-    /// no link, and stays out of other zones and of git's objects.
-    pub(super) fn walk(
-        &self,
-        roots: &[PathBuf],
-        wanted: impl Fn(&[u8], u64) -> bool + Sync,
-    ) -> Found {
-        let queue = Mutex::new(Queue { folders: roots.to_vec(), ..Queue::default() });
-        let walk = Walk { view: self, wanted, queue, changed: Condvar::new() };
-        let mut found = walk.work(ALONE);
-        if found.files >= ALONE {
-            let threads =
-                std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-            let shared = Mutex::new(&mut found);
-            let work = || {
-                let part = walk.work(u64::MAX);
-                let mut found = lock(&shared);
-                found.hits.extend(part.hits);
-                found.closed.extend(part.closed);
-                found.files += part.files;
-            };
-            std::thread::scope(|scope| {
-                // A thread that cannot start leaves its share to the others.
-                (1..threads)
-                    .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
-                work();
-            });
-        }
-        found.hits.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        found
+/// Every socket beneath `roots`, and every entry whose name and inode are `wanted`. Follows no
+/// link, and goes only into the folders that it `enters`.
+pub fn walk(
+    roots: &[PathBuf],
+    wanted: impl Fn(&[u8], u64) -> bool + Sync,
+    enters: impl Fn(&Path) -> bool + Sync,
+) -> Found {
+    let queue = Mutex::new(Queue { folders: roots.to_vec(), ..Queue::default() });
+    let walk = Walk { wanted, enters, queue, changed: Condvar::new() };
+    let mut found = walk.work(NAMES_BEFORE_THREADS);
+    if found.files >= NAMES_BEFORE_THREADS {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let shared = Mutex::new(&mut found);
+        let work = || {
+            let part = walk.work(u64::MAX);
+            let mut found = lock(&shared);
+            found.hits.extend(part.hits);
+            found.closed.extend(part.closed);
+            found.files += part.files;
+        };
+        std::thread::scope(|scope| {
+            // A thread that cannot start leaves its share to the others.
+            (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+            work();
+        });
     }
+    found.hits.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    found
 }
 
-impl<F: Fn(&[u8], u64) -> bool> Walk<'_, F> {
+impl<F: Fn(&[u8], u64) -> bool, G: Fn(&Path) -> bool> Walk<F, G> {
     /// Reads folders until none is left or `limit` names have been seen.
     fn work(&self, limit: u64) -> Found {
         let (mut found, mut below) = (Found::default(), Vec::new());
@@ -147,10 +149,9 @@ impl<F: Fn(&[u8], u64) -> bool> Walk<'_, F> {
             if kind == FileType::Socket || (self.wanted)(name, entry.ino()) {
                 found.hits.push(Hit { path: path(), kind });
             }
-            if kind == FileType::Directory && !holds_objects(key(folder), name) {
+            if kind == FileType::Directory {
                 let path = path();
-                // A shared zone is a root of its own, and no other is searched.
-                if !self.view.zones.contains_key(key(&path)) {
+                if (self.enters)(&path) {
                     below.push(path);
                 }
             }
@@ -170,17 +171,6 @@ fn open_folder(folder: &Path, parent: &mut Option<(PathBuf, File)>) -> io::Resul
     };
     // Through its `.`, which needs the right to enter it too.
     open_beneath(open, &Path::new(name).join("."), OFlags::DIRECTORY)
-}
-
-/// Whether `name` in `folder` holds git's objects. A submodule may itself be called `objects`.
-fn holds_objects(folder: &[u8], name: &[u8]) -> bool {
-    match name {
-        b"objects" => folder.ends_with(b"/.git"),
-        [_, _] if name.iter().all(u8::is_ascii_hexdigit) => {
-            folder.ends_with(b"/objects") && git::is_internal(folder)
-        }
-        _ => false,
-    }
 }
 
 /// The owner can give a folder its rights back at any time.

@@ -1,0 +1,213 @@
+//! Brings the project and the granted paths into sight. Each function returns the folders that it
+//! made shared, which must then be searched.
+
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use crate::fs::Route;
+use crate::git::Repository;
+use crate::policy::pattern::fixed_start;
+use crate::policy::view::{Hidden, Kind, View, Zone};
+use crate::policy::{Error, Rule, Source, Sourced};
+
+type Roots = Vec<PathBuf>;
+
+/// Exposes all that the policy names.
+pub fn expose_all(view: &mut View) -> Result<Roots, Error> {
+    let policy = view.policy.clone();
+    let mut roots = expose_project(view)?;
+    let left_out = |error: Error| format!("{error}; going on without it");
+    // Writes and parents come first, so that a read grant beneath them takes nothing away.
+    for (rules, write) in [(&policy.write, true), (&policy.read, false)] {
+        let mut rules: Vec<_> = rules.iter().collect();
+        rules.sort_by_key(|rule| rule.value.as_os_str().len());
+        for rule in rules {
+            match expose(view, rule, write) {
+                Ok(more) => roots.extend(more),
+                Err(Error::Io { .. }) if rule.source < Source::Flag => {}
+                Err(_) if rule.source <= Source::Preset => {}
+                Err(error) => view.findings.notes.push(left_out(error)),
+            }
+        }
+    }
+    for rule in &policy.uncover {
+        match uncover(view, rule) {
+            Ok(more) => roots.extend(more),
+            Err(Error::Io { .. }) => {}
+            Err(error) => view.findings.notes.push(left_out(error)),
+        }
+    }
+    // A `deny` pattern that starts in a system folder has that folder searched too.
+    for rule in policy.deny.iter().filter(|rule| rule.source > Source::Default) {
+        let (start, wildcards) = fixed_start(&rule.value);
+        if !wildcards.is_empty() && view.tree.zone(&start) == Zone::System {
+            let is_mounted = view.tree.node(&start).is_some();
+            let kind = if is_mounted { Kind::Shared { write: false } } else { Kind::Searched };
+            view.tree.insert(&start, kind, view.rule_for(&start).clone());
+            roots.push(start);
+        }
+    }
+    if let Some(route) = std::env::home_dir().and_then(|home| Route::to(&home).ok()) {
+        add_links(view, route.links, &Rule::built_in("the way to the home"));
+    }
+    Ok(roots)
+}
+
+fn expose_project(view: &mut View) -> Result<Roots, Error> {
+    let project = view.places.project.clone();
+    let is_home = project == view.places.home;
+    if project.parent().is_none() {
+        view.findings
+            .notes
+            .push("started in /, which is no project, so no folder is writable".into());
+        return Ok(Vec::new());
+    }
+    if is_home {
+        view.findings.notes.push("started in the home: its dot-files stay private, and nothing new can be made at its top".into());
+    }
+    let writable = &Kind::Shared { write: true };
+    require_grantable(view, &project, Source::Default)?;
+    let mut roots = show(view, &project, writable, &Rule::built_in("the project"));
+    if !is_home
+        && let Some(repository) = Repository::at(&project)
+        && !view.is_exposed(&repository.common_dir)
+    {
+        let folder = &repository.common_dir;
+        if repository.points_back() && require_grantable(view, folder, Source::Default).is_ok() {
+            roots.extend(show(view, folder, writable, &Rule::built_in("the project's repository")));
+        } else if !view.policy.write.iter().any(|rule| folder.starts_with(&rule.value)) {
+            view.findings.notes.push(format!(
+                ".git points to {}, which does not point back; if that is this project's repository, add it with --allow-write",
+                folder.display()
+            ));
+        }
+    }
+    Ok(roots)
+}
+
+/// Exposes one granted path.
+pub fn expose(view: &mut View, grant: &Sourced<PathBuf>, write: bool) -> Result<Roots, Error> {
+    let route = fixed_route(view, &grant.value)?;
+    require_grantable(view, &route.end, grant.source)?;
+    let option = if write { "allow-write" } else { "allow-read" };
+    let rule = grant.map(|path| format!("{option} {}", view.places.shorten(path)));
+    let is_built_in = grant.source <= Source::Preset;
+    let kind = if is_built_in && !write { Kind::System } else { Kind::Shared { write } };
+    let roots = show(view, &route.end, &kind, &rule);
+    add_links(view, route.links, &rule);
+    Ok(roots)
+}
+
+/// Shows a secret as it is.
+pub fn uncover(view: &mut View, grant: &Sourced<PathBuf>) -> Result<Roots, Error> {
+    let real = Sourced { value: fixed_route(view, &grant.value)?.end, source: grant.source };
+    let path = &real.value;
+    if let Some(folder) = path.ancestors().skip(1).find(|folder| view.covers(folder)) {
+        let reason = format!("all of {} is hidden; uncover that folder", folder.display());
+        return Err(Error::Grant { path: path.clone(), reason });
+    }
+    let zone = view.tree.zone_at(path);
+    if matches!(zone, Some(Zone::Hidden(Hidden::Secret) | Zone::Covered))
+        || (zone == Some(Zone::System) && view.covers(path))
+    {
+        view.tree.remove(path);
+    }
+    view.findings.masked.retain(|masked| masked.path != *path);
+    view.rules.uncovered.push(real.clone());
+    if view.is_exposed(path) { Ok(Vec::new()) } else { expose(view, grant, false) }
+}
+
+/// Resolves the links on the way to `path`. Fails if a session could have changed one of them.
+fn fixed_route(view: &View, path: &Path) -> Result<Route, Error> {
+    let route = Route::to(path).map_err(Error::at(path))?;
+    let Some((link, _)) = route.links.iter().find(|(link, _)| view.is_writable(link)) else {
+        return Ok(route);
+    };
+    let (link, end) = (link.display(), route.end.display());
+    let reason =
+        format!("the sandbox can change the link {link}; if you mean its target, name {end}");
+    Err(Error::Grant { path: path.to_owned(), reason })
+}
+
+fn require_grantable(view: &View, path: &Path, source: Source) -> Result<(), Error> {
+    let reason = if path.starts_with(&view.places.vetto_home) {
+        "it holds vetto's own records and grants".into()
+    } else if path.starts_with("/proc") || path == Path::new("/dev") || path == Path::new("/run") {
+        "the sandbox has its own; name one device, socket or folder in /dev or /run".into()
+    } else if let Some(rule) = view.rules.denied_path_around(path, source) {
+        format!("it is a secret ({}); only `--uncover` shows one", rule.value)
+    } else {
+        return Ok(());
+    };
+    Err(Error::Grant { path: path.to_owned(), reason })
+}
+
+/// Adds the node for `path`. The root and the home are shown child by child, and so is a folder
+/// whose mount would hide a private folder of the running sandbox.
+fn show(view: &mut View, path: &Path, kind: &Kind, rule: &Rule) -> Roots {
+    let home = view.places.home.clone();
+    let holds_private = || {
+        view.tree.nodes().any(|(start, node)| {
+            matches!(node.kind, Kind::Home | Kind::Scratch | Kind::Own | Kind::OwnFolder)
+                && start.starts_with(path)
+        })
+    };
+    if path == home || path.parent().is_none() || (rule.source == Source::Live && holds_private()) {
+        return show_children(view, path, kind, rule);
+    }
+    let is_shown_already = match view.tree.zone(path) {
+        Zone::Shared { write: true } => true,
+        Zone::Shared { write: false } | Zone::System => *kind != Kind::Shared { write: true },
+        _ => false,
+    };
+    let Ok(found) = fs::symlink_metadata(path).map(|found| found.file_type()) else {
+        return Vec::new();
+    };
+    // A socket is hidden even in a shared folder, unless it has a node of its own.
+    if is_shown_already && !found.is_socket() {
+        return Vec::new();
+    }
+    let is_shared = *kind != Kind::System;
+    let is_device = is_shared && (found.is_char_device() || found.is_block_device());
+    view.tree.insert(path, if is_device { Kind::Device } else { kind.clone() }, rule.clone());
+    let mut roots = Vec::from_iter((is_shared && found.is_dir()).then(|| path.to_owned()));
+    if is_shared && home.starts_with(path) {
+        roots.extend(show_children(view, &home, kind, rule));
+    }
+    roots
+}
+
+/// Leaves out the home's dot-entries, where programs keep their credentials.
+fn show_children(view: &mut View, folder: &Path, kind: &Kind, rule: &Rule) -> Roots {
+    let mut roots = Vec::new();
+    for child in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let (path, Ok(found)) = (child.path(), child.file_type()) else { continue };
+        let is_private = match view.tree.zone_at(&path) {
+            Some(zone) => matches!(zone, Zone::Scratch | Zone::Own),
+            None => {
+                folder == view.places.home && child.file_name().as_encoded_bytes().starts_with(b".")
+            }
+        };
+        if is_private
+            || path == Path::new("/sys")
+            || require_grantable(view, &path, rule.source).is_err()
+        {
+            continue;
+        }
+        if let Ok(target) = fs::read_link(&path) {
+            add_links(view, vec![(path, target)], rule);
+        } else if found.is_dir() || found.is_file() {
+            roots.extend(show(view, &path, kind, rule));
+        }
+    }
+    roots
+}
+
+fn add_links(view: &mut View, links: Vec<(PathBuf, PathBuf)>, rule: &Rule) {
+    for (path, target) in links {
+        if !view.is_exposed(&path) {
+            view.tree.insert_link(path, target, rule.clone());
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Runs the stages of a scan: `policy` brings paths into sight, `secrets` covers files, and
+//! `protect` makes files read-only.
+
+#[cfg(test)]
+mod tests;
+
+use crate::policy::{Error, Grant, Places, Policy, Scan, View};
+use crate::redact::Redactor;
+use crate::{agent, protect, secrets};
+
+/// Looks at the host, with one walk of each shared folder. The real values of the secrets that it
+/// finds go to `redactor`.
+pub fn build(policy: &Policy, places: &Places, redactor: &Redactor) -> Result<View, Error> {
+    let mut scan = Scan::new(policy, places, agent::whole_way(policy))?;
+    secrets::cover_home_files(&mut scan, redactor);
+    search(&mut scan, redactor)?;
+    protect::warn_of_unwatched_checkouts(&mut scan);
+    scan.finish()
+}
+
+/// `view` with `grant`.
+pub fn widen(view: &View, grant: &Grant, redactor: &Redactor) -> Result<View, Error> {
+    let mut scan = Scan::widen(view, grant)?;
+    search(&mut scan, redactor)?;
+    scan.finish()
+}
+
+fn search(scan: &mut Scan, redactor: &Redactor) -> Result<(), Error> {
+    let hits = scan.search()?;
+    secrets::cover_found(scan, &hits, redactor);
+    protect::protect_found(scan, &hits, redactor)
+}
+
+/// Sweeps for each killed session of the project, and returns what to tell the user.
+pub fn sweep_abandoned(places: &Places) -> Result<Vec<String>, Error> {
+    protect::sweep_abandoned(places, |policy| build(policy, places, &Redactor::default()))
+}
