@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::objects::hash;
-use super::{ObjectId, Repository, id_len, number};
+use super::births::hash;
+use super::{Oid, Repository, ShortId, id_len, number};
 use crate::fs::read_no_symlinks;
 
 const MAX_BYTES: u64 = 1 << 30;
@@ -75,7 +75,8 @@ impl Index {
             }
             let start = self.names.len();
             if version == 4 {
-                let kept = previous.len().checked_sub(varint(&mut bytes)?)?;
+                let kept =
+                    previous.len().checked_sub(super::pack::distance(&mut bytes).ok()? as usize)?;
                 self.names.extend_from_within(previous.start..previous.start + kept);
             }
             self.names.extend(bytes.split_off(..memchr::memchr(0, bytes)?)?);
@@ -103,9 +104,14 @@ impl Index {
     }
 
     /// What git would commit at `path`.
-    pub fn blob(&self, path: &Path) -> Option<ObjectId> {
+    pub fn blob(&self, path: &Path) -> Option<ShortId> {
+        self.oid(path).map(|id| id.short())
+    }
+
+    /// As [`Self::blob`], whole.
+    pub fn oid(&self, path: &Path) -> Option<Oid> {
         let at = self.find(path).filter(|at| self.bytes[self.flags(*at)] & IN_CONFLICT == 0)?;
-        self.bytes[at + STAT..].first_chunk().copied()
+        Oid::from_bytes(&self.bytes[at + STAT..][..self.id_len])
     }
 
     /// Whether git tracks `path` or something beneath it.
@@ -210,18 +216,6 @@ fn shared_id(mut extensions: &[u8], id_len: usize) -> Option<&[u8]> {
         if header.starts_with(b"link") {
             return body.get(..id_len).filter(|id| id.iter().any(|&byte| byte != 0));
         }
-    }
-}
-
-fn varint(bytes: &mut &[u8]) -> Option<usize> {
-    let mut value = 0usize;
-    loop {
-        let byte = *bytes.split_off_first()?;
-        value |= usize::from(byte & 0x7f);
-        if byte & 0x80 == 0 {
-            return Some(value);
-        }
-        value = value.checked_add(1)?.checked_mul(128)?;
     }
 }
 

@@ -1,16 +1,23 @@
 //! What vetto must know of git's files. It reads them itself, since running git in a project
 //! would run whatever that project has configured.
 
+mod births;
 pub mod config;
 mod index;
 mod objects;
+mod oid;
+mod pack;
+mod refs;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub use births::objects_born;
 pub use index::Index;
-pub use objects::{ObjectId, objects};
+pub use objects::{Commit, Objects, TreeEntry};
+pub use oid::{Oid, ShortId};
+pub use refs::{parse_ref_list, refs};
 
 use crate::fs::{ancestors, normalize, read_no_symlinks, real_path, split_name};
 

@@ -28,7 +28,7 @@ pub use sweep::Swept;
 
 use crate::event::Digest;
 use crate::fs::{create_private_dir, replace_private};
-use crate::git::ObjectId;
+use crate::git::ShortId;
 use crate::policy::{Error, Places};
 
 const FORMAT: u32 = 1;
@@ -55,7 +55,7 @@ pub struct Change {
     pub restores: bool,
     /// The object that git checked out, if the change began with that.
     #[serde(default)]
-    pub checked_out: Option<ObjectId>,
+    pub checked_out: Option<ShortId>,
 }
 
 impl Change {

@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use super::Content;
 use crate::event::Digest;
 use crate::fs::{create_private_dir, key, open_private};
-use crate::git::{self, ObjectId, Repository};
+use crate::git::{self, Repository, ShortId};
 use crate::policy::{Error, Places};
 use crate::sys::lock;
 
@@ -28,7 +28,7 @@ pub struct Origins {
     places: Places,
     began: SystemTime,
     /// By git's folder, the objects that it had before any running session began. Sorted.
-    earlier: Mutex<HashMap<PathBuf, Vec<ObjectId>>>,
+    earlier: Mutex<HashMap<PathBuf, Vec<ShortId>>>,
 }
 
 impl Origins {
@@ -58,20 +58,20 @@ impl Origins {
 
     /// Looks at which objects `git_dir` has, before a repacking makes them all seem new.
     pub fn look_at(&self, git_dir: &Path) {
-        self.had(git_dir, &ObjectId::default());
+        self.had(git_dir, &ShortId::default());
     }
 
-    fn had(&self, git_dir: &Path, id: &ObjectId) -> bool {
+    fn had(&self, git_dir: &Path, id: &ShortId) -> bool {
         let mut earlier = lock(&self.earlier);
         let ids = earlier.entry(git_dir.to_owned()).or_insert_with(|| self.find_earlier(git_dir));
         ids.binary_search(id).is_ok()
     }
 
-    fn find_earlier(&self, git_dir: &Path) -> Vec<ObjectId> {
+    fn find_earlier(&self, git_dir: &Path) -> Vec<ShortId> {
         let first = super::journal::starts(&self.places).fold(self.began, SystemTime::min);
         let spans = fs::read_to_string(self.places.store().join(SPANS)).unwrap_or_default();
         let spans: Vec<[SystemTime; 2]> = spans.lines().flat_map(serde_json::from_str).collect();
-        let mut ids = git::objects(git_dir, SystemTime::UNIX_EPOCH, |born| {
+        let mut ids = git::objects_born(git_dir, SystemTime::UNIX_EPOCH, |born| {
             born <= first && !spans.iter().any(|[start, end]| (start..=end).contains(&&born))
         });
         ids.sort_unstable();
@@ -84,11 +84,13 @@ impl Origins {
         let (mut gains, own) =
             (HashSet::new(), LazyCell::new(|| Repository::at(&self.places.project)));
         for git_dir in git_dirs {
-            let is_new = |id: &ObjectId| {
+            let is_new = |id: &ShortId| {
                 !self.had(git_dir, id)
                     && !own.as_ref().is_some_and(|it| self.had(&it.common_dir, id))
             };
-            gains.extend(git::objects(git_dir, self.began, |_| true).into_iter().filter(is_new));
+            gains.extend(
+                git::objects_born(git_dir, self.began, |_| true).into_iter().filter(is_new),
+            );
         }
         if gains.is_empty() {
             return Ok(());
@@ -106,24 +108,24 @@ pub(super) fn accept(store: &Path, path: &Path, content: &Content) -> Result<(),
 }
 
 /// Of the path only the name counts, so that it holds in every worktree.
-fn fingerprint(path: &Path, content: &Content) -> ObjectId {
+fn fingerprint(path: &Path, content: &Content) -> ShortId {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     let digest = Digest::of(&[&content.digest().0, name].concat());
     std::array::from_fn(|at| digest.0[at])
 }
 
-fn read(list: &Path) -> Vec<ObjectId> {
+fn read(list: &Path) -> Vec<ShortId> {
     fs::read(list).unwrap_or_default().as_chunks().0.to_vec()
 }
 
-fn append(list: &Path, rows: &[ObjectId]) -> Result<(), Error> {
+fn append(list: &Path, rows: &[ShortId]) -> Result<(), Error> {
     let write = || {
         create_private_dir(list.parent().unwrap_or(list))?;
         let mut file = open_private(list, OpenOptions::new().append(true).create(true))?;
         file.lock()?;
         // A row that a full disk cut short would shift all that follow.
         let length = file.metadata()?.len();
-        file.set_len(length - length % size_of::<ObjectId>() as u64)?;
+        file.set_len(length - length % size_of::<ShortId>() as u64)?;
         file.write_all(rows.as_flattened())
     };
     write().map_err(Error::at(list))
