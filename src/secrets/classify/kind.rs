@@ -1,0 +1,58 @@
+//! What a file's name says about its format.
+
+use crate::secrets::formats::Format;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Every value may be a secret.
+    Values(Format),
+    /// An agent's or editor's settings. Only the part on MCP servers may hold a secret.
+    Mcp(Format),
+    /// A package manager's settings, with its logins among them.
+    ToolSettings,
+    /// Nothing but logins.
+    Logins,
+    /// Keys and certificates.
+    Keys,
+}
+
+/// What editors and people add to the name of a copy.
+const BACKUP_ENDINGS: [&str; 9] =
+    ["~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".swp", ".swo"];
+
+/// The name of the file that `name` is a backup, auto-save or swap file of.
+pub fn original_name(name: &[u8]) -> Option<&[u8]> {
+    if let [b'#', inner @ .., b'#'] = name {
+        return Some(inner);
+    }
+    let stem = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
+    Some(stem).filter(|stem| !stem.is_empty())
+}
+
+impl Kind {
+    /// The kind of a file that is called `name` and holds `text`.
+    pub fn of(name: &str, text: &str) -> Self {
+        let name = original_name(name.as_bytes()).map_or(name.into(), String::from_utf8_lossy);
+        let name = name.to_ascii_lowercase();
+        let format = match name.rsplit('.').next().unwrap_or_default() {
+            "npmrc" => return Self::ToolSettings,
+            "netrc" | "pgpass" | "git-credentials" => return Self::Logins,
+            "pem" | "key" | "p8" | "p12" | "pfx" | "ppk" | "jks" => return Self::Keys,
+            _ if name.starts_with("id_") => return Self::Keys,
+            _ if name == ".yarnrc.yml" => return Self::ToolSettings,
+            "json" | "jsonc" | "tfstate" => Format::Json,
+            "yaml" | "yml" => Format::Yaml,
+            // Most files of Terraform's variables are valid TOML.
+            "toml" | "tfvars" => Format::Toml,
+            _ if text.trim_start().starts_with('{') => Format::Json,
+            _ => Format::Lines,
+        };
+        let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
+        if stem.contains("mcp") && format == Format::Json
+            || matches!(stem, "settings" | "opencode" | "config")
+        {
+            return Self::Mcp(format);
+        }
+        Self::Values(format)
+    }
+}

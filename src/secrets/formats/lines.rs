@@ -1,0 +1,118 @@
+//! A setting on each line: dotenv files, INI files, and the plain part of a shell script.
+//!
+//! Loaders disagree on where a value ends. The reader takes the longest reading, so that no part
+//! of a value is mistaken for something else.
+
+use super::{Document, NotUnderstood, nested};
+
+/// The commands of direnv that only name files and tools. Their arguments are read as a value.
+const DIRENV: [&str; 13] = [
+    "dotenv",
+    "dotenv_if_exists",
+    "env_vars_required",
+    "layout",
+    "PATH_add",
+    "source",
+    "source_env",
+    "source_env_if_exists",
+    "source_up",
+    "source_up_if_exists",
+    "strict_env",
+    "use",
+    "watch_file",
+];
+
+const BLANK: [char; 2] = [' ', '\t'];
+const LINE_END: [char; 2] = ['\r', '\n'];
+
+pub fn read(text: &str) -> Result<Document, NotUnderstood> {
+    let (mut document, mut section, mut rest) = (Document::default(), "", text);
+    let offset = |rest: &str| text.len() - rest.len();
+    loop {
+        rest = rest.trim_start();
+        let (line, start) = (first_line(rest), offset(rest));
+        let unclear = || NotUnderstood::Line(text[..start].matches('\n').count() + 1);
+        if rest.is_empty() {
+            return Ok(document);
+        } else if line.starts_with(['#', ';']) {
+            document.comments.push(start..start + line.len());
+            rest = &rest[line.len()..];
+        } else if let Some(header) = line.strip_prefix('[') {
+            let (name, after) = header.split_once(']').ok_or_else(unclear)?;
+            if !name.split(' ').all(is_key) || !is_blank_or_comment(after) {
+                return Err(unclear());
+            }
+            (section, rest) = (name, &rest[name.len() + 2..]);
+        } else {
+            let (name, after) = assignment(line).ok_or_else(unclear)?;
+            rest = &rest[line.len() - after.len()..];
+            let (value, length) = value(rest).ok_or_else(unclear)?;
+            document.add(&nested(section, name)?, value, offset(rest)..offset(rest) + length)?;
+            rest = &rest[length..];
+        }
+    }
+}
+
+fn first_line(text: &str) -> &str {
+    text.split(LINE_END).next().unwrap_or(text)
+}
+
+fn is_key(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
+}
+
+fn is_blank_or_comment(line: &str) -> bool {
+    line.trim().is_empty() || line.trim_start().starts_with('#')
+}
+
+/// The key that `line` sets, and the line from its value on.
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (first, after) = line.split_once(BLANK).unwrap_or((line, ""));
+    let after = after.trim_start_matches(BLANK);
+    if DIRENV.contains(&first) && !after.starts_with(['=', ':']) {
+        return Some((first, after));
+    }
+    let line = if first == "export" { after } else { line };
+    let (key, right) = line.split_once(['=', ':'])?;
+    let value = right.trim_start_matches(BLANK);
+    // `user:password` is no setting, and `Zm9v==` is the end of something in base64.
+    let is_setting = if line[key.len()..].starts_with(':') { value != right } else { value != "=" };
+    // A `#` that touches the `=` begins a value for a shell.
+    let value = if value != right && value.starts_with('#') { right } else { value };
+    (is_setting && is_key(key.trim_end())).then(|| (key.trim_end(), value))
+}
+
+/// The value at the start of `text`, and its length with its quotes.
+fn value(text: &str) -> Option<(&str, usize)> {
+    let quotes = ["\"\"\"", "'''", "\"", "'", "`"];
+    let mut end = 0;
+    if let Some(quote) = quotes.into_iter().find(|quote| text.starts_with(quote)) {
+        let inner = quoted(&text[quote.len()..], quote)?;
+        end = inner.len() + 2 * quote.len();
+        if is_blank_or_comment(first_line(&text[end..])) {
+            return Some((inner, end));
+        }
+        // The quote may have been meant to end on its own line, and the rest to be other settings.
+        if inner.contains(LINE_END) {
+            return None;
+        }
+    } else if text.starts_with("-----BEGIN") && !first_line(text).contains("-----END") {
+        end = text.find("-----END")?;
+    } else if text.starts_with("<<") {
+        return None;
+    }
+    while first_line(&text[end..]).ends_with('\\') {
+        end += text[end..].find('\n')? + 1;
+    }
+    let line = first_line(&text[end..]);
+    let comment = line.match_indices('#').find(|(at, _)| line[..*at].ends_with(BLANK));
+    let value = text[..end + comment.map_or(line.len(), |(at, _)| at)].trim_end();
+    Some((value, value.len()))
+}
+
+/// What `text` holds before the first `quote` that has no backslash before it.
+fn quoted<'a>(text: &'a str, quote: &str) -> Option<&'a str> {
+    let is_escaped =
+        |at: usize| text[..at].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
+    text.match_indices(quote).find(|&(at, _)| !is_escaped(at)).map(|(end, _)| &text[..end])
+}
