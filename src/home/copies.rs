@@ -1,43 +1,55 @@
-//! The project's copies of the user's settings. The host's edits come in and win; the agent's stay
-//! inside.
+//! The project's copies of the user's settings. The host's edits are merged in and win a conflict.
+//! The agent's edits stay inside: nothing here writes to the host.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::host::{HostFiles, read_source};
 use super::json::Json;
 use super::merge::merge;
-use super::store::{Host, Store};
 use crate::agent::{self, State};
-use crate::fs::changed_at;
-use crate::fs::{FileMode, regular_files};
+use crate::fs::{FileMode, Folder, changed_at, regular_files};
 use crate::policy::hosts::stand_in;
+use crate::redact::Redactor;
+use crate::secrets::stand_in::StandIn;
 
 const MAX_FILES: usize = 20_000;
-/// Claude Code remembers an approved key by this many of its last characters.
-const KEY_TAIL: usize = 20;
 
-impl Store {
-    /// Brings in what the host changed in the file `path` since the last time.
+/// The three sides of each copied file.
+#[derive(Clone, Copy)]
+pub struct Copies<'a> {
+    pub host: HostFiles<'a>,
+    /// The copies that the agent reads and edits.
+    pub files: &'a Folder,
+    /// Each file as it last came from the host: the base of a three-way merge.
+    pub base: &'a Folder,
+}
+
+impl Copies<'_> {
+    /// Merges in what the host changed in `source` since the last import of `path`. `filter`
+    /// transforms the host's content, or returns `None` to skip it.
     pub fn import(
         &self,
         path: &Path,
         source: Option<&Path>,
         filter: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>,
     ) -> io::Result<()> {
-        let known = self.base.metadata(path).filter(|known| known.is_file());
-        let found = source.and_then(|source| Some((source, fs::metadata(source).ok()?)));
-        let Some((source, found)) = found.filter(|(_, found)| found.is_file()) else {
-            return known.map_or(Ok(()), |_| self.files.remove(path).and(self.base.remove(path)));
+        let base = self.base.metadata(path).filter(|base| base.is_file());
+        let (source, found) = match source.map(|source| (source, fs::metadata(source))) {
+            Some((source, Ok(found))) if found.is_file() => (source, found),
+            // The host no longer has the file.
+            _ if base.is_some() => return self.files.remove(path).and(self.base.remove(path)),
+            _ => return Ok(()),
         };
-        // The base carries the source's time of change, which no edit or replacement keeps.
+        // The base's mtime is set to the source's ctime, which every edit or replacement changes.
         let changed = changed_at(&found);
-        if known.is_some_and(|known| known.modified().is_ok_and(|time| time == changed)) {
+        if base.is_some_and(|base| base.modified().is_ok_and(|time| time == changed)) {
             return Ok(());
         }
-        let Some(new) = self.host.read(source)?.and_then(filter) else { return Ok(()) };
+        let Some(new) = read_source(source)?.and_then(filter) else { return Ok(()) };
         let merged = match self.files.read(path) {
             Ok(Some(inside)) => merge(path, self.base.read(path)?.as_deref(), &inside, &new),
             _ => new.clone(),
@@ -46,75 +58,101 @@ impl Store {
         self.base.write_with(path, &new[..], FileMode::Private, Some(changed))
     }
 
-    /// Brings in a file or a folder of settings.
-    pub fn import_settings(&self, top: &Path) -> io::Result<()> {
-        let mut sources = BTreeMap::from_iter(
-            regular_files(&self.base, top)?.into_iter().map(|path| (path, None)),
-        );
-        let Host { policy, places, .. } = &*self.host;
-        let mut pending =
-            Vec::from_iter(self.source(top).map(|real| (top.to_owned(), real, Vec::new())));
+    /// Imports one of the preset's `config` files: with its preamble, and without its credentials.
+    pub fn import_config(&self, spelled: &str, redactor: &Redactor) -> io::Result<()> {
+        let path = self.host.inside(spelled);
+        self.import(&path, self.host.source(&path).as_deref(), |text| {
+            let preamble = self.host.preset.preambles.get(spelled).cloned().unwrap_or_default();
+            Some((preamble + &StandIn::without_credentials(&text, redactor).content).into_bytes())
+        })
+    }
+
+    pub fn create_if_missing(&self, spelled: &str, text: &str) -> io::Result<()> {
+        let path = self.host.inside(spelled);
+        if self.files.metadata(&path).is_some() {
+            return Ok(());
+        }
+        self.files.write(path, text.as_bytes())
+    }
+
+    /// Imports one of the preset's `settings`, which is a file or a folder.
+    pub fn import_settings(&self, spelled: &str) -> io::Result<()> {
+        let sources = self.sources_beneath(&self.host.inside(spelled))?;
+        // One file that cannot be read does not keep out the others.
+        let results = sources.iter().map(|(path, real)| self.import(path, real.as_deref(), Some));
+        results.fold(Ok(()), Result::and)
+    }
+
+    /// Each file at or beneath `top` with its real path on the host, or with `None` if it was
+    /// imported before and the host no longer has it.
+    fn sources_beneath(&self, top: &Path) -> io::Result<BTreeMap<PathBuf, Option<PathBuf>>> {
+        let HostFiles { policy, places, .. } = self.host;
+        let imported = regular_files(self.base, top)?;
+        let mut sources = BTreeMap::from_iter(imported.into_iter().map(|path| (path, None)));
+        // Each entry has the real folders above it, so that a cycle of links ends.
+        let start = self.host.source(top).map(|real| (top.to_owned(), real, Vec::new()));
+        let mut pending = Vec::from_iter(start);
         while let Some((path, real, mut above)) = pending.pop() {
             if !real.is_dir() {
                 sources.insert(path, Some(real));
-            } else if !above.contains(&real) && !self.generated(&path) {
+            } else if !above.contains(&real) && !self.host.is_generated(&path) {
                 above.push(real.clone());
-                let linked = real != self.on_host(&path);
+                let via_link = real != self.host.location(&path);
                 let entries = fs::read_dir(&real)?.flatten();
                 for entry in entries.filter(|entry| entry.file_name() != ".git") {
-                    let real = match entry.file_type()?.is_symlink() {
-                        true => agent::source(&entry.path(), policy, places),
-                        false => Some(entry.path())
-                            .filter(|real| agent::may_copy(real, linked, policy, places)),
+                    let child = entry.path();
+                    let source = if entry.file_type()?.is_symlink() {
+                        agent::source(&child, policy, places)
+                    } else {
+                        agent::may_copy(&child, via_link, policy, places).then_some(child)
                     };
-                    pending.extend(
-                        real.map(|real| (path.join(entry.file_name()), real, above.clone())),
-                    );
+                    if let Some(source) = source {
+                        pending.push((path.join(entry.file_name()), source, above.clone()));
+                    }
                 }
             }
             if sources.len() + pending.len() > MAX_FILES {
                 return Err(io::Error::other(format!("more than {MAX_FILES} files")));
             }
         }
-        let imported =
-            sources.iter().map(|(path, source)| self.import(path, source.as_deref(), Some));
-        // One file that cannot be read does not keep out the others.
-        Vec::from_iter(imported).into_iter().collect()
+        Ok(sources)
     }
 
-    pub fn generated(&self, path: &Path) -> bool {
-        self.preset.generated.iter().any(|top| path.starts_with(self.inside(top)))
-    }
-
-    /// Brings in a state file, without what it says of other projects.
+    /// Imports a state file, without what it says of other projects.
     pub fn import_state(&self, state: &State) -> io::Result<()> {
-        let path = self.inside(&state.path);
-        let project = &self.host.places.project;
-        self.import(&path, self.source(&path).as_deref(), |text| {
-            let near = |folder: &str| {
-                Path::new(folder).starts_with(project) || project.starts_with(folder)
-            };
-            let json = Json::parse(&text)?.filter(|key, value| match key {
-                _ if state.withhold.contains(key) => None,
-                _ if state.by_project.contains(key) => {
-                    Some(value.filter(|folder, entry| near(folder).then(|| entry.clone())))
+        let (path, project) = (self.host.inside(&state.path), &self.host.places.project);
+        let is_related =
+            |folder: &str| Path::new(folder).starts_with(project) || project.starts_with(folder);
+        self.import(&path, self.host.source(&path).as_deref(), |text| {
+            let json = Json::parse(&text)?.filter_map(|key, value| {
+                if state.withhold.contains(key) {
+                    None
+                } else if state.by_project.contains(key) {
+                    Some(value.filter_map(|folder, it| is_related(folder).then(|| it.clone())))
+                } else {
+                    Some(value.clone())
                 }
-                _ => Some(value.clone()),
             });
-            // What the user answered about a key holds for its stand-in.
             let mut text = String::from_utf8(json.text(&text)).ok()?;
-            for name in self.host.policy.keys.iter().map(|key| &key.variable) {
-                let tail = |key: &str| {
-                    Some(format!("\"{}\"", key.get(key.len().saturating_sub(KEY_TAIL)..)?))
-                };
-                let key = std::env::var(name).ok().filter(|key| key.len() >= KEY_TAIL);
-                if let Some((real, shown)) =
-                    key.and_then(|key| tail(&key).zip(tail(&stand_in(name))))
-                {
-                    text = text.replace(&real, &shown);
-                }
+            if let Some(length) = state.api_key_suffix {
+                text = self.with_stand_in_suffixes(text, length);
             }
             Some(text.into_bytes())
         })
+    }
+
+    /// Makes what the user answered about an API key hold for the key's stand-in.
+    fn with_stand_in_suffixes(&self, mut json: String, length: usize) -> String {
+        let quoted_suffix =
+            |key: &str| Some(format!("\"{}\"", key.get(key.len().saturating_sub(length)..)?));
+        for name in self.host.policy.keys.iter().map(|key| &key.variable) {
+            if let Ok(key) = std::env::var(name)
+                && key.len() >= length
+                && let Some((real, shown)) = quoted_suffix(&key).zip(quoted_suffix(&stand_in(name)))
+            {
+                json = json.replace(&real, &shown);
+            }
+        }
+        json
     }
 }

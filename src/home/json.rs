@@ -1,10 +1,13 @@
 //! JSON that keeps its keys' order and its values' spelling, so that a change makes a small diff.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::fs::Folder;
 
 /// Objects that nest deeper are taken as one value.
 const MAX_DEPTH: usize = 12;
@@ -12,6 +15,7 @@ const MAX_DEPTH: usize = 12;
 #[derive(Clone, Debug)]
 pub enum Json {
     Object(Vec<(String, Json)>),
+    /// Any other value, as it was spelled.
     Other(Box<RawValue>),
 }
 
@@ -20,6 +24,11 @@ impl Json {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = std::str::from_utf8(text).ok()?;
         Self::object(text.trim_start_matches('\u{feff}'), MAX_DEPTH)
+    }
+
+    /// The object in the file at `path`, if there is one.
+    pub fn read(folder: &Folder, path: &Path) -> Option<Self> {
+        Self::parse(&folder.read(path).ok()??)
     }
 
     fn object(text: &str, depth: usize) -> Option<Self> {
@@ -35,7 +44,7 @@ impl Json {
         Some(Self::Object(members.into_iter().map(member).collect()))
     }
 
-    /// With a final line end if `like` has one.
+    /// Indented text, with a final line end if `like` has one.
     pub fn text(&self, like: &[u8]) -> Vec<u8> {
         let mut text = serde_json::to_vec_pretty(self).unwrap_or_default();
         text.extend(like.ends_with(b"\n").then_some(b'\n'));
@@ -59,8 +68,8 @@ impl Json {
         serde_json::from_str(raw.get()).ok()
     }
 
-    /// Only the members for which `keep` gives a value.
-    pub fn filter(&self, mut keep: impl FnMut(&str, &Self) -> Option<Self>) -> Self {
+    /// An object with the members for which `keep` returns a value, and with that value.
+    pub fn filter_map(&self, mut keep: impl FnMut(&str, &Self) -> Option<Self>) -> Self {
         let members = self.members().iter();
         Self::Object(
             members.filter_map(|(key, value)| Some((key.clone(), keep(key, value)?))).collect(),
@@ -68,31 +77,13 @@ impl Json {
     }
 
     /// Calls `visit` with the key and the value of each member that is no object, at any depth.
-    pub fn leaves(&self, visit: &mut impl FnMut(&str, &Self)) {
+    pub fn for_each_leaf(&self, visit: &mut impl FnMut(&str, &Self)) {
         for (key, value) in self.members() {
             match value {
-                Self::Object(_) => value.leaves(visit),
+                Self::Object(_) => value.for_each_leaf(visit),
                 Self::Other(_) => visit(key, value),
             }
         }
-    }
-
-    /// Both sides' changes to `base`. Where they differ, `winner`'s stands.
-    pub fn merge(base: Option<&Self>, other: Option<&Self>, winner: Option<&Self>) -> Option<Self> {
-        let (Some(Self::Object(others)), Some(Self::Object(winners))) = (other, winner) else {
-            let unchanged = base.map(Self::value) == winner.map(Self::value);
-            return if unchanged { other } else { winner }.cloned();
-        };
-        fn index(members: &[(String, Json)]) -> BTreeMap<&String, &Json> {
-            members.iter().map(|(key, value)| (key, value)).collect()
-        }
-        let sides = [base.map_or(&[][..], Self::members), others, winners].map(index);
-        let added = others.iter().filter(|(key, _)| !sides[2].contains_key(key));
-        let member = |(key, _): &(String, Self)| {
-            let [base, other, winner] = sides.each_ref().map(|side| side.get(key).copied());
-            Some((key.clone(), Self::merge(base, other, winner)?))
-        };
-        Some(Self::Object(winners.iter().chain(added).filter_map(member).collect()))
     }
 }
 
@@ -105,9 +96,4 @@ impl Serialize for Json {
             Self::Other(raw) => raw.serialize(serializer),
         }
     }
-}
-
-/// The JSON object in the file at `path`, if there is one.
-pub fn read_json(folder: &crate::fs::Folder, path: &std::path::Path) -> Option<Json> {
-    Json::parse(&folder.read(path).ok()??)
 }

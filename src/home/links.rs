@@ -1,95 +1,110 @@
-//! Furnishes a home that has no mounts. The store's files are the home itself, and a link stands
-//! where a mount would. Unlike a mount it outlasts the session, so the next start takes it away.
+//! Builds a home without mounts. The stored files are the home itself, and a symbolic link stands
+//! where a mount would. Unlike a mount, a link outlasts the session, so a later start removes it.
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::layout::Fixture;
-use super::store::{Store, Stores};
-use crate::agent::Cache;
-use crate::fs::{move_tree, parent_and_name};
+use super::shown::{self, Shown};
+use super::state::HomeStates;
+use crate::agent::{Cache, Caches};
+use crate::fs::{FileMode, Folder, move_tree, parent_and_name};
 use crate::policy::{Entry, Exposure, Source};
 
-/// Lists the links that were made.
-const LINKS: &str = "links";
-/// Holds what the project had of its own where a link is.
-const COVERED: &str = "covered";
+/// Lists the paths of the links that were made, separated by NUL.
+const LIST: &str = "links";
+/// Holds the project's own files that were moved aside to make room for a link.
+const DISPLACED: &str = "covered";
 
-impl Stores {
-    /// Gives the caches that no link is in the way of. A session that runs `alone` removes the
-    /// links that it does not need.
-    pub fn furnish_with_links(&self, entries: &[Entry], alone: bool) -> io::Result<Vec<Cache>> {
-        let store = &self.shared;
-        let mut caches = Vec::from_iter(self.all().flat_map(Store::caches));
-        let is_cache = |entry: &Entry| {
-            entry.rule.source == Source::Preset && caches.iter().any(|it| it.host == entry.path)
-        };
-        let entries = Vec::from_iter(entries.iter().filter(|entry| !is_cache(entry)).cloned());
-        let mut links = Vec::new();
-        for (path, fixture) in self.fixtures(&entries) {
-            caches.retain(|cache| !cache.inside.starts_with(&path));
-            match fixture {
-                Fixture::Shown(Entry { exposure: Exposure::Hidden, .. }) => {}
-                Fixture::Shown(Entry { exposure: Exposure::StandIn(content), .. }) => {
-                    // Fails only on a folder that the project has of that name, which stays.
-                    let _ = store.files.write(&path, &content[..]);
-                }
-                _ if self.holds_agents_state(&path) => {}
-                Fixture::Shown(entry) => links.push((path, entry.path.clone())),
-                Fixture::Link(target) => links.push((path, target)),
+/// Makes the links, and returns the caches that are not beneath one. Links that this session does
+/// not need are removed only if it `is_alone`, since another session may need them.
+pub fn populate(
+    states: &HomeStates,
+    entries: &[Entry],
+    caches: Caches,
+    is_alone: bool,
+) -> io::Result<Vec<Cache>> {
+    let home = Links { files: &states.shared.files, notes: &states.shared.top };
+    let mut caches = Vec::from_iter(caches.toolchains.into_iter().chain(caches.agent));
+    let is_cache = |entry: &Entry| {
+        entry.rule.source == Source::Preset && caches.iter().any(|it| it.host == entry.path)
+    };
+    let entries = Vec::from_iter(entries.iter().filter(|entry| !is_cache(entry)).cloned());
+    let mut links = Vec::new();
+    for (path, shown) in shown::outermost(&entries, &states.context().policy) {
+        caches.retain(|cache| !cache.inside.starts_with(&path));
+        match shown {
+            Shown::Entry(Entry { exposure: Exposure::Hidden, .. }) => {}
+            Shown::Entry(Entry { exposure: Exposure::StandIn(content), .. }) => {
+                // This fails only if the project has a folder of that name, which then stays.
+                let _ = home.files.write_with(&path, &content[..], FileMode::Private, None);
             }
+            // With a link there, the agent would seem to have deleted its settings.
+            _ if holds_agent_state(states, &path) => {}
+            Shown::Entry(entry) => links.push((path, entry.path.clone())),
+            Shown::Link(target) => links.push((path, target)),
         }
-
-        let before = store.top.read(LINKS)?.unwrap_or_default();
-        let mut listed = Vec::from_iter(links.iter().map(|(path, _)| path.as_os_str().as_bytes()));
-        for name in before.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-            match listed.contains(&name) {
-                true => {}
-                false if alone => store.uncover(Path::new(OsStr::from_bytes(name)))?,
-                false => listed.push(name),
-            }
-        }
-        if listed.join(&0) != before {
-            store.top.write(LINKS, &listed.join(&0)[..])?;
-        }
-        links.iter().try_for_each(|(path, target)| store.cover(path, target))?;
-        Ok(caches)
     }
-
-    /// With a link there, the agent would seem to have deleted its settings.
-    fn holds_agents_state(&self, path: &Path) -> bool {
-        let own = |agent: &Store| -> Vec<PathBuf> {
-            agent.preset.own_paths().map(|own| agent.inside(own)).collect()
-        };
-        self.agent.as_deref().is_some_and(|agent| own(agent).iter().any(|it| it.starts_with(path)))
-    }
+    home.update(&links, is_alone)?;
+    Ok(caches)
 }
 
-impl Store {
-    fn cover(&self, path: &Path, target: &Path) -> io::Result<()> {
-        let (above, name) = parent_and_name(path)?;
+fn holds_agent_state(states: &HomeStates, path: &Path) -> bool {
+    let Some(agent) = &states.agent else { return false };
+    agent.preset.own_paths().any(|own| agent.host().inside(own).starts_with(path))
+}
+
+/// The links that vetto has made in a home.
+struct Links<'a> {
+    files: &'a Folder,
+    /// Where [`LIST`] and [`DISPLACED`] are.
+    notes: &'a Folder,
+}
+
+impl Links<'_> {
+    /// Makes each path in `wanted` a link to its target.
+    fn update(&self, wanted: &[(PathBuf, PathBuf)], remove_others: bool) -> io::Result<()> {
+        let before = self.notes.read(LIST)?.unwrap_or_default();
+        let mut listed = Vec::from_iter(wanted.iter().map(|(path, _)| path.as_os_str().as_bytes()));
+        for path in before.split(|&byte| byte == 0) {
+            if path.is_empty() || listed.contains(&path) {
+                continue;
+            }
+            if remove_others {
+                self.remove(Path::new(OsStr::from_bytes(path)))?;
+            } else {
+                listed.push(path);
+            }
+        }
+        let after = listed.join(&0);
+        if after != before {
+            self.notes.write(LIST, &after)?;
+        }
+        wanted.iter().try_for_each(|(path, target)| self.add(path, target))
+    }
+
+    /// Moves aside what the project has at `path`, and makes the link.
+    fn add(&self, path: &Path, target: &Path) -> io::Result<()> {
+        let (parent, name) = parent_and_name(path)?;
         if self.files.metadata(path).is_some_and(|found| !found.is_symlink()) {
-            let covered = self.top.ensure_subfolder(Path::new(COVERED).join(above))?;
-            move_tree(&self.files.writable_subfolder(above)?, name, &covered)?;
+            let aside = self.notes.ensure_subfolder(Path::new(DISPLACED).join(parent))?;
+            move_tree(&self.files.writable_subfolder(parent)?, name, &aside)?;
         }
         self.files.ensure_symlink(path, target)
     }
 
-    fn uncover(&self, path: &Path) -> io::Result<()> {
-        let ((above, name), covered) = (parent_and_name(path)?, Path::new(COVERED));
+    /// Removes the link at `path`, and restores what it displaced.
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let (parent, name) = parent_and_name(path)?;
         if !self.files.metadata(path).is_some_and(|found| found.is_symlink()) {
             return Ok(());
         }
         self.files.remove(path)?;
-        match self.top.metadata(covered.join(path)) {
-            Some(_) => move_tree(
-                &self.top.writable_subfolder(covered.join(above))?,
-                name,
-                &self.files.writable_subfolder(above)?,
-            ),
-            None => Ok(()),
+        if self.notes.metadata(Path::new(DISPLACED).join(path)).is_some() {
+            let aside = self.notes.writable_subfolder(Path::new(DISPLACED).join(parent))?;
+            move_tree(&aside, name, &self.files.writable_subfolder(parent)?)?;
         }
+        Ok(())
     }
 }

@@ -1,203 +1,189 @@
-//! Keeps an agent's login the same on both sides. A refresh ends the token before it, so the new
-//! one has to reach the host and every other session soon.
+//! Keeps an agent's login the same inside and on the host. A refresh invalidates the old token, so
+//! the new one has to reach the host and every other session soon.
 //!
-//! Most tokens cannot be checked, so a refresh is known by what comes before it: a connection to
-//! the token's server while the session still has the host's tokens. Any other new login waits for
-//! a review.
+//! Most tokens cannot be verified, so a refresh is recognised by what comes before it: a connection
+//! to the token's server while the session still has the host's tokens. Any other new login waits
+//! for a review.
 
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread;
-use std::time::Duration;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
+use super::context::{HomeContext, hashed_name};
+use super::copies::Copies;
+use super::host::read_source;
 use super::json::Json;
-use super::json::read_json;
-use super::name_for;
-use super::store::Store;
-use super::{Change, tokens};
-use crate::agent::{Keys, Login};
-use crate::event::{Body, Bus, Draft, Sink};
-use crate::fs::changed_at;
-use crate::fs::replace_private;
-use crate::fs::{Folder, remove_older_than};
+use super::outcome::Change;
+use super::proposals::Proposals;
+use super::{session_home, tokens};
+use crate::agent::Login;
+use crate::fs::{Folder, changed_at, remove_older_than, replace_private};
 use crate::policy::hosts::Target;
-use crate::redact::is_secret_name;
 
-const INTERVAL: Duration = Duration::from_secs(1);
-/// Shorter values, such as a token's type, are no secrets.
-const SHORTEST_SECRET: usize = 16;
 /// Holds an empty file for each set of tokens, made when a session last connected to its server.
-const SENT: &str = "sent";
+const CONNECTIONS: &str = "sent";
 /// How long after that connection the new tokens may be saved.
 const REFRESH_TIME: Duration = Duration::from_secs(120);
 /// Holds the host's logins as they were before a session's replaced them.
-const REPLACED: &str = "replaced";
+const BACKUPS: &str = "replaced";
+/// How long the files in both folders are kept.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Exchanges the logins at intervals, until the sender is dropped.
-pub fn keep_fresh(store: Arc<Store>) -> io::Result<Sender<()>> {
-    let (sender, stop) = mpsc::channel();
-    thread::Builder::new().name("login".into()).spawn(move || {
-        while stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            for login in store.preset.login.iter().filter(|login| store.has_settled(login)) {
-                // The exchange at the end of the session reports what still fails then.
-                let _ = store.host.lock().and_then(|_lock| store.exchange_login(login));
-            }
-        }
-    })?;
-    Ok(sender)
+/// A file's inode and ctime. It changes whenever the file is replaced.
+pub type Version = (u64, SystemTime);
+
+/// One login file. On the host it changes only that file, and only the values of its tokens.
+pub struct LoginSync<'a> {
+    login: &'a Login,
+    /// The file, relative to the home.
+    path: PathBuf,
+    copies: Copies<'a>,
+    /// Where [`CONNECTIONS`] and [`BACKUPS`] are.
+    notes: &'a Folder,
+    context: &'a HomeContext,
 }
 
-/// Passes events on, and notes the connections among them that a refresh would make.
-pub struct Overhearing(pub Arc<Store>, pub Bus);
+impl<'a> LoginSync<'a> {
+    pub fn new(
+        login: &'a Login,
+        copies: Copies<'a>,
+        notes: &'a Folder,
+        context: &'a HomeContext,
+    ) -> Self {
+        Self { login, path: copies.host.inside(&login.path), copies, notes, context }
+    }
 
-impl Sink for Overhearing {
-    fn emit(&self, draft: Draft) {
-        let Self(store, bus) = self;
-        if let Body::NetRequest(request) = &draft.body
-            && let Ok(host) = request.host.as_str().parse()
-        {
-            let server = Target { host, port: request.port };
-            for login in &store.preset.login {
-                // Without its mark, a refresh waits for a review.
-                let _ = store.mark_sent(login, &server);
+    /// Writes tokens that were refreshed inside to the host, then imports the host's.
+    pub fn sync(&self) -> io::Result<()> {
+        let Copies { host, files, base } = self.copies;
+        let is_changed = base.read(&self.path)? != files.read(&self.path)?;
+        if !is_changed || !self.has_other_account()? {
+            let source = host.source(&self.path);
+            if is_changed && let Some(source) = &source {
+                self.export_tokens(source)?;
+            }
+            self.copies.import(&self.path, source.as_deref(), Some)?;
+        }
+        if let Some(inside) = self.inside() {
+            for secret in tokens::secrets(&inside, Some(self.login)) {
+                self.context.redactor.add_known(&secret);
             }
         }
-        bus.emit(draft);
-    }
-}
-
-impl Store {
-    /// A new login names its account only a moment after it has saved its tokens.
-    fn has_settled(&self, login: &Login) -> bool {
-        let saved = self.files.metadata(self.inside(&login.path)).map(|found| changed_at(&found));
-        saved.and_then(|time| time.elapsed().ok()).is_none_or(|age| age >= 2 * INTERVAL)
-    }
-
-    fn mark_sent(&self, login: &Login, server: &Target) -> io::Result<()> {
-        let path = self.inside(&login.path);
-        let Some((base, inside)) = read_json(&self.base, &path).zip(read_json(&self.files, &path))
-        else {
-            return Ok(());
-        };
-        for set in tokens::refreshed_by(server, login, &base, &inside) {
-            let marks = self.top.ensure_subfolder(SENT)?;
-            remove_older_than(&marks, KEPT_FOR)?;
-            marks.write(name_for(tokens::values(&login.refreshed, set)), b"")?;
-        }
         Ok(())
-    }
-
-    /// Whether the login was saved soon after a connection to the server of the tokens in `set`.
-    fn was_sent(&self, login: &Login, set: &Json) -> bool {
-        let mark = Path::new(SENT).join(name_for(tokens::values(&login.refreshed, set)));
-        let times = self.top.metadata(mark).zip(self.files.metadata(self.inside(&login.path)));
-        times.is_some_and(|(sent, saved)| changed_at(&saved) <= changed_at(&sent) + REFRESH_TIME)
-    }
-
-    /// Whether a session of this project, running or not, has logged in to another account.
-    fn has_other_account(&self, login: &Login) -> io::Result<bool> {
-        let path = self.inside(&login.path);
-        let (base, inside) = (read_json(&self.base, &path), read_json(&self.files, &path));
-        let host = self.read_on_host(&path)?.and_then(|text| Json::parse(&text));
-        let differs = |old: &Option<Json>| {
-            let sides = old.as_ref().zip(inside.as_ref());
-            sides.is_some_and(|(old, new)| tokens::names_other_account(login, old, new))
-        };
-        if differs(&base) && differs(&host) {
-            return Ok(true);
-        }
-        let Some((path, pointer)) = &login.account_in else { return Ok(false) };
-        let path = self.inside(path);
-        let account = |folder: &Folder| {
-            read_json(&folder, &path)?.value()?.pointer(pointer)?.as_str().map(str::to_owned)
-        };
-        let Some(hosts) = account(&self.base) else { return Ok(false) };
-        let slots = self.host.top.ensure_subfolder("slots")?;
-        let homes = slots.list()?.into_iter();
-        let homes =
-            homes.flat_map(|(name, _)| slots.writable_subfolder(Path::new(&name).join("home")));
-        let mut accounts = homes.filter_map(|home| account(&home)).chain(account(&self.files));
-        Ok(accounts.any(|name| name != hosts))
-    }
-
-    pub fn exchange_login(&self, login: &Login) -> io::Result<()> {
-        let path = self.inside(&login.path);
-        let changed = self.base.read(&path)? != self.files.read(&path)?;
-        if !changed || !self.has_other_account(login)? {
-            let source = self.source(&path);
-            if let Some(source) = source.as_ref().filter(|_| changed) {
-                self.return_tokens(login, &path, source)?;
-            }
-            self.import(&path, source.as_deref(), Some)?;
-        }
-        self.learn_secrets(&path, &login.refreshed);
-        Ok(())
-    }
-
-    fn return_tokens(&self, login: &Login, path: &Path, source: &Path) -> io::Result<()> {
-        let text = self.host.read(source)?.unwrap_or_default();
-        let (Some(base), Some(inside), Some(host)) =
-            (read_json(&self.base, path), read_json(&self.files, path), Json::parse(&text))
-        else {
-            return Ok(());
-        };
-        let new =
-            tokens::refreshed(login, [&base, &inside, &host], &|set| self.was_sent(login, set));
-        if new.value() != host.value() {
-            self.keep_replaced(&text)?;
-            replace_private(source, &new.text(&text))?;
-        }
-        Ok(())
-    }
-
-    fn keep_replaced(&self, text: &[u8]) -> io::Result<()> {
-        let folder = self.top.ensure_subfolder(REPLACED)?;
-        remove_older_than(&folder, KEPT_FOR)?;
-        folder.write(jiff::Timestamp::now().to_string(), text)
     }
 
     /// The login inside, if it has a credential that the host lacks and is not for another account.
-    pub fn changed_login(&self, login: &Login) -> io::Result<Option<Change>> {
-        let path = self.inside(&login.path);
-        let (base, inside) = (self.base.read(&path)?, self.files.read(&path)?);
+    pub fn propose(&self, proposals: &Proposals) -> io::Result<Option<Change>> {
+        let (base, inside) =
+            (self.copies.base.read(&self.path)?, self.copies.files.read(&self.path)?);
         let secrets = |text: &Option<Vec<u8>>| {
-            Some(secrets(&Json::parse(text.as_deref().unwrap_or(b"{}"))?, &login.refreshed))
+            Some(tokens::secrets(&Json::parse(text.as_deref().unwrap_or(b"{}"))?, Some(self.login)))
         };
-        let is_known = secrets(&inside).zip(secrets(&base));
-        let is_known = is_known.is_some_and(|(new, old)| new.iter().all(|it| old.contains(it)));
-        if base == inside || is_known || self.has_other_account(login)? {
+        let has_only_known_secrets = match (secrets(&base), secrets(&inside)) {
+            (Some(old), Some(new)) => new.iter().all(|secret| old.contains(secret)),
+            _ => false,
+        };
+        if base == inside || has_only_known_secrets || self.has_other_account()? {
             return Ok(None);
         }
         let what = match base {
             None => "logged in; apply this to be logged in on the host and in other projects",
             Some(_) => "saved a login that is no refresh; apply it only if you logged in yourself",
         };
-        let change = self.change(&path, base.as_deref(), inside.as_deref(), what)?;
-        if let Some(base) = base.filter(|_| change.is_some()) {
-            self.keep_replaced(&base)?;
+        let change = proposals.change(&self.path, base.as_deref(), inside.as_deref(), what)?;
+        if let (Some(base), Some(_)) = (&base, &change) {
+            self.back_up(base)?;
         }
         Ok(change)
     }
 
-    /// Tells the redactor the credentials in a JSON file that the agent can read.
-    pub fn learn_secrets(&self, path: &Path, keys: &Keys) {
-        for secret in read_json(&self.files, path).iter().flat_map(|json| secrets(json, keys)) {
-            self.host.redactor.add_known(&secret);
-        }
+    /// When the copy inside was last saved.
+    pub fn saved_at(&self) -> Option<SystemTime> {
+        self.copies.files.metadata(&self.path).map(|found| changed_at(&found))
     }
-}
 
-/// The values under `keys`, but for the time of the last refresh, and under secrets' names.
-fn secrets(json: &Json, keys: &Keys) -> Vec<String> {
-    let mut found = Vec::new();
-    json.leaves(&mut |key, value| {
-        let is_listed = keys.contains(key) && !key.starts_with("last");
-        if is_listed || is_secret_name(key) {
-            found.extend(value.string().filter(|secret| secret.len() >= SHORTEST_SECRET));
+    /// The version of the login as it last came from the host, on which [`Self::servers`] depends.
+    pub fn base_version(&self) -> Option<Version> {
+        self.copies.base.metadata(&self.path).map(|found| (found.ino(), changed_at(&found)))
+    }
+
+    /// The servers that may refresh any of the tokens.
+    pub fn servers(&self) -> Vec<Target> {
+        self.base().map(|base| tokens::servers(self.login, &base)).unwrap_or_default()
+    }
+
+    /// Records that the session connects to `server`, for each set of tokens that it could refresh.
+    pub fn record_connection(&self, server: &Target) -> io::Result<()> {
+        let (Some(base), Some(inside)) = (self.base(), self.inside()) else { return Ok(()) };
+        for set in tokens::refreshable_at(server, self.login, &base, &inside) {
+            let connections = self.notes.ensure_subfolder(CONNECTIONS)?;
+            remove_older_than(&connections, KEPT_FOR)?;
+            connections.write(self.marker_name(set), b"")?;
         }
-    });
-    found
+        Ok(())
+    }
+
+    /// Whether the login was saved soon after a connection to the server of the tokens in `set`.
+    fn follows_connection(&self, set: &Json) -> bool {
+        let marker = self.notes.metadata(Path::new(CONNECTIONS).join(self.marker_name(set)));
+        let times = marker.map(|marker| changed_at(&marker)).zip(self.saved_at());
+        times.is_some_and(|(connected, saved)| saved <= connected + REFRESH_TIME)
+    }
+
+    fn marker_name(&self, set: &Json) -> String {
+        hashed_name(tokens::values(&self.login.refreshed, set))
+    }
+
+    /// Whether a session of this project, running or not, has logged in to another account.
+    fn has_other_account(&self) -> io::Result<bool> {
+        let inside = self.inside();
+        let on_host = self.copies.host.read(&self.path)?.and_then(|text| Json::parse(&text));
+        let differs_from = |old: Option<Json>| match (&old, &inside) {
+            (Some(old), Some(new)) => tokens::names_other_account(self.login, old, new),
+            _ => false,
+        };
+        if differs_from(self.base()) && differs_from(on_host) {
+            return Ok(true);
+        }
+        let Some((state_file, pointer)) = &self.login.account_in else { return Ok(false) };
+        let state_file = self.copies.host.inside(state_file);
+        let account = |home: &Folder| {
+            Json::read(home, &state_file)?.value()?.pointer(pointer)?.as_str().map(str::to_owned)
+        };
+        let Some(host_account) = account(self.copies.base) else { return Ok(false) };
+        let homes = session_home::all_homes(&self.context.top)?;
+        let mut accounts = homes.iter().chain([self.copies.files]).filter_map(account);
+        Ok(accounts.any(|name| name != host_account))
+    }
+
+    fn export_tokens(&self, source: &Path) -> io::Result<()> {
+        let text = read_source(source)?.unwrap_or_default();
+        let (Some(base), Some(inside), Some(host)) =
+            (self.base(), self.inside(), Json::parse(&text))
+        else {
+            return Ok(());
+        };
+        let was_sent = |set: &Json| self.follows_connection(set);
+        let new = tokens::with_refreshed(self.login, [&base, &inside, &host], &was_sent);
+        if new.value() != host.value() {
+            self.back_up(&text)?;
+            replace_private(source, &new.text(&text))?;
+        }
+        Ok(())
+    }
+
+    fn back_up(&self, text: &[u8]) -> io::Result<()> {
+        let backups = self.notes.ensure_subfolder(BACKUPS)?;
+        remove_older_than(&backups, KEPT_FOR)?;
+        backups.write(jiff::Timestamp::now().to_string(), text)
+    }
+
+    fn base(&self) -> Option<Json> {
+        Json::read(self.copies.base, &self.path)
+    }
+
+    fn inside(&self) -> Option<Json> {
+        Json::read(self.copies.files, &self.path)
+    }
 }

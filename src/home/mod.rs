@@ -13,38 +13,49 @@
 //! kept/             what a session left elsewhere in its home
 //! ```
 //!
-//! An agent can write to `files` and to a slot's `home`, so no link in them is ever followed.
+//! An agent can write to `files` and to a session's `home`, so no link in them is ever followed.
+//! Only `login` and `transcripts` write to the user's own home. Every other change is returned as
+//! a [`Change`], for `vetto review`.
 
 mod caches;
+mod context;
 mod copies;
 mod environment;
+mod host;
 mod json;
-mod layout;
 mod links;
 mod login;
 mod merge;
-mod offers;
-mod slot;
-mod store;
+mod mounts;
+mod outcome;
+mod proposals;
+mod refresh;
+mod session_home;
+mod shown;
+mod state;
+mod temporary;
 mod tokens;
 mod transcripts;
 
-use std::fs::Permissions;
+use std::ffi::OsString;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 pub use caches::LinkedCaches;
-use slot::{Running, Slot};
-use store::{Host, Stores};
+use context::HomeContext;
+pub use merge::union_json;
+pub use mounts::Mount;
+pub use outcome::{Change, Outcome};
+use refresh::TokenRefreshDetector;
+use session_home::{RunningSession, SessionHome};
+use state::HomeStates;
 use tempfile::TempDir;
 
-use crate::agent::Preset;
+use crate::agent::{Caches, Preset, find_preset};
 use crate::event::Bus;
-use crate::fs::{Folder, remove_tree};
-use crate::policy::{Entry, Observation, Places, Policy, Tier};
+use crate::policy::{Entry, Places, Policy};
 use crate::redact::Redactor;
 
 #[derive(Debug, thiserror::Error)]
@@ -54,175 +65,163 @@ pub struct Error {
     cause: io::Error,
 }
 
-/// A writable mount in the home. `to` is the path inside.
-#[derive(Clone, Debug)]
-pub enum Mount {
-    Bind { from: PathBuf, to: PathBuf },
-    Overlay { lower: PathBuf, upper: PathBuf, work: PathBuf, to: PathBuf },
-}
-
-/// A change that the agent made to its own settings, as the host's file would be with it.
-#[derive(Debug)]
-pub struct Change {
-    pub path: PathBuf,
-    /// `None` removes the file.
-    pub content: Option<Vec<u8>>,
-    pub reason: String,
-}
-
-/// What there is to report, also of earlier sessions that were killed.
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub held: Vec<Change>,
-    pub notes: Vec<String>,
-}
-
-impl Outcome {
-    /// One path's trouble does not stop the others.
-    fn note<T: Default>(&mut self, path: &str, failed_to: &str, result: io::Result<T>) -> T {
-        result.unwrap_or_else(|cause| {
-            self.notes.push(format!("could not {failed_to} {path}: {cause}"));
-            T::default()
-        })
-    }
-}
-
 pub struct Home {
-    stores: Stores,
-    slot: Slot,
-    mounts: Vec<Mount>,
-    /// `$TMPDIR`, on the tiers without mounts. It is in the host's, since a socket's path must be short.
-    temporary: Option<TempDir>,
-    linked: Option<Arc<LinkedCaches>>,
+    states: HomeStates,
+    session: SessionHome,
+    layout: Layout,
     outcome: Outcome,
-    _login: Option<Sender<()>>,
+    /// Dropping it stops the thread that syncs the logins.
+    _login_sync: Option<Sender<()>>,
+}
+
+/// How the stored state and the host's paths get into the home.
+enum Layout {
+    Mounts(Vec<Mount>),
+    Links { caches: Arc<LinkedCaches>, temporary: TempDir },
 }
 
 impl Home {
-    /// Brings in the user's settings and makes the home, with a mount point for each of `entries`
-    /// that lies in it, and with those that are links.
+    /// Copies in the user's settings and builds the home. Each of `entries` that lies in the home
+    /// gets a mount point there, or a link.
     pub fn prepare(
         policy: &Policy,
         preset: Option<&Preset>,
         places: &Places,
         entries: &[Entry],
+        caches: Caches,
         redactor: &Redactor,
     ) -> Result<Self, Error> {
-        let prepared = Host::new(policy, places, redactor).and_then(|host| {
-            let _lock = host.lock()?;
-            Self::new(Stores::open(&host, preset, policy.tier == Tier::Full)?, entries)
+        let prepared = HomeContext::open(policy, places, redactor).and_then(|context| {
+            let _lock = context.lock()?;
+            let states = HomeStates::open(&context, preset, policy.capabilities().mounts)?;
+            Self::build(states, entries, caches)
         });
         prepared.map_err(|cause| Error { store: places.store(), cause })
     }
 
-    fn new(stores: Stores, entries: &[Entry]) -> io::Result<Self> {
-        let Host { policy, places, redactor, .. } = &*stores.shared.host;
+    fn build(states: HomeStates, entries: &[Entry], caches: Caches) -> io::Result<Self> {
+        let context = states.context();
+        let capabilities = context.policy.capabilities();
         let mut outcome = Outcome::default();
-        let (mut slots, alone) = Slot::free(&stores.shared.host)?;
-        for slot in &slots {
-            if let Some(Running { agent, cwd, mounted, temporary, .. }) = slot.unfinished() {
-                temporary.iter().for_each(|folder| remove_temporary(folder, &mut outcome));
-                let host = Host::new(policy, &Places { cwd, ..places.clone() }, redactor)?;
-                let preset = agent.and_then(|name| Preset::find(&name));
-                put_away(&Stores::open(&host, preset.as_ref(), mounted)?, slot, &mut outcome);
-            }
+        let (mut free, is_alone) = SessionHome::lock_free(&context.top)?;
+        for session in &free {
+            finish_if_killed(session, context, &mut outcome)?;
         }
-        let slot = slots.swap_remove(0);
+        let session = free.swap_remove(0);
 
-        stores.all().for_each(|store| store.bring_in(&mut outcome));
-        let mounted = policy.tier == Tier::Full;
-        let (mut mounts, mut temporary, mut linked) = (Vec::new(), None, None);
-        if mounted {
-            mounts = stores.furnish(&slot, entries)?;
+        states.all().for_each(|state| state.import(&mut outcome));
+        let layout = if capabilities.mounts {
+            Layout::Mounts(mounts::populate(&states, &session, entries, caches)?)
         } else {
-            let caches = stores.furnish_with_links(entries, alone)?;
-            let caches = LinkedCaches { store: stores.shared.clone(), caches };
-            let watched = policy.observe == Observation::Full;
-            let shown = if watched { caches.refresh() } else { caches.unlink() };
-            outcome.note("the host's caches", "link", shown);
-            linked = Some(Arc::new(caches));
-            temporary = Some(make_temporary()?);
-        }
-        slot.mark(Some(&Running {
+            let caches = links::populate(&states, entries, caches, is_alone)?;
+            let caches = Arc::new(LinkedCaches::new(states.shared.clone(), caches));
+            let linked =
+                if capabilities.intercepts_calls { caches.refresh() } else { caches.unlink() };
+            outcome.note_failure("link", "the host's caches", linked);
+            Layout::Links { caches, temporary: temporary::create()? }
+        };
+        session.set_running(Some(&RunningSession {
             v: 1,
-            agent: policy.agent.clone(),
-            cwd: places.cwd.clone(),
-            mounted,
-            temporary: temporary.as_ref().map(|folder| folder.path().to_owned()),
+            agent: context.policy.agent.clone(),
+            cwd: context.places.cwd.clone(),
+            mounted: capabilities.mounts,
+            temporary: layout.temporary().map(Path::to_owned),
         }))?;
-        let _login = stores.agent.clone().map(login::keep_fresh).transpose()?;
-        Ok(Self { stores, slot, mounts, temporary, linked, outcome, _login })
+        let _login_sync = states.agent.clone().map(refresh::spawn_login_sync).transpose()?;
+        Ok(Self { states, session, layout, outcome, _login_sync })
     }
 
     /// What is mounted at the home's path, or what `$HOME` names on a tier without mounts.
     pub fn folder(&self) -> &Path {
-        if self.temporary.is_none() {
-            &self.slot.home.path()
-        } else {
-            &self.stores.shared.files.path()
+        match self.layout {
+            Layout::Mounts(_) => self.session.home.path(),
+            Layout::Links { .. } => self.states.shared.files.path(),
         }
     }
 
     /// What `$TMPDIR` names on a tier without mounts.
     pub fn temporary(&self) -> Option<&Path> {
-        self.temporary.as_ref().map(TempDir::path)
+        self.layout.temporary()
     }
 
     /// For the observer, on a tier without mounts.
     pub fn linked_caches(&self) -> Option<Arc<LinkedCaches>> {
-        self.linked.clone()
+        match &self.layout {
+            Layout::Mounts(_) => None,
+            Layout::Links { caches, .. } => Some(caches.clone()),
+        }
     }
 
-    /// `bus`, with an ear for the connections by which the agent refreshes its login.
-    pub fn overhear(&self, bus: Bus) -> Bus {
-        match self.stores.agent.clone() {
-            Some(store) => Arc::new(login::Overhearing(store, bus)),
+    /// The mounts beneath the home. Parents come first.
+    pub fn mounts(&self) -> &[Mount] {
+        match &self.layout {
+            Layout::Mounts(mounts) => mounts,
+            Layout::Links { .. } => &[],
+        }
+    }
+
+    /// Makes the variables that pass agree with this home.
+    pub fn environment(&self, env: &mut Vec<(OsString, OsString)>) {
+        let presets = Vec::from_iter(self.states.all().map(|state| &*state.preset));
+        let redirected = self.temporary().map(|temporary| (self.folder(), temporary));
+        environment::adjust(env, &presets, &self.states.context().policy, redirected);
+    }
+
+    /// Wraps `bus`, to notice the connections by which the agent refreshes its login.
+    pub fn detect_token_refresh(&self, bus: Bus) -> Bus {
+        match self.states.agent.clone() {
+            Some(state) => Arc::new(TokenRefreshDetector::new(state, bus)),
             None => bus,
         }
     }
 
-    /// Parents come first.
-    pub fn mounts(&self) -> &[Mount] {
-        &self.mounts
-    }
-
-    /// Puts the session's state away, once all of its processes have ended.
-    pub fn finish(mut self) -> Outcome {
-        let lock = self.stores.shared.host.lock().map(Some);
-        let _lock = self.outcome.note("the private home", "lock", lock);
-        self.temporary.iter().for_each(|folder| remove_temporary(folder.path(), &mut self.outcome));
-        put_away(&self.stores, &self.slot, &mut self.outcome);
-        self.stores.all().for_each(|store| store.offer(&mut self.outcome));
-        self.outcome
-    }
-}
-
-fn make_temporary() -> io::Result<TempDir> {
-    let mut folder = tempfile::Builder::new();
-    folder.prefix("vetto-").permissions(Permissions::from_mode(0o700));
-    folder.tempdir_in(std::env::temp_dir().canonicalize()?)
-}
-
-/// Removes a session's `$TMPDIR`, also where it has taken away its own rights.
-fn remove_temporary(path: &Path, outcome: &mut Outcome) {
-    if let Some((above, name)) = path.parent().zip(path.file_name()).filter(|_| path.exists()) {
-        let removed = Folder::trusted(above).and_then(|above| remove_tree(&above, name));
-        outcome.note(&path.to_string_lossy(), "remove", removed);
-    }
-}
-
-fn put_away(stores: &Stores, slot: &Slot, outcome: &mut Outcome) {
-    for path in outcome.note("the private home", "put away", slot.take_back(stores)) {
-        let name = path.file_name().unwrap_or_default().display();
+    /// Saves the session's state. Call it once all of the session's processes have ended.
+    pub fn finish(self) -> Outcome {
+        let mut outcome = self.outcome;
+        let _lock = outcome.note_failure("lock", "the private home", self.states.context().lock());
+        if let Some(folder) = self.layout.temporary() {
+            temporary::remove(folder, &mut outcome);
+        }
+        save(&self.states, &self.session, &mut outcome);
+        self.states.all().for_each(|state| state.propose(&mut outcome));
         outcome
-            .notes
-            .push(format!("~/{name} was written inside; it is kept at {}", path.display()));
     }
-    stores.all().for_each(|store| store.take_out(outcome));
-    outcome.note("the private home", "release", slot.mark(None));
 }
 
-/// A file name that stands for `what`.
-fn name_for(what: impl AsRef<[u8]>) -> String {
-    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(what))
+impl Layout {
+    fn temporary(&self) -> Option<&Path> {
+        match self {
+            Self::Mounts(_) => None,
+            Self::Links { temporary, .. } => Some(temporary.path()),
+        }
+    }
+}
+
+/// Saves the state of the last session in `session`, if that was killed before it could.
+fn finish_if_killed(
+    session: &SessionHome,
+    context: &HomeContext,
+    outcome: &mut Outcome,
+) -> io::Result<()> {
+    let Some(killed) = session.running() else { return Ok(()) };
+    if let Some(folder) = &killed.temporary {
+        temporary::remove(folder, outcome);
+    }
+    let places = Places { cwd: killed.cwd, ..context.places.clone() };
+    let context = HomeContext::open(&context.policy, &places, &context.redactor)?;
+    let preset = killed.agent.as_deref().and_then(find_preset);
+    save(&HomeStates::open(&context, preset, killed.mounted)?, session, outcome);
+    Ok(())
+}
+
+/// Moves what the session wrote into the project's state, and its tokens and transcripts to the host.
+fn save(states: &HomeStates, session: &SessionHome, outcome: &mut Outcome) {
+    let saved = session.save(&states.context().top, |name| Some(&states.owner_of(name)?.files));
+    for path in outcome.note_failure("put away", "the private home", saved).unwrap_or_default() {
+        let name = path.file_name().unwrap_or_default().display();
+        let note = format!("~/{name} was written inside; it is kept at {}", path.display());
+        outcome.notes.push(note);
+    }
+    states.all().for_each(|state| state.export(outcome));
+    outcome.note_failure("release", "the private home", session.set_running(None));
 }

@@ -1,4 +1,4 @@
-//! Takes this project's transcripts both ways, so that a conversation resumes on either side.
+//! Copies this project's transcripts in and out, so that a conversation resumes on either side.
 //! A transcript only ever grows: nothing that the host has is changed or removed.
 
 use std::collections::BTreeSet;
@@ -9,179 +9,203 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use super::name_for;
-use super::store::Store;
+use super::context::hashed_name;
+use super::host::HostFiles;
 use crate::agent::Transcripts;
-use crate::fs::changed_at;
-use crate::fs::{FileMode, Folder, regular_files};
+use crate::fs::{FileMode, Folder, changed_at, regular_files};
 use crate::policy::Places;
 
 const MAX_FIRST_LINE: u64 = 1 << 20;
 /// Holds, for each of the host's folders, the list of other projects' transcripts in it.
 const FOREIGN: &str = "foreign";
-/// Holds, for each of the host's folders, an empty file with the time when transcripts last went there.
-const CARRIED: &str = "carried";
+/// Holds, for each of the host's folders, an empty file whose mtime is that of the last export.
+const EXPORTED: &str = "carried";
+/// How far a file's times can lag, since the kernel takes them from a coarse clock.
+const CLOCK_LAG: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum Direction {
     In,
     Out,
 }
 
-impl Store {
-    pub fn carry_transcripts(&self, kind: &Transcripts, way: Way) -> io::Result<()> {
-        let top = self.inside(&kind.path);
+/// Whose a transcript is.
+#[derive(PartialEq, Eq)]
+enum Owner {
+    ThisProject,
+    OtherProject,
+    /// Its first line does not say, or not yet.
+    Unknown,
+}
+
+/// One folder of transcripts. On the host it writes only beneath that folder.
+pub struct TranscriptSync<'a> {
+    pub kind: &'a Transcripts,
+    pub host: HostFiles<'a>,
+    /// The home inside.
+    pub files: &'a Folder,
+    /// Where [`FOREIGN`] and [`EXPORTED`] are.
+    pub notes: &'a Folder,
+}
+
+impl TranscriptSync<'_> {
+    pub fn sync(&self, direction: Direction) -> io::Result<()> {
+        let top = self.host.inside(&self.kind.path);
         let inside = self.files.ensure_subfolder(&top)?;
-        let host = match self.source(&top) {
+        let host = match self.host.source(&top) {
             Some(real) => real,
-            None if way == Way::In || inside.list()?.is_empty() => return Ok(()),
-            // Where the host has it but it may not be brought in, nothing goes out either.
-            None => match self.on_host(&top) {
-                path if path.symlink_metadata().is_ok() => return Ok(()),
-                path => path,
-            },
+            None if direction == Direction::In || inside.list()?.is_empty() => return Ok(()),
+            None => {
+                let missing = self.host.location(&top);
+                if missing.symlink_metadata().is_ok() {
+                    // The host's folder exists but may not be copied in, so nothing goes out either.
+                    return Ok(());
+                }
+                missing
+            }
         };
         let host = Folder::trusted(&host)?;
-        let (from, to) = if way == Way::In { (&host, &inside) } else { (&inside, &host) };
-        let carry_all = if way == Way::In { Self::carry_in } else { Self::carry_out };
-        let Some((mark, within)) = &kind.marked_by else {
-            return carry_all(self, from, to, kind);
-        };
-        for name in self.marked(from, mark)? {
-            let Ok(from) = from.subfolder(&name.join(within)) else { continue };
-            let name = self.marked(to, mark)?.into_iter().min();
-            let name = name.map_or_else(|| self.make_marked(to, mark), Ok)?;
-            carry_all(self, &from, &to.ensure_subfolder(name.join(within))?, kind)?;
+        let (from, to) =
+            if direction == Direction::In { (&host, &inside) } else { (&inside, &host) };
+        let copy = if direction == Direction::In { Self::import } else { Self::export };
+        let Some((marker, subfolder)) = &self.kind.marked_by else { return copy(self, from, to) };
+        for name in self.marked_folders(from, marker)? {
+            let Ok(from) = from.subfolder(name.join(subfolder)) else { continue };
+            let name = match self.marked_folders(to, marker)?.into_iter().min() {
+                Some(name) => name,
+                None => self.create_marked_folder(to, marker)?,
+            };
+            copy(self, &from, &to.ensure_subfolder(name.join(subfolder))?)?;
         }
         Ok(())
     }
 
-    /// The folders in `top` whose file `mark` names the working folder.
-    fn marked(&self, top: &Folder, mark: &str) -> io::Result<Vec<PathBuf>> {
+    /// The folders in `top` whose file `marker` names the working folder.
+    fn marked_folders(&self, top: &Folder, marker: &str) -> io::Result<Vec<PathBuf>> {
         let cwd = self.host.places.cwd.as_os_str().as_encoded_bytes();
         let is_ours = |name: &PathBuf| {
-            top.read(name.join(mark)).ok().flatten().is_some_and(|text| text.trim_ascii() == cwd)
+            top.read(name.join(marker)).ok().flatten().is_some_and(|text| text.trim_ascii() == cwd)
         };
         Ok(top.list()?.into_iter().map(|(name, _)| name.into()).filter(is_ours).collect())
     }
 
-    /// Makes such a folder. The agent finds it by its mark, whatever its name.
-    fn make_marked(&self, top: &Folder, mark: &str) -> io::Result<PathBuf> {
+    /// The agent finds the folder by its marker, so any name will do.
+    fn create_marked_folder(&self, top: &Folder, marker: &str) -> io::Result<PathBuf> {
         let cwd = self.host.places.cwd.as_os_str().as_encoded_bytes();
-        let name = PathBuf::from(&name_for(cwd)[..16]);
-        top.write(name.join(mark), cwd).map(|()| name)
+        let name = PathBuf::from(&hashed_name(cwd)[..16]);
+        top.write_with(name.join(marker), cwd, FileMode::Private, None)?;
+        Ok(name)
     }
 
-    /// A folder that projects share is sorted only once: a transcript's first line never changes.
-    fn carry_in(&self, host: &Folder, inside: &Folder, kind: &Transcripts) -> io::Result<()> {
-        let list = Path::new(FOREIGN).join(name_for(host.path().as_os_str().as_encoded_bytes()));
-        let known = self.top.read(&list)?.unwrap_or_default();
+    /// Remembers which transcripts are other projects', so that each of those is read only once.
+    fn import(&self, host: &Folder, inside: &Folder) -> io::Result<()> {
+        let list = Path::new(FOREIGN).join(hashed_name(host.path().as_os_str().as_encoded_bytes()));
+        let known = self.notes.read(&list)?.unwrap_or_default();
         let known: BTreeSet<PathBuf> = serde_json::from_slice(&known).unwrap_or_default();
         let mut foreign = BTreeSet::new();
-        let outcome = each_transcript(host, |path| {
+        let result = self.for_each_transcript(host, |path| {
             if known.contains(&path) {
                 foreign.insert(path);
-            } else if stamp(inside, &path) != stamp(host, &path) {
-                match self.is_ours(host, &path, kind)? {
-                    Some(true) => drop(carry(&path, host, inside)?),
-                    Some(false) => drop(foreign.insert(path)),
-                    None => {}
+            } else if size_and_mtime(inside, &path) != size_and_mtime(host, &path) {
+                match self.owner(host, &path)? {
+                    Owner::ThisProject => _ = append_missing(&path, host, inside)?,
+                    Owner::OtherProject => _ = foreign.insert(path),
+                    Owner::Unknown => {}
                 }
             }
             Ok(())
         });
         if foreign != known {
-            self.top.write(list, &serde_json::to_vec(&foreign)?[..])?;
+            self.notes.write(list, &serde_json::to_vec(&foreign)?)?;
         }
-        outcome
+        result
     }
 
-    /// Only what has changed since the last time goes out, so what the user removed stays removed.
-    fn carry_out(&self, inside: &Folder, host: &Folder, kind: &Transcripts) -> io::Result<()> {
-        let sides = [inside.path(), host.path()].map(|path| path.as_os_str().as_encoded_bytes());
-        let mark = Path::new(CARRIED).join(name_for(sides.concat()));
-        let last = self.top.metadata(&mark).and_then(|found| found.modified().ok());
-        // A file's times come from a coarser clock.
-        let began = SystemTime::now() - Duration::from_millis(20);
-        let mut differing = None;
-        each_transcript(inside, |path| {
-            if inside.metadata(&path).map(|found| changed_at(&found)) >= last
-                && stamp(inside, &path) != stamp(host, &path)
-                && self.is_ours(inside, &path, kind)? == Some(true)
-                && !carry(&path, inside, host)?
+    /// Only what has changed since the last export goes out, so what the user removed stays removed.
+    fn export(&self, inside: &Folder, host: &Folder) -> io::Result<()> {
+        let sides = [inside, host].map(|side| side.path().as_os_str().as_encoded_bytes());
+        let marker = Path::new(EXPORTED).join(hashed_name(sides.concat()));
+        let last_export = self.notes.metadata(&marker).and_then(|found| found.modified().ok());
+        let began = SystemTime::now() - CLOCK_LAG;
+        let mut diverged = None;
+        self.for_each_transcript(inside, |path| {
+            if inside.metadata(&path).map(|found| changed_at(&found)) >= last_export
+                && size_and_mtime(inside, &path) != size_and_mtime(host, &path)
+                && self.owner(inside, &path)? == Owner::ThisProject
+                && !append_missing(&path, inside, host)?
             {
-                differing =
+                diverged =
                     Some(format!("{} differs from the host's, which is kept", path.display()));
             }
             Ok(())
         })?;
-        self.top.write_with(mark, io::empty(), FileMode::Private, Some(began))?;
-        differing.map_or(Ok(()), |why| Err(io::Error::other(why)))
+        self.notes.write_with(marker, io::empty(), FileMode::Private, Some(began))?;
+        diverged.map_or(Ok(()), |why| Err(io::Error::other(why)))
     }
 
-    /// `None` if its first line does not say, or not yet.
-    fn is_ours(
-        &self,
-        folder: &Folder,
-        path: &Path,
-        kind: &Transcripts,
-    ) -> io::Result<Option<bool>> {
-        let Some(pointer) = &kind.folder_at else { return Ok(Some(true)) };
+    fn owner(&self, folder: &Folder, path: &Path) -> io::Result<Owner> {
+        let Some(pointer) = &self.kind.folder_at else { return Ok(Owner::ThisProject) };
         let mut line = Vec::new();
         BufReader::new(folder.open_file(path)?.take(MAX_FIRST_LINE))
             .read_until(b'\n', &mut line)?;
         let first: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let Places { project, home, .. } = &self.host.places;
-        Ok(first.pointer(pointer).and_then(Value::as_str).map(Path::new).map(|folder| {
-            let beneath = folder.starts_with(project) && !home.starts_with(project);
-            folder == project || beneath && !folder.iter().any(|name| name == "..")
-        }))
+        let Some(cwd) = first.pointer(pointer).and_then(Value::as_str).map(Path::new) else {
+            return Ok(Owner::Unknown);
+        };
+        let Places { project, home, .. } = self.host.places;
+        // A project that contains the home does not own the projects beneath it.
+        let is_beneath = cwd.starts_with(project)
+            && !home.starts_with(project)
+            && !cwd.iter().any(|name| name == "..");
+        Ok(if cwd == project || is_beneath { Owner::ThisProject } else { Owner::OtherProject })
+    }
+
+    /// Visits every transcript even if one fails, and returns the first error.
+    fn for_each_transcript(
+        &self,
+        folder: &Folder,
+        visit: impl FnMut(PathBuf) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let is_transcript = |path: &PathBuf| {
+            path.extension().is_some_and(|kind| kind == "jsonl")
+                && !self.kind.skip.iter().any(|skipped| path.starts_with(skipped))
+        };
+        let files = regular_files(folder, Path::new(""))?;
+        files.into_iter().filter(is_transcript).map(visit).fold(Ok(()), Result::and)
     }
 }
 
-/// One that fails does not stop the others.
-fn each_transcript(
-    folder: &Folder,
-    visit: impl FnMut(PathBuf) -> io::Result<()>,
-) -> io::Result<()> {
-    let is_one = |path: &PathBuf| {
-        path.extension().is_some_and(|kind| kind == "jsonl") && !path.starts_with("memory")
-    };
-    regular_files(&folder, Path::new(""))?
-        .into_iter()
-        .filter(is_one)
-        .map(visit)
-        .fold(Ok(()), Result::and)
-}
-
-/// A copy has its original's.
-fn stamp(folder: &Folder, path: &Path) -> Option<(u64, SystemTime)> {
+/// These are equal for a file and our copy of it.
+fn size_and_mtime(folder: &Folder, path: &Path) -> Option<(u64, SystemTime)> {
     folder.metadata(path).and_then(|found| Some((found.len(), found.modified().ok()?)))
 }
 
-/// Gives `to` what it lacks of the transcript at `path`. False if the two have parted ways.
-fn carry(path: &Path, from: &Folder, to: &Folder) -> io::Result<bool> {
-    let mut new = from.open_file(path)?;
-    let found = new.metadata()?;
-    let Some(known) = to.metadata(path) else {
+/// Gives `to` what it lacks of the transcript at `path`. Returns false if the two have diverged.
+fn append_missing(path: &Path, from: &Folder, to: &Folder) -> io::Result<bool> {
+    let mut source = from.open_file(path)?;
+    let found = source.metadata()?;
+    let Some(existing) = to.metadata(path) else {
         let is_in_the_way = |up: &&Path| to.metadata(up).is_some_and(|found| !found.is_dir());
         if let Some(up) = path.ancestors().skip(1).find(is_in_the_way) {
             return Err(io::Error::other(format!("{} is not a plain folder", up.display())));
         }
-        return to.write_with(path, new, FileMode::Private, found.modified().ok()).map(|()| true);
+        to.write_with(path, source, FileMode::Private, found.modified().ok())?;
+        return Ok(true);
     };
-    let same = same_start(&mut to.open_file(path)?, &mut new, known.len().min(found.len()))?;
-    if same && known.len() < found.len() {
-        // An agent on the host may have the file open, so it is added to and not replaced.
-        let mut old = to.append(path)?;
-        io::copy(&mut new, &mut old)?;
-        old.set_modified(found.modified()?)?;
+    if !start_alike(&mut to.open_file(path)?, &mut source, existing.len().min(found.len()))? {
+        return Ok(false);
     }
-    Ok(same)
+    if existing.len() < found.len() {
+        // An agent on the host may have the file open, so it is appended to and not replaced.
+        let mut target = to.append(path)?;
+        io::copy(&mut source, &mut target)?;
+        target.set_modified(found.modified()?)?;
+    }
+    Ok(true)
 }
 
 /// Whether the next `length` bytes of both files are equal.
-fn same_start(a: &mut File, b: &mut File, mut length: u64) -> io::Result<bool> {
+fn start_alike(a: &mut File, b: &mut File, mut length: u64) -> io::Result<bool> {
     let (mut left, mut right) = (vec![0; 1 << 16], vec![0; 1 << 16]);
     while length > 0 {
         let size = length.min(left.len() as u64) as usize;

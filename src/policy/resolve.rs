@@ -1,14 +1,12 @@
 //! Merges the layers, lowest first, into the policy that was asked for and the one in force.
 
-use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::pattern::literal;
 use super::saved::GRANTS;
 use super::toml_file::TomlFile;
-use super::{Error, Layer, NetMode, Options, Places, Policy, ProjectFile, Source, Sourced};
-use crate::agent::{self, Applied, Preset};
+use super::{Error, Layer, NetMode, Options, Places, Policy, ProjectFile, Source};
 use crate::fs::real_path;
 
 /// The outcome of [`resolve`].
@@ -18,18 +16,16 @@ pub struct Resolved {
     pub requested: Policy,
     /// Without what an untrusted file would widen, and without prompts where nobody can answer.
     pub effective: Policy,
-    pub preset: Option<Preset>,
-    /// The command's file, if it was found.
-    pub program: Option<PathBuf>,
+    /// Whether an untrusted file asks for more than it gets. If not, the two differ only in `net`.
+    pub has_untrusted_rules: bool,
     /// What the user should know before the session starts.
     pub notes: Vec<String>,
 }
 
-/// The policy for `command`, which may be empty. `interactive` says that someone can be asked.
+/// The policy without the preset's layer, which `agent` adds. `interactive` says that someone can be asked.
 pub fn resolve(
     options: &Options,
     places: &Places,
-    command: &[OsString],
     interactive: bool,
 ) -> Result<Resolved, Error> {
     let mut policy = Policy {
@@ -41,7 +37,6 @@ pub fn resolve(
     let defaults =
         TomlFile { path: "defaults.toml".into(), text: include_str!("defaults.toml").into() };
     Layer::parse(&defaults)?.apply(&mut policy, Source::Default, places, &places.project);
-    add_certificates(&mut policy, places);
     if let Some(file) = TomlFile::read(&places.vetto_home.join("policy.toml"))? {
         Layer::parse(&file)?.apply(&mut policy, Source::User, places, &places.project);
     }
@@ -88,16 +83,12 @@ pub fn resolve(
         }
     }
 
-    let Applied { preset, program } = agent::apply(&mut policy, places, command)?;
-    if let Some(requested) = &mut requested {
-        // An untrusted file may name an agent that does not exist; that must not stop the session.
-        let _ = agent::apply(requested, places, command);
-    }
+    let has_untrusted_rules = requested.is_some();
     let requested = requested.unwrap_or_else(|| policy.clone());
     if !interactive {
         policy.net = policy.net.min(NetMode::Allowlist);
     }
-    Ok(Resolved { requested, effective: policy, preset, program, notes })
+    Ok(Resolved { requested, effective: policy, has_untrusted_rules, notes })
 }
 
 /// The file of `--policy`. It is trusted each time, so the agent must not be able to change it.
@@ -106,18 +97,4 @@ fn named_layer(path: &Path, places: &Places) -> Result<Layer, Error> {
     let mut layer = Layer::parse(&TomlFile::read(path)?.ok_or_else(missing)?)?;
     layer.protect.extend(path.starts_with(&places.project).then(|| literal(path)));
     Ok(layer)
-}
-
-/// Makes readable the certificates of authorities that the environment names.
-fn add_certificates(policy: &mut Policy, places: &Places) {
-    const NAMES: &str = "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE \
-        CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE CODEX_CA_CERTIFICATE";
-    for name in NAMES.split(' ') {
-        let Some(value) = std::env::var_os(name) else { continue };
-        let paths = std::env::split_paths(&value).filter(|path| !places.home.starts_with(path));
-        let paths =
-            paths.filter(|path| path.is_absolute()).map(|path| places.expand(&path, &places.cwd));
-        policy.read.extend(paths.map(|value| Sourced { value, source: Source::Default }));
-        policy.env.push(Sourced { value: name.into(), source: Source::Default });
-    }
 }

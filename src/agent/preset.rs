@@ -1,10 +1,12 @@
 //! The format of a preset, which the toolchains' file shares.
 //!
 //! A path starts with `~/`, and inside a session it is always there. On the host, a variable named
-//! under `moved` may have put it elsewhere.
+//! under `moved` may have put it elsewhere. A path may hold these placeholders:
+//!
+//! - `{project-slug}`, `{cwd-slug}`: that folder's path, with `-` for all but letters and digits
+//! - `{port:VARIABLE}`: the port number in that variable, or 0
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -18,23 +20,39 @@ pub type Keys = BTreeSet<String>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Preset {
+    /// The name of its file, which is also that of the agent's command.
     #[serde(skip)]
     pub name: &'static str,
     /// Put before the user's own arguments.
     pub(super) arguments: Vec<String>,
+    /// Put before `arguments`, unless the user gave them too.
+    pub(super) flags: Vec<String>,
+    /// The process names of an agent that keeps its interpreter's name. A final `*` matches any
+    /// rest. They count as the agent only for the command and its direct children.
+    pub(super) interpreter_names: Vec<String>,
+    /// The agent runs servers for its own use, which vetto should not offer to publish.
+    pub(super) own_servers: bool,
+    /// Hosts that are allowed.
     pub(super) hosts: Vec<HostRule>,
-    /// Refused without a prompt or an alarm when the agent itself asks.
+    /// Hosts that are refused without a prompt or an alarm when the agent itself asks.
     pub(super) background_hosts: Vec<HostRule>,
-    /// Where a browser calls back after a login.
+    /// Ports that are published, on which a browser calls back after a login.
     pub(super) publish: Vec<u16>,
+    /// Variables that pass. A final `*` matches any rest.
     pub(super) env: Vec<String>,
     /// Variables that pass only if their URL holds no password.
     pub(super) mirrors: Vec<String>,
+    /// For the toolchains only: variables that name certificate authorities. They pass, and their
+    /// files are readable.
+    pub(super) certificates: Vec<String>,
+    /// As `certificates`, for files that add to the system's authorities. The relay trusts them too.
+    pub extra_certificates: Vec<String>,
     /// Variables that are set inside.
     pub set: BTreeMap<String, String>,
-    /// Shown read-only. These may also start with `$VARIABLE`.
+    /// Paths that are shown read-only. These may also start with `$VARIABLE`.
     pub(super) read: Vec<String>,
-    /// The project has its own, which starts empty. An agent's are folders that only it sees.
+    /// Paths of which each project has its own, empty at first. In an agent's preset they are
+    /// folders, and only that agent's sessions see them.
     pub private: Vec<String>,
     /// Folders where the host's content shows through and changes stay with the project.
     pub(super) caches: Vec<String>,
@@ -54,13 +72,28 @@ pub struct Preset {
     pub transcripts: Vec<Transcripts>,
     #[serde(rename = "provider")]
     pub providers: Vec<Provider>,
-    /// A TOML file whose `model_provider` and `model_providers` may name one more provider.
-    pub(super) providers_in: Option<String>,
-    /// Arguments that are added unless that file has this key.
+    /// The agent's TOML file of settings, for `configured-provider` and `unless-configured`.
+    pub(super) main_settings: Option<String>,
+    pub(super) configured_provider: Option<ConfiguredProvider>,
+    /// For a key, the arguments that are added unless `main-settings` has that key.
     pub(super) unless_configured: BTreeMap<String, Vec<String>>,
+    /// Files that the agent tries to read unasked. Their denials raise no alarm.
     pub(super) expect: Vec<Probe>,
     /// For a path, where the host has it when the variable is set.
     pub(super) moved: BTreeMap<String, String>,
+}
+
+impl Preset {
+    /// The paths of which a session has its own.
+    pub fn own_paths(&self) -> impl Iterator<Item = &String> {
+        let lists = [&self.private, &self.caches, &self.config, &self.settings];
+        lists.into_iter().flatten().chain(self.state.iter().map(|state| &state.path))
+    }
+
+    /// The variables under `moved`. They must not pass, since inside each path is at its usual place.
+    pub fn relocating_variables(&self) -> impl Iterator<Item = &str> {
+        self.moved.values().filter_map(|moved| Some(split_variable(moved)?.0))
+    }
 }
 
 /// What differs where the home and `/tmp` are not at their usual places.
@@ -72,8 +105,8 @@ pub struct WithoutMounts {
     /// For a cache, the only parts of it that show through, each as a real folder. A final `*`
     /// stands for every folder there.
     pub(super) cache_parts: BTreeMap<String, Vec<String>>,
-    /// Files that a tool reads in `$HOME` and again in each folder above the project. The host's
-    /// read as empty, since the tool stops at one that is refused.
+    /// Files that a tool reads in `$HOME` and again in each folder above the project, where it
+    /// finds the host's. That one reads as empty, because the tool would stop at a denial.
     pub(super) read_twice: Vec<String>,
 }
 
@@ -90,6 +123,9 @@ pub struct State {
     pub review: Keys,
     /// Keys that describe the login, and are held for review together with a new one.
     pub with_login: Keys,
+    /// The agent remembers an approved API key by this many of its last characters. In the copy
+    /// they are replaced with those of the key's stand-in.
+    pub api_key_suffix: Option<usize>,
 }
 
 /// A file of credentials that is copied in.
@@ -99,8 +135,10 @@ pub struct Login {
     pub path: String,
     /// The JSON keys that a refresh changes. Only their values return to the host.
     pub refreshed: Keys,
-    /// Where a refresh connects to: base URLs, or `$VARIABLE`s that may hold one. A URL among the
-    /// tokens, as an MCP server's have, counts for those.
+    /// The keys among `refreshed` whose text is no secret, and so is not redacted.
+    pub not_secret: Keys,
+    /// Where a refresh connects to: base URLs, or `$VARIABLE`s that may hold one. A URL that is
+    /// stored beside a set of tokens, as an MCP server's is, also counts for that set.
     token_servers: Vec<String>,
     /// The JSON keys that name the account. A token for another account does not return.
     pub account: Keys,
@@ -117,15 +155,17 @@ impl Login {
     }
 }
 
-/// A folder of JSON Lines files that only grow, and that go both ways.
+/// A folder of JSON Lines files that only grow, and that are copied in and out.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Transcripts {
     pub path: String,
-    /// Where projects share the folder: the JSON pointer to the working folder in a first line.
+    /// Subfolders that hold no transcripts.
+    pub skip: Vec<String>,
+    /// If projects share the folder: the JSON pointer to the working folder in a file's first line.
     pub folder_at: Option<String>,
-    /// Where `path` holds a folder for each working folder: the file in it that says which that is,
-    /// and the folder of transcripts beside it.
+    /// If `path` has a subfolder for each working folder: the name of the file in it that holds the
+    /// working folder's path, and the name of the folder of transcripts beside that file.
     pub marked_by: Option<(String, String)>,
 }
 
@@ -144,15 +184,24 @@ pub struct Provider {
     pub(super) arguments: Vec<String>,
 }
 
-/// The path that `$VARIABLE` or `$VARIABLE/rest` names, if the variable holds an absolute one.
-pub(super) fn from_variable(text: &str) -> Option<PathBuf> {
-    let (name, rest) = variable(text)?;
-    let value = std::env::split_paths(&std::env::var_os(name)?).next()?;
-    value.is_absolute().then(|| value.join(rest).components().collect())
+/// The keys of `main-settings` by which the user may have chosen one more provider.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ConfiguredProvider {
+    /// The top-level key that holds the provider's name.
+    pub name_at: String,
+    /// The top-level table that holds a table for each provider's name.
+    pub tables_at: String,
+    /// In the provider's table, the key of its base URL.
+    pub url_at: String,
+    /// In the provider's table, the key that names the variable with its API key.
+    pub key_variable_at: String,
+    /// Arguments that give the provider `{name}` the relay's `{url}`.
+    pub arguments: Vec<String>,
 }
 
 /// The name and the rest of `$VARIABLE/rest`.
-pub(super) fn variable(text: &str) -> Option<(&str, &str)> {
+pub(super) fn split_variable(text: &str) -> Option<(&str, &str)> {
     let text = text.strip_prefix('$')?;
     Some(text.split_once('/').unwrap_or((text, "")))
 }
