@@ -87,7 +87,8 @@ impl Search<'_> {
             ["lib", "libexec", "conda-meta"].iter().any(|name| prefix.join(name).is_dir())
         };
         // A checkout may be another project, with secrets of its own.
-        let is_checkout = |prefix: &Path| prefix.join(".git").exists() || prefix.join(".env").exists();
+        let is_checkout =
+            |prefix: &Path| prefix.join(".git").exists() || prefix.join(".env").exists();
         match prefix.filter(is_installation) {
             Some(prefix) if !is_checkout(prefix) && self.show(prefix) => return,
             Some(prefix) => {
@@ -100,8 +101,7 @@ impl Search<'_> {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
                 let leaves_folder = |target: PathBuf| target.iter().count() > 1;
-                if is_link && fs::read_link(entry.path()).is_ok_and(leaves_folder)
-                {
+                if is_link && fs::read_link(entry.path()).is_ok_and(leaves_folder) {
                     self.show_program(&entry.path());
                 }
             }

@@ -16,6 +16,7 @@ use super::error::cannot;
 use super::inside::Inside;
 use super::rules::localhost;
 use super::{pump, tunnel};
+use crate::agent;
 use crate::event::meta::Notice;
 use crate::event::{Body, Bus, Proc};
 use crate::policy::Source;
@@ -116,8 +117,7 @@ impl Ports {
             !self.is_published(port) && gate.policy.publish.iter().any(|p| p.value == port);
         if new {
             let place = if inside.has_own_network() { "inside" } else { "on the host's network" };
-            // Codex starts a server for its own use each time, which nobody wants to publish.
-            let own = !wanted && proc.is_some_and(|proc| proc.comm.as_str() == "codex");
+            let own = !wanted && proc.is_some_and(|proc| agent::is_own_server(proc.comm.as_str()));
             let kind = if own { "own_server" } else { "listening" };
             self.notice(kind, format!("listening on {at} {place}"), port, proc);
         }

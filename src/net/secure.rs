@@ -9,6 +9,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
+use crate::agent::TOOLCHAINS;
 use crate::policy::hosts::Host;
 
 #[expect(
@@ -31,7 +32,7 @@ pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         // Where the agents themselves would find a company's own authority.
-        for file in ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"].map(std::env::var_os) {
+        for file in TOOLCHAINS.extra_certificates.iter().map(std::env::var_os) {
             let extra =
                 rustls_native_certs::load_certs_from_paths(file.as_deref().map(Path::new), None);
             roots.add_parsable_certificates(extra.certs);

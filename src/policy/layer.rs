@@ -14,6 +14,10 @@ use super::toml_file::{TomlFile, unknown};
 use super::units::{self, Timeout};
 use super::{Error, NetMode, Observation, Places, Policy, Probe, Source, Sourced, Tier};
 
+/// `build.rs` lists the presets.
+const AGENT_HELP: &str =
+    concat!("Use this preset, whatever the command is called: ", env!("PRESET_NAMES"), " or none");
+
 // The options of a session that shape its policy.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "policy_options")]
@@ -58,8 +62,7 @@ pub struct Layer {
     /// Keep this variable's value outside, and add it on the way to that host
     #[arg(long, value_name = "NAME@HOST")]
     pub secret: Vec<SecretRoute>,
-    /// Use this preset, whatever the command is called: claude, codex, gemini, opencode, aider or none
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help = AGENT_HELP)]
     pub agent: Option<String>,
     /// How much the kernel isolates [default: full]
     #[arg(long, ignore_case = true)]

@@ -23,11 +23,7 @@ pub struct Resolved {
 }
 
 /// The policy without the preset's layer, which `agent` adds. `interactive` says that someone can be asked.
-pub fn resolve(
-    options: &Options,
-    places: &Places,
-    interactive: bool,
-) -> Result<Resolved, Error> {
+pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<Resolved, Error> {
     let mut policy = Policy {
         project: places.project.clone(),
         home: places.home.clone(),

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::failure::say;
 use super::{Exit, Failure};
+use crate::agent;
 use crate::event::Json;
 use crate::event::field::Field;
 use crate::policy::{Layer, Options, Places, ProjectFile, Resolved, resolve};
@@ -88,7 +89,8 @@ pub fn run(args: Args) -> Exit {
 
 impl SessionArgs {
     fn resolve(&self, places: &Places) -> Result<Resolved, Failure> {
-        let resolved = resolve(&self.options, places, &self.command, true)?;
+        let mut resolved = resolve(&self.options, places, true)?;
+        agent::apply(&mut resolved, places, &self.command)?;
         resolved.notes.iter().for_each(|note| say(note));
         Ok(resolved)
     }
