@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::{TOOLCHAINS, add, programs};
+use super::host_files::{may_show, unwritable_path};
+use super::{TOOLCHAINS, add, path_on_host};
 use crate::git::config;
 use crate::policy::{Places, Policy};
 
@@ -19,16 +20,16 @@ const NAMED: [&str; 5] = [
 /// Shows included files without their credentials, and ignore files, templates and hooks as they are.
 pub fn add_named_files(policy: &mut Policy, places: &Places) {
     let global = [".gitconfig", ".config/git/config"].map(Path::new);
-    let mut level = Vec::from(global.map(|path| TOOLCHAINS.on_host(path, places)));
+    let mut level = Vec::from(global.map(|path| path_on_host(&TOOLCHAINS, path, places)));
     for _ in 0..MAX_INCLUDES {
         for file in std::mem::take(&mut level) {
             // What an agent can edit must not decide what the next session sees.
-            let Some(real) = programs::fixed(&file, policy, places) else { continue };
+            let Some(real) = unwritable_path(&file, policy, places) else { continue };
             for setting in config::read(&real) {
                 let Some(value) = setting.value.as_deref().map(Path::new) else { continue };
                 let path = places.expand(value, file.parent().unwrap_or(&places.home));
                 if matches!(&*setting.name, "include.path" | "includeif.*.path") {
-                    if programs::fixed(&path, policy, places).is_some_and(|real| real.is_file())
+                    if unwritable_path(&path, policy, places).is_some_and(|real| real.is_file())
                         && !policy.cover.iter().any(|known| known.value == path)
                     {
                         add(&mut policy.cover, [path.clone()]);
@@ -36,7 +37,7 @@ pub fn add_named_files(policy: &mut Policy, places: &Places) {
                     }
                 } else if NAMED.contains(&&*setting.name)
                     && (value.is_absolute() || value.starts_with("~"))
-                    && programs::may_show(&path, policy, places)
+                    && may_show(&path, policy, places)
                 {
                     add(&mut policy.read, [path]);
                 }

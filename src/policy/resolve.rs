@@ -22,7 +22,8 @@ pub struct Resolved {
     pub notes: Vec<String>,
 }
 
-/// The policy without the preset's layer, which `agent` adds. `interactive` says that someone can be asked.
+/// The policy without the preset's layer, which `agent` adds.
+/// `interactive` says that someone can be asked.
 pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<Resolved, Error> {
     let mut policy = Policy {
         project: places.project.clone(),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use super::{Error, Lesser, Options};
-use crate::agent::Preset;
+use crate::agent::{self, Applied, Preset};
 use crate::event::meta::VerificationResult;
 use crate::policy::{self, Capabilities, Observation, Places, Policy, Resolved, Tier};
 use crate::redact::Redactor;
@@ -54,8 +54,9 @@ impl Setup {
         }
         // First, since a killed session may have left a policy file of its own making.
         let swept = super::view::sweep_abandoned(&places)?;
-        let Resolved { requested, effective: mut policy, preset, program, notes } =
-            policy::resolve(&options.policy, &places, &command, attended)?;
+        let mut resolved = policy::resolve(&options.policy, &places, attended)?;
+        let Applied { preset, program } = agent::apply(&mut resolved, &places, &command)?;
+        let Resolved { requested, effective: mut policy, notes, .. } = resolved;
         if policy.limits.auto_timeout {
             let past = history::durations(&places.vetto_home, &places.project);
             policy.limits.timeout = Some(automatic_timeout(past));

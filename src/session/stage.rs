@@ -40,16 +40,18 @@ impl Setup {
 
     pub(super) fn stage(&self, on_terminal: [bool; 3]) -> Result<Staged, Error> {
         let (policy, preset) = (&self.policy, self.preset.as_ref());
+        let caches = agent::Caches::find(preset, policy, &self.places);
         let mut seen = policy.clone();
         if policy.tier != Tier::Full {
             // Without mounts, commands that call back to vetto run it where it is installed.
             seen.read
                 .push(Sourced { value: self.kernel.own_program.clone(), source: Source::Default });
-            agent::add_caches(&mut seen, preset, &self.places);
+            caches.make_readable(&mut seen);
         }
         let mut view = super::view::build(&seen, &self.places, &self.redactor)?;
-        let home = Home::prepare(policy, preset, &self.places, view.entries(), &self.redactor)
-            .map_err(Error::part)?;
+        let home =
+            Home::prepare(policy, preset, &self.places, view.entries(), caches, &self.redactor)
+                .map_err(Error::part)?;
 
         let network =
             Network::prepare(policy, &self.places, &self.redactor).map_err(Error::part)?;
@@ -65,8 +67,7 @@ impl Setup {
         env.extend(set);
         home.environment(&mut env);
 
-        let mut argv = preset
-            .map_or_else(|| self.command.clone(), |preset| preset.command(&self.command, &env));
+        let mut argv = agent::command_line(preset, &self.command, &env);
         guard::pass_held_answers(&mut argv, &self.places);
         let launch = Launch {
             program: self.program.clone(),

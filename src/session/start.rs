@@ -66,7 +66,7 @@ impl Setup {
             policy: Arc::new(self.policy.clone()),
             places,
             view,
-            bus: home.overhear(record.bus()),
+            bus: home.detect_token_refresh(record.bus()),
             caches: home.linked_caches(),
             asker: approvals.clone(),
             redactor: self.redactor.clone(),

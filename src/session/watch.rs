@@ -67,7 +67,7 @@ impl Hooks for Joined {
     }
 
     fn copy_on_write(&self, path: &Path, access: Access) -> bool {
-        self.parts.caches.as_ref().is_some_and(|caches| caches.unfold(path, access))
+        self.parts.caches.as_ref().is_some_and(|caches| caches.copy_up(path, access))
     }
 
     fn reads_as_empty(&self, path: &Path) -> bool {

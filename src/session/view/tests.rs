@@ -37,7 +37,7 @@ impl Machine {
     }
 
     fn view(&self) -> View {
-        let policy = resolve(&Options::default(), &self.places, &[], true).unwrap().effective;
+        let policy = resolve(&Options::default(), &self.places, true).unwrap().effective;
         build(&policy, &self.places, &Redactor::default()).unwrap()
     }
 }

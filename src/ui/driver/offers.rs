@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use crate::agent;
 use crate::event::Event;
 use crate::policy::hosts::Target;
-use crate::policy::{Access, Grant, Policy, Refusal, Scan, Source, Verdict, View};
+use crate::policy::{Access, Grant, Policy, Refusal, Scan, Verdict, View};
 
 /// Dragging files onto a terminal pastes all their paths. At most this many get an offer.
 const MAX_PATHS: usize = 8;
-const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 fn refusal(view: &View, path: &Path, access: Access, program: &str) -> Option<Refusal> {
     match view.check(path, access, program) {
@@ -45,12 +45,8 @@ pub fn for_denial(event: &Event, view: &View) -> Result<Grant, String> {
 
 /// Whether a server that listens on `port` is worth an offer.
 pub fn for_server(port: u16, policy: &Policy) -> bool {
-    // If the preset lists ports to publish, those are all that are meant for the user. The agent
-    // then uses any other ephemeral port only internally.
-    let internal = port >= FIRST_EPHEMERAL_PORT
-        && policy.publish.iter().any(|rule| rule.source == Source::Preset);
     // Without its own network namespace, the server already listens on the host.
-    policy.capabilities().own_network && !internal
+    policy.capabilities().own_network && !agent::may_be_own_port(policy, port)
 }
 
 /// Read grants for the files in `pasted` that the agent cannot see. Secrets get no offer.
