@@ -72,6 +72,11 @@ bodies! {
     "exec_observed" => ExecObserved(Exec),
     "child_exited" => ChildExited(ChildExited),
     "file_observed" => FileObserved(FileObserved),
+    "prompt_submitted" => PromptSubmitted(PromptSubmitted),
+    "step_started" => StepStarted(StepStarted),
+    "step_changed" => StepChanged(Arc<StepChanged>),
+    "steps_undone" => StepsUndone(StepsUndone),
+    "undo_status" => UndoStatus(UndoStatus),
     "fs_denial" => FsDenial(Denial),
     "secret_denial" => SecretDenial(Denial),
     "syscall_denial" => SyscallDenial(Denial),
@@ -150,6 +155,8 @@ impl Body {
             Self::VerificationResult(result) if result.verdict == ProbeVerdict::Fail => {
                 Severity::High
             }
+            Self::StepChanged(changed) if changed.is_destructive() => Severity::Medium,
+            Self::ExecObserved(exec) if exec.force_push => Severity::Medium,
             Self::CapabilityDowngrade(_)
             | Self::QuotaExceeded(_)
             | Self::ChangeHeld(_)
@@ -166,6 +173,7 @@ impl Body {
         match self {
             Self::ExecObserved(_)
             | Self::FileObserved(_)
+            | Self::StepStarted(_)
             | Self::FsDenial(_)
             | Self::SecretDenial(_)
             | Self::ApprovalRequested(_)

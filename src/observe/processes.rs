@@ -179,6 +179,7 @@ impl Processes {
                 let argv = redactor.redact_args(&split(&line).collect::<Vec<_>>());
                 argv.into_iter().map(Into::into).collect()
             }),
+            ..Exec::default()
         };
         lock(&self.arguments).insert(process.inner_pid(), line.as_slice().into(), line.len() + 64);
         self.bus.emit(Body::ExecObserved(exec).by(process.proc.clone()));

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DenialKind, SessionState, plural, word};
+use crate::event::meta::UndoLevel;
 use crate::policy::{Capabilities, Observation, Tier};
 
 /// How a piece of text should stand out. Its words always say the same without the colour.
@@ -163,7 +164,7 @@ impl SessionState {
         self.count(super::Filter::Degraded) > Some(0) || self.unrecorded.is_some()
     }
 
-    /// Observation, chain, gaps and tier; then `degraded` and `redaction: off` where they apply.
+    /// Observation, chain, gaps and tier; then `undo`, `degraded` and `redaction: off` where they apply.
     pub fn badges(&self, chain: ChainStatus) -> Vec<Badge> {
         let badge =
             |label, value: &dyn fmt::Display, tone| Badge { label, value: value.to_string(), tone };
@@ -179,6 +180,13 @@ impl SessionState {
                 (None, None) => badge("tier", &"unknown", Tone::Warn),
             },
         ];
+        if let Some(status) = &self.undo {
+            badges.push(badge(
+                "undo",
+                &word(&status.level),
+                good_if(status.level == UndoLevel::On),
+            ));
+        }
         if self.degraded() {
             let tone = if self.errors.is_empty() { Tone::Warn } else { Tone::Bad };
             badges.push(badge("degraded", &"", tone));

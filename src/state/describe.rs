@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use super::{Tone, bytes, duration, endpoint, join, plural, target, word};
-use crate::event::meta::{Denial, ProbeVerdict, Standing};
+use crate::event::meta::{Denial, ProbeVerdict, Standing, UndoLevel};
 use crate::event::{Body, Decision, Event, Operational, Outcome, Sensitive};
 use crate::policy::Access;
 
@@ -95,6 +95,36 @@ pub fn describe(event: &Event) -> Description {
             };
             let to = file.to.as_ref().map(|to| format!("to {to}"));
             line(verb, tone, &file.path, to.unwrap_or_default())
+        }
+        Body::PromptSubmitted(_) => line("prompt", Dim, "submitted", ""),
+        Body::StepStarted(started) => line("step", Dim, started.step, word(&started.kind)),
+        Body::StepChanged(changed) => {
+            let tone = if changed.is_destructive() { Warn } else { Plain };
+            line(
+                "changed",
+                tone,
+                plural(changed.file_count, "file"),
+                format!("step {}", changed.step),
+            )
+        }
+        Body::StepsUndone(undone) => {
+            let steps = if undone.first == undone.last {
+                format!("step {}", undone.first)
+            } else {
+                format!("steps {} to {}", undone.first, undone.last)
+            };
+            let left =
+                (!undone.left.is_empty()).then(|| format!("left alone: {}", join(&undone.left)));
+            line(
+                if undone.redo { "redone" } else { "undone" },
+                Plain,
+                steps,
+                left.unwrap_or_default(),
+            )
+        }
+        Body::UndoStatus(status) => {
+            let tone = if status.level == UndoLevel::Partial { Warn } else { Dim };
+            line("undo", tone, word(&status.level), status.cause.clone().unwrap_or_default())
         }
         Body::SecretDenial(denial) => refusal("SECRET", denial),
         Body::FsDenial(denial) | Body::SyscallDenial(denial) | Body::NetDenial(denial) => {

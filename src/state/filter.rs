@@ -118,6 +118,11 @@ impl RowTags {
         tags
     }
 
+    /// Whether `body` is a denial that no preset foresaw, and not the repeat of one.
+    pub fn is_first_alarm(body: &Body) -> bool {
+        body.denial().is_some_and(|denial| !denial.expected && denial.count.is_none())
+    }
+
     /// The tags of a routine event type. These types make up most of a log, and their tags follow
     /// from the type alone, without parsing the event.
     pub fn of_routine(kind: &str) -> Option<Self> {
@@ -136,8 +141,8 @@ impl RowTags {
     fn of_type(kind: &str) -> Self {
         use Filter::*;
         Self::new(match kind {
-            "file_observed" | "change_held" => &[Files],
-            "child_started" | "exec_observed" | "child_exited" => &[Exec],
+            "file_observed" | "change_held" | "step_changed" | "steps_undone" => &[Files],
+            "child_started" | "exec_observed" | "child_exited" | "step_started" => &[Exec],
             "net_request" | "dns_resolved" | "net_egress" => &[Net],
             "fs_denial" => &[Deny, Files],
             "secret_denial" => &[Deny, Files, Secret],
@@ -148,6 +153,8 @@ impl RowTags {
             }
             "session_timeout" | "cleanup_report" | "session_ended" => &[Cleanup],
             "notice"
+            | "prompt_submitted"
+            | "undo_status"
             | "approval_requested"
             | "approval_resolved"
             | "quota_exceeded"

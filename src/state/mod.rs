@@ -10,6 +10,7 @@ mod describe;
 mod detail;
 mod filter;
 mod processes;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -26,6 +27,7 @@ pub use describe::{Description, describe};
 pub use detail::{detail, how_to_allow, rule};
 pub use filter::{Filter, RowSet, RowTags};
 pub use processes::{MAX_PROCESSES, ProcessNode, ProcessTree};
+pub use steps::{Decided, Progress, Tracker};
 pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS};
 pub use words::{bytes, duration, join, plural, word};
 
@@ -60,6 +62,7 @@ pub struct SessionState {
     pub snapshot: Option<Arc<PolicySnapshot>>,
     pub selected: Option<Arc<BackendSelected>>,
     pub enforcement: Option<Arc<EnforcementConstructed>>,
+    pub undo: Option<UndoStatus>,
     pub timeout: Option<SessionTimeout>,
     pub cleanup: Option<CleanupReport>,
     pub ended: Option<SessionEnded>,
@@ -171,6 +174,7 @@ impl SessionState {
                 self.lost = self.lost.saturating_add(lost.missed);
                 self.lost_denials = self.lost_denials.saturating_add(lost.denials);
             }
+            Body::UndoStatus(status) => self.undo = Some(status.clone()),
             Body::RedactionDrop(_) => self.withheld += 1,
             Body::SessionTimeout(timeout) => self.timeout = Some(timeout.clone()),
             Body::CleanupReport(cleanup) => self.cleanup = Some(cleanup.clone()),

@@ -26,12 +26,8 @@ pub struct FileUse {
 
 impl FileUse {
     pub fn changed(&self) -> bool {
-        self.accesses.iter().copied().any(changes)
+        self.accesses.iter().copied().any(Access::changes)
     }
-}
-
-fn changes(access: Access) -> bool {
-    !matches!(access, Access::Read | Access::Exec | Access::Connect | Access::Unknown)
 }
 
 const ACCESSES: [Access; 9] = {
@@ -67,13 +63,13 @@ impl Files {
             };
             if let Some(known) = self.changed.get_mut(path) {
                 note(known);
-            } else if changes(access) && self.changed.len() < MAX_FILES {
+            } else if access.changes() && self.changed.len() < MAX_FILES {
                 counts = self.read.remove(path).unwrap_or(counts);
                 note(&mut counts);
                 self.changed.insert(path.clone(), counts);
             } else if let Some(known) = self.read.get_mut(path) {
                 note(known);
-            } else if !changes(access) && self.read.len() < MAX_FILES {
+            } else if !access.changes() && self.read.len() < MAX_FILES {
                 note(&mut counts);
                 self.read.insert(path.clone(), counts);
             } else {

@@ -20,6 +20,7 @@ mod query;
 mod recorder;
 mod repeats;
 mod row;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -38,6 +39,7 @@ pub use output::Output;
 pub use query::RowQuery;
 pub use recorder::{Recorder, RecorderHooks};
 pub use row::{LogRow, Malformed, RawRow, Rows};
+pub use steps::{LiveSteps, ProgressHook};
 pub use verdict::{ChainVerdict, Fault};
 pub use verify::{fold, scan, verify};
 pub use writer::{SessionIdentity, Writer};

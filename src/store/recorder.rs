@@ -182,6 +182,7 @@ impl Sink for Recorder {
                 | Body::ChildStarted(_)
                 | Body::ExecObserved(_)
                 | Body::ChildExited(_)
+                | Body::StepStarted(_)
                 | Body::DnsResolved(_)
                 | Body::NetEgress(_)
                 | Body::SecretMasked(_)

@@ -1,6 +1,8 @@
 //! What processes did, and what they were refused.
 
-use super::is_default;
+use std::path::Path;
+
+use super::{Role, is_default};
 use crate::event::Digest;
 use crate::event::field::{Operational, Sensitive, record};
 use crate::policy::{Access, Source};
@@ -21,6 +23,14 @@ record! {
         /// Only with `--include-argv`.
         #[serde(skip_serializing_if = "is_default")]
         pub argv: Option<Vec<Sensitive>>,
+        /// The program's name, with those of its subcommands and flags that are in vetto's own table.
+        #[serde(skip_serializing_if = "is_default")]
+        pub name: Option<Operational>,
+        #[serde(skip_serializing_if = "is_default")]
+        pub role: Role,
+        /// It is `git push` with an option that overwrites the remote's history.
+        #[serde(skip_serializing_if = "is_default")]
+        pub force_push: bool,
     }
 
     /// How a process ended.
@@ -66,5 +76,33 @@ record! {
         /// On a repeat: how many more times it happened since the last event with this `corr`.
         #[serde(skip_serializing_if = "is_default")]
         pub count: Option<u64>,
+    }
+}
+
+impl Exec {
+    /// The recorded name, or else the program's. Not escaped.
+    pub fn name(&self) -> &str {
+        let program = if self.argv0.as_str().is_empty() { &self.path } else { &self.argv0 };
+        let file = program.as_str().rsplit('/').next().unwrap_or_default();
+        self.name.as_ref().map_or(file, Operational::as_str)
+    }
+}
+
+impl Access {
+    /// Whether it alters the file.
+    pub fn changes(self) -> bool {
+        !matches!(self, Self::Read | Self::Exec | Self::Connect | Self::Unknown)
+    }
+}
+
+impl FileObserved {
+    /// The path in `folder` that the call would change.
+    pub fn changes_in(&self, folder: &Path) -> Option<&Path> {
+        if !self.access.is_some_and(Access::changes) {
+            return None;
+        }
+        let mut paths =
+            std::iter::once(&self.path).chain(&self.to).map(|path| Path::new(path.as_str()));
+        paths.find(|path| path.starts_with(folder))
     }
 }
