@@ -67,6 +67,7 @@ pub struct Preset {
     /// Tables of TOML settings in which the agent notes what it has shown. They need no review.
     pub bookkeeping: Keys,
     pub without_mounts: WithoutMounts,
+    pub steps: StepRules,
     pub state: Vec<State>,
     pub login: Vec<Login>,
     pub transcripts: Vec<Transcripts>,
@@ -94,6 +95,21 @@ impl Preset {
     pub fn relocating_variables(&self) -> impl Iterator<Item = &str> {
         self.moved.values().filter_map(|moved| Some(split_variable(moved)?.0))
     }
+}
+
+/// How to tell the model's commands from what the agent runs for itself. A command that these do
+/// not describe is shown as a step.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct StepRules {
+    /// Programs that are housekeeping when the agent starts them directly.
+    pub housekeeping: Vec<String>,
+    /// A shell that the agent starts is housekeeping if its script holds one of these texts, and no
+    /// command of the model.
+    pub housekeeping_scripts: Vec<String>,
+    /// The texts before and after the model's command in such a script. After `eval `, the command
+    /// is one quoted word.
+    pub command_between: Option<(String, String)>,
 }
 
 /// What differs where the home and `/tmp` are not at their usual places.

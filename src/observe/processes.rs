@@ -12,6 +12,7 @@ use super::setup::Setup;
 use crate::event::meta::{ChildExited, ChildStarted, Exec};
 use crate::event::{Body, Bus, Digest, Proc};
 use crate::redact::Redactor;
+use crate::store::LiveSteps;
 use crate::sys::procfs::{self, Status};
 use crate::sys::trace::Syscall;
 use crate::sys::{HostPid, InnerPid, lock};
@@ -56,6 +57,7 @@ pub struct Processes {
     pub reaper: HostPid,
 
     bus: Bus,
+    steps: Arc<LiveSteps>,
     /// Present if arguments are recorded. They are redacted here as a list, since a secret may be
     /// recognised only by the option before it.
     recorded_argv: Option<Redactor>,
@@ -74,6 +76,7 @@ impl Processes {
         Ok(Self {
             reaper: Status::of(command).ok_or_else(gone)?.parent,
             bus: setup.bus.clone(),
+            steps: setup.steps.clone(),
             recorded_argv: setup.include_argv.then(|| setup.redactor.clone()),
             keyed: Sha256::new_with_prefix(key),
             threads: Mutex::default(),
@@ -170,19 +173,20 @@ impl Processes {
             line.truncate(memchr::memrchr(0, &line[..ARGV_BYTES]).map_or(0, |end| end + 1));
             line.extend(crate::event::field::CUT_MARKER.bytes().chain([0]));
         }
+        let argv: Vec<_> = split(&line).collect();
         let exec = Exec {
             path: program.unwrap_or_default().as_path().into(),
-            argv0: split(&line).next().unwrap_or_default().into(),
+            argv0: argv.first().map_or("", String::as_str).into(),
             argc,
             argv_hash: Some(argv_hash),
-            argv: self.recorded_argv.as_ref().map(|redactor| {
-                let argv = redactor.redact_args(&split(&line).collect::<Vec<_>>());
-                argv.into_iter().map(Into::into).collect()
-            }),
+            argv: self
+                .recorded_argv
+                .as_ref()
+                .map(|redactor| redactor.redact_args(&argv).into_iter().map(Into::into).collect()),
             ..Exec::default()
         };
         lock(&self.arguments).insert(process.inner_pid(), line.as_slice().into(), line.len() + 64);
-        self.bus.emit(Body::ExecObserved(exec).by(process.proc.clone()));
+        self.steps.executed(&process.proc, exec, &argv);
     }
 
     /// Forgets a thread. The first thread of a process is the last to be reported.

@@ -9,7 +9,7 @@ use super::hooks::Hooks;
 use crate::event::{Asker, Bus};
 use crate::policy::{Capabilities, Limits, Observation, View};
 use crate::redact::Redactor;
-use crate::store::Waker;
+use crate::store::{LiveSteps, Waker};
 use crate::sys::HostPid;
 use crate::sys::trace::Filter;
 
@@ -32,6 +32,7 @@ pub struct Setup {
     pub view: Arc<ArcSwap<View>>,
     pub redactor: Redactor,
     pub bus: Bus,
+    pub steps: Arc<LiveSteps>,
     pub asker: Asker,
     pub hooks: Arc<dyn Hooks>,
     /// Ends the session, once a failure of the observer has been recorded.

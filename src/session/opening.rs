@@ -30,6 +30,7 @@ impl Setup {
                 .include_argv
                 .then(|| self.redactor.redact_args(&argv).into_iter().map(Into::into).collect()),
             no_redact: self.options.no_redact,
+            steps: true,
         };
         let backend = BackendSelected {
             tier: policy.tier,

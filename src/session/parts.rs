@@ -17,6 +17,8 @@ pub struct Parts {
     /// Replaced whenever a path is granted.
     pub view: Arc<ArcSwap<View>>,
     pub bus: Bus,
+    /// Numbers the steps. Everything on `bus` passes through it.
+    pub steps: Arc<crate::store::LiveSteps>,
     pub asker: Asker,
     pub redactor: Redactor,
     pub control: Control,

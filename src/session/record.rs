@@ -20,8 +20,8 @@ use crate::report::{Format, RecordOptions, Report};
 use crate::state::SessionState;
 use crate::store::history::{self, HistoryEntry, Phase};
 use crate::store::{
-    self, LogCopy, Output, Recorder, RecorderHooks, SessionFiles, SessionIdentity, SystemLog,
-    Waker, Writer, cannot,
+    self, LiveSteps, LogCopy, Output, Recorder, RecorderHooks, SessionFiles, SessionIdentity,
+    SystemLog, Waker, Writer, cannot,
 };
 use crate::sys::lock;
 
@@ -73,6 +73,7 @@ pub struct Record {
     folder: PathBuf,
     redactor: Redactor,
     recorder: Arc<Recorder>,
+    steps: Arc<LiveSteps>,
     state: Arc<Mutex<SessionState>>,
     jsonl: Option<Output>,
     report: Option<ReportFile>,
@@ -146,7 +147,7 @@ impl Record {
             backend: format!("linux/{}", backend.tier).into(),
         };
         let mut writer = Writer::create(vetto_home, identity, redactor.clone(), copies)?;
-        writer.stage(Timestamp::now(), Body::SessionStarted(begin.started).into());
+        writer.stage(Timestamp::now(), Body::SessionStarted(begin.started.clone()).into());
         writer.stage_snapshot(snapshot);
         writer.stage(Timestamp::now(), Body::BackendSelected(backend).into());
         writer.commit();
@@ -161,6 +162,7 @@ impl Record {
         let recorder =
             Recorder::start(writer, hooks).map_err(cannot("start the writer of", &folder))?;
         Ok(Self {
+            steps: LiveSteps::new(recorder.clone(), &begin.started, redactor.clone()),
             vetto_home: vetto_home.into(),
             id,
             folder,
@@ -174,7 +176,11 @@ impl Record {
     }
 
     pub fn bus(&self) -> Bus {
-        self.recorder.clone()
+        self.steps.clone()
+    }
+
+    pub fn steps(&self) -> Arc<LiveSteps> {
+        self.steps.clone()
     }
 
     pub fn id(&self) -> &str {
@@ -242,6 +248,7 @@ impl Record {
 /// A record that is dropped without an end keeps what it was given, and reads as unfinished.
 impl Drop for Record {
     fn drop(&mut self) {
+        self.steps.close();
         self.recorder.close([]);
     }
 }

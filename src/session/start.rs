@@ -67,6 +67,7 @@ impl Setup {
             places,
             view,
             bus: home.detect_token_refresh(record.bus()),
+            steps: record.steps(),
             caches: home.linked_caches(),
             asker: approvals.clone(),
             redactor: self.redactor.clone(),

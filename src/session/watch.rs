@@ -42,6 +42,7 @@ pub fn start(
         view: parts.view.clone(),
         redactor: parts.redactor.clone(),
         bus: parts.bus.clone(),
+        steps: parts.steps.clone(),
         asker: parts.asker.clone(),
         hooks: Arc::new(Joined {
             parts: parts.clone(),

@@ -41,6 +41,20 @@ impl<T: Clone> Capped<T> {
             self.omitted += 1;
         }
     }
+
+    /// Adds `item` unless it is listed already.
+    pub(super) fn push_new(&mut self, item: &T, limit: usize)
+    where
+        T: PartialEq,
+    {
+        if !self.items.contains(item) {
+            self.push(item, limit);
+        }
+    }
+
+    pub(super) fn remove(&mut self, index: usize) -> T {
+        Arc::make_mut(&mut self.items).remove(index)
+    }
 }
 
 impl<T> std::ops::Deref for Capped<T> {

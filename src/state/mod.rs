@@ -27,9 +27,11 @@ pub use describe::{Description, describe};
 pub use detail::{detail, how_to_allow, rule};
 pub use filter::{Filter, RowSet, RowTags};
 pub use processes::{MAX_PROCESSES, ProcessNode, ProcessTree};
-pub use steps::{Decided, Progress, Tracker};
+pub use steps::{
+    CommandLine, Decided, MAX_STEPS, Progress, Step, StepDenial, Steps, Tracker, line_counts,
+};
 pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS};
-pub use words::{bytes, duration, join, plural, word};
+pub use words::{bytes, duration, join, number, plural, word};
 
 use crate::event::meta::*;
 use crate::event::{Body, Digest, Event, Operational, Outcome};
@@ -81,6 +83,7 @@ pub struct SessionState {
     /// Ports on which a server inside began to listen.
     pub listening: Capped<u16>,
     pub processes: ProcessTree,
+    pub steps: Steps,
 
     counts: [u64; RowSet::COUNT],
     denials: denials::Denials,
@@ -110,7 +113,13 @@ impl SessionState {
         }
         let alarms = if tags.has(Filter::Deny.into()) { self.denials.add(event, row) } else { 0 };
         self.processes.apply(event, row, alarms);
+        self.steps.apply(event, row, alarms, self.saves_content());
         self.apply_body(&event.body, row);
+    }
+
+    /// Whether undo is on, so that each step says what it really changed.
+    pub fn saves_content(&self) -> bool {
+        self.undo.as_ref().is_some_and(|status| status.level != UndoLevel::Off)
     }
 
     /// Counts a line that is no event.
@@ -152,9 +161,8 @@ impl SessionState {
                 self.notices.push(notice, MAX_LISTED);
                 if notice.kind.as_str() == "listening"
                     && let Some(port) = notice.port
-                    && !self.listening.contains(&port)
                 {
-                    self.listening.push(&port, MAX_LISTED);
+                    self.listening.push_new(&port, MAX_LISTED);
                 }
             }
             Body::ApprovalResolved(answer) if answer.outcome == Outcome::Approved => {

@@ -55,7 +55,7 @@ pub(super) struct Files {
 impl Files {
     pub fn add(&mut self, file: &FileObserved, row: u64) {
         let access = file.access.unwrap_or(Access::Unknown);
-        for path in std::iter::once(&file.path).chain(&file.to) {
+        for path in file.paths() {
             let mut counts = FileCounts { row, count: 0, accesses: 0 };
             let note = |counts: &mut FileCounts| {
                 counts.count = counts.count.saturating_add(1);

@@ -19,6 +19,14 @@ pub fn word(value: &impl Serialize) -> String {
     }
 }
 
+/// `1,204`.
+pub fn number(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
 /// `1 file`, `2 files`, `3 processes`.
 pub fn plural(count: u64, noun: &str) -> String {
     let ending = match count {

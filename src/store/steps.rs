@@ -7,13 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::event::meta::SessionStarted;
-use crate::event::{Body, Bus, Draft, Proc, Sink};
-use crate::state::{Decided, Progress, Tracker};
+use crate::agent::{Preset, find_preset};
+use crate::event::field::Field;
+use crate::event::meta::{Exec, SessionStarted};
+use crate::event::{Body, Bus, Draft, Proc, Sensitive, Sink};
+use crate::redact::Redactor;
+use crate::state::{CommandLine, Decided, Progress, Tracker};
 use crate::sys::lock;
 
 /// A step that has changed no file for this long has paused.
 const QUIET: Duration = Duration::from_secs(1);
+/// The most bytes of command lines that are kept in memory. The oldest go first.
+const COMMAND_BYTES: usize = 2 << 20;
+/// About what the map needs for each of them.
+const ENTRY_BYTES: usize = 64;
 
 pub type ProgressHook = Box<dyn Fn(u32, Progress) + Send + Sync>;
 
@@ -22,22 +29,42 @@ struct Tracking {
     tracker: Tracker,
     /// When each step last changed a file, unless its progress has been reported since.
     changed_at: BTreeMap<u32, Instant>,
+    /// Each step's redacted command line, and their size.
+    commands: BTreeMap<u32, Sensitive>,
+    command_bytes: usize,
     closed: bool,
+}
+
+impl Tracking {
+    fn keep_command(&mut self, step: u32, command: Sensitive) {
+        let size = |command: &Sensitive| command.as_str().len() + ENTRY_BYTES;
+        self.command_bytes += size(&command);
+        self.command_bytes -= self.commands.insert(step, command).as_ref().map_or(0, size);
+        while self.command_bytes > COMMAND_BYTES
+            && let Some((_, oldest)) = self.commands.pop_first()
+        {
+            self.command_bytes -= size(&oldest);
+        }
+    }
 }
 
 pub struct LiveSteps {
     recorder: Bus,
     project: PathBuf,
+    preset: Option<&'static Preset>,
+    redactor: Redactor,
     tracking: Mutex<Tracking>,
     changed: Condvar,
     on_progress: OnceLock<ProgressHook>,
 }
 
 impl LiveSteps {
-    pub fn new(recorder: Bus, started: &SessionStarted) -> Arc<Self> {
+    pub fn new(recorder: Bus, started: &SessionStarted, redactor: Redactor) -> Arc<Self> {
         Arc::new(Self {
             recorder,
             project: started.project.as_str().into(),
+            preset: find_preset(started.agent.as_str()),
+            redactor,
             tracking: Mutex::default(),
             changed: Condvar::new(),
             on_progress: OnceLock::new(),
@@ -67,6 +94,32 @@ impl LiveSteps {
         }
         self.record(tracking, decided, Some(proc));
         Some(step)
+    }
+
+    /// Names and records the program that `proc` has begun to run. Nothing of `argv` is recorded
+    /// unless `exec` holds it already.
+    pub fn executed(&self, proc: &Proc, mut exec: Exec, argv: &[String]) {
+        let path = exec.path.clone();
+        let line = CommandLine::new(path.as_str(), proc.comm.as_str(), argv, self.preset);
+        line.describe(&mut exec);
+        let script = line.script();
+        let mut tracking = lock(&self.tracking);
+        let decided = tracking.tracker.executed(proc, &mut exec, script.is_some());
+        if let Some(step) = decided.step.filter(|_| decided.gives_command) {
+            let words = script.map_or_else(|| line.words(), |script| vec![script]);
+            let mut command = Sensitive::from(self.redactor.redact_args(&words).join(" "));
+            if command.scrub(&self.redactor).is_ok() {
+                exec.command = exec.argv.is_some().then(|| command.clone());
+                tracking.keep_command(step, command);
+            }
+        }
+        self.record(tracking, decided, Some(proc));
+        self.recorder.emit(Body::ExecObserved(exec).by(proc.clone()));
+    }
+
+    /// The redacted command line of `step`, if it is still in memory.
+    pub fn command(&self, step: u32) -> Option<Sensitive> {
+        lock(&self.tracking).commands.get(&step).cloned()
     }
 
     /// Stops reporting pauses.

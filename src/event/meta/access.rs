@@ -31,6 +31,9 @@ record! {
         /// It is `git push` with an option that overwrites the remote's history.
         #[serde(skip_serializing_if = "is_default")]
         pub force_push: bool,
+        /// With `--include-argv`, if it begins a step: the command line, without the agent's preamble.
+        #[serde(skip_serializing_if = "is_default")]
+        pub command: Option<Sensitive>,
     }
 
     /// How a process ended.
@@ -96,13 +99,16 @@ impl Access {
 }
 
 impl FileObserved {
+    /// Every path that it names.
+    pub fn paths(&self) -> impl Iterator<Item = &Operational> {
+        std::iter::once(&self.path).chain(&self.to)
+    }
+
     /// The path in `folder` that the call would change.
     pub fn changes_in(&self, folder: &Path) -> Option<&Path> {
         if !self.access.is_some_and(Access::changes) {
             return None;
         }
-        let mut paths =
-            std::iter::once(&self.path).chain(&self.to).map(|path| Path::new(path.as_str()));
-        paths.find(|path| path.starts_with(folder))
+        self.paths().map(|path| Path::new(path.as_str())).find(|path| path.starts_with(folder))
     }
 }

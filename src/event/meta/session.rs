@@ -61,6 +61,9 @@ record! {
         /// Live output was shown without redaction. The record is redacted all the same.
         #[serde(skip_serializing_if = "is_default")]
         pub no_redact: bool,
+        /// The log has `step_started` events. A reader works out the steps of one that does not.
+        #[serde(skip_serializing_if = "is_default")]
+        pub steps: bool,
     }
 
     /// One protection, and the host fact behind it.

@@ -30,6 +30,8 @@ pub struct Decided {
     /// Comes before it in the record.
     pub started: Option<StepStarted>,
     pub progress: Option<(u32, Progress)>,
+    /// It is an exec whose arguments are the step's command line.
+    pub gives_command: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +45,8 @@ struct Job {
     root: u32,
     running: u32,
     step: Option<u32>,
+    /// One of its processes has started a program.
+    has_run: bool,
     /// The name of its first program, if that was housekeeping.
     housekeeping: Option<Operational>,
 }
@@ -64,18 +68,18 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// Takes the next event. Only those of processes, prompts and denials matter.
+    /// A tracker whose first step follows step `latest`.
+    pub(super) fn after(latest: u32) -> Self {
+        Self { latest, ..Self::default() }
+    }
+
+    /// Takes the next event other than an exec. Only forks, exits, prompts and denials matter.
     pub fn apply(&mut self, body: &Body, proc: Option<&Proc>) -> Decided {
         match (body, proc) {
             (Body::ChildStarted(_), Some(proc)) => self.forked(proc),
-            (Body::ExecObserved(exec), Some(proc)) => self.executed(proc, exec),
             (Body::ChildExited(_), Some(proc)) => self.exited(proc.pid),
             (Body::PromptSubmitted(_), _) => {
                 Decided { progress: self.end_own(), ..Decided::default() }
-            }
-            (Body::SessionStarted(_), _) => {
-                *self = Self { latest: self.latest, ..Self::default() };
-                Decided::default()
             }
             _ if RowTags::is_first_alarm(body) => self.open(proc.map(|proc| proc.pid)),
             _ => Decided::default(),
@@ -119,7 +123,17 @@ impl Tracker {
         self.members.insert(u64::from(root), Member::Job(self.jobs_begun));
     }
 
-    fn executed(&mut self, proc: &Proc, exec: &Exec) -> Decided {
+    /// Takes an exec, and corrects its role: within a step, a program is just a program.
+    /// `has_script` says that it is a shell with `-c`.
+    pub fn executed(&mut self, proc: &Proc, exec: &mut Exec, has_script: bool) -> Decided {
+        let decided = self.place(proc, exec, has_script);
+        if decided.step.is_some() && exec.role != Role::Shell {
+            exec.role = Role::Program;
+        }
+        decided
+    }
+
+    fn place(&mut self, proc: &Proc, exec: &Exec, has_script: bool) -> Decided {
         let pid = proc.pid;
         if self.members.get(&u64::from(pid)).is_none() {
             self.forked(proc);
@@ -136,14 +150,16 @@ impl Tracker {
             self.begin_job(pid);
         }
         let Some((id, job)) = self.job_of(pid) else { return Decided::default() };
-        let is_new = job.step.is_none() && job.housekeeping.is_none();
-        if exec.role == Role::Agent && (self.launching || is_new && job.root == pid) {
+        let is_new = !job.has_run;
+        let (step, is_root) = (job.step, job.root == pid);
+        self.jobs.get_mut(&id).into_iter().for_each(|job| job.has_run = true);
+        if exec.role == Role::Agent && (self.launching || is_new && is_root && step.is_none()) {
             self.launching = false;
             let left = self.exited(pid);
             self.members.insert(u64::from(pid), Member::Agent);
             return Decided { step: None, ..left };
         }
-        if is_new && (self.launching || exec.role == Role::Housekeeping) {
+        if is_new && step.is_none() && (self.launching || exec.role == Role::Housekeeping) {
             let name = Operational::from(exec.name());
             self.jobs
                 .get_mut(&id)
@@ -152,9 +168,11 @@ impl Tracker {
             return Decided::default();
         }
         if is_new || exec.force_push {
-            return self.open(Some(pid));
+            return Decided { gives_command: is_new, ..self.open(Some(pid)) };
         }
-        Decided { step: job.step, ..Decided::default() }
+        // An agent's preamble may end by starting the shell again with the command alone.
+        let gives_command = step.is_some() && is_root && has_script;
+        Decided { step, gives_command, ..Decided::default() }
     }
 
     fn command_executed(&mut self, exec: &Exec) -> Decided {
@@ -186,7 +204,7 @@ impl Tracker {
         } else {
             (job.root == pid).then_some(Progress::Paused)
         };
-        Decided { step, started: None, progress: step.zip(progress) }
+        Decided { step, progress: step.zip(progress), ..Decided::default() }
     }
 
     fn end_own(&mut self) -> Option<(u32, Progress)> {
@@ -215,7 +233,7 @@ impl Tracker {
             }
         };
         self.latest = step;
-        Decided { step: Some(step), started: Some(started), progress }
+        Decided { step: Some(step), started: Some(started), progress, gives_command: false }
     }
 
     /// The running processes of a job, its root first.

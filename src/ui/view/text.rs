@@ -6,6 +6,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::redact::escape;
 use crate::state::SessionState;
+pub use crate::state::number;
 
 /// How many bytes of `chars` fit in `columns`.
 fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> usize {
@@ -53,14 +54,6 @@ pub fn wrap(mut text: &str, columns: usize) -> Vec<&str> {
         };
         lines.push(line);
         text = rest;
-    }
-}
-
-/// `1,204`.
-pub fn number(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        _ => format!("{},{:03}", number(count / 1000), count % 1000),
     }
 }
 
