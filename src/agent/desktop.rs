@@ -12,7 +12,7 @@ pub const X11_SOCKETS: &str = "/tmp/.X11-unix/";
 const GPG_AGENT: &str = "S.gpg-agent";
 
 /// The hints for X11, gpg and signing with ssh.
-pub fn whole_way(policy: &Policy) -> Vec<Hint> {
+pub fn hints(policy: &Policy) -> Vec<Hint> {
     let home = &policy.home;
     let cookie = var_os("XAUTHORITY").map_or_else(|| home.join(".Xauthority"), PathBuf::from);
     let x11 = vec![("--allow-write", RefusedPath), ("--uncover", Fixed(cookie))];

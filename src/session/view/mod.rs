@@ -11,7 +11,7 @@ use crate::{agent, protect, secrets};
 /// Looks at the host, with one walk of each shared folder. The real values of the secrets that it
 /// finds go to `redactor`.
 pub fn build(policy: &Policy, places: &Places, redactor: &Redactor) -> Result<View, Error> {
-    let mut scan = Scan::new(policy, places, agent::whole_way(policy))?;
+    let mut scan = Scan::new(policy, places, agent::hints(policy))?;
     secrets::cover_home_files(&mut scan, redactor);
     search(&mut scan, redactor)?;
     protect::warn_of_unwatched_checkouts(&mut scan);
