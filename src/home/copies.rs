@@ -14,7 +14,7 @@ use crate::agent::{self, State};
 use crate::fs::{FileMode, Folder, changed_at, regular_files};
 use crate::policy::hosts::stand_in;
 use crate::redact::Redactor;
-use crate::secrets::stand_in::StandIn;
+use crate::secrets::without_credentials;
 
 const MAX_FILES: usize = 20_000;
 
@@ -63,7 +63,9 @@ impl Copies<'_> {
         let path = self.host.inside(spelled);
         self.import(&path, self.host.source(&path).as_deref(), |text| {
             let preamble = self.host.preset.preambles.get(spelled).cloned().unwrap_or_default();
-            Some((preamble + &StandIn::without_credentials(&text, redactor).content).into_bytes())
+            let made = without_credentials(&text);
+            made.teach(redactor);
+            Some((preamble + &made.content).into_bytes())
         })
     }
 

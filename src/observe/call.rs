@@ -80,6 +80,8 @@ pub fn sealed_file(content: &[u8]) -> io::Result<File> {
 #[derive(Clone, Debug)]
 pub struct Guarded {
     pub path: PathBuf,
+    /// The link that led to `path`, if the verdict goes by that link's name.
+    pub link: Option<PathBuf>,
     pub call: Call,
     pub verdict: Verdict,
     pub proc: Proc,

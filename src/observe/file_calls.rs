@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -25,7 +26,7 @@ use super::setup::Setup;
 use super::unmounted::MountEmulator;
 use crate::event::{Ask, Asker, Body};
 use crate::fs::real_path;
-use crate::policy::{Grant, Refusal, Scope, Verdict, View};
+use crate::policy::{Access, Grant, Refusal, Scope, Verdict, View};
 use crate::sys::trace::{Answer, FileCall};
 
 pub struct FileCalls {
@@ -135,6 +136,14 @@ impl FileCalls {
         let (view, attempt) = (self.view.load(), case.current());
         let verdict =
             view.check(&attempt.file.path, attempt.access, call.process.proc.comm.as_str());
+        // A link with a secret's name makes a secret of its target.
+        if let (Verdict::Allow { record: true }, Some(link)) = (&verdict, &attempt.file.link)
+            && let verdict @ Verdict::Covered(_) =
+                view.check(link, Access::Read, call.process.proc.comm.as_str())
+        {
+            let link = Some(link.clone());
+            return self.consult_guard(call, case, verdict, link);
+        }
         let errno = denial_errno(&self.root, &view, attempt, &verdict);
         match (verdict, errno) {
             (Verdict::Allow { record }, _) => case.record |= record,
@@ -142,7 +151,7 @@ impl FileCalls {
                 return self.ask_or_deny(call, case, refusal, errno);
             }
             (Verdict::Refuse(_) | Verdict::Unseen(_), None) => {}
-            (verdict, _) => return self.consult_guard(call, case, verdict),
+            (verdict, _) => return self.consult_guard(call, case, verdict, None),
         }
         self.pass(call, case);
     }
@@ -245,11 +254,18 @@ impl FileCalls {
         }
     }
 
-    fn consult_guard(self: &Arc<Self>, call: &InterceptedCall, mut case: Case, verdict: Verdict) {
+    fn consult_guard(
+        self: &Arc<Self>,
+        call: &InterceptedCall,
+        mut case: Case,
+        verdict: Verdict,
+        link: Option<PathBuf>,
+    ) {
         let (attempt, process) = (case.current(), &call.process);
 
         let attempt = Guarded {
             path: attempt.file.path.clone(),
+            link,
             call: attempt.call.clone(),
             verdict,
             proc: process.proc.clone(),

@@ -40,6 +40,8 @@ pub struct Resolved {
     pub exists: bool,
     /// The name was that of a file which the process has open, wherever that came from.
     pub already_open: bool,
+    /// The link that the name ended in, if that was followed to a file.
+    pub link: Option<PathBuf>,
 }
 
 impl SandboxRoot {
@@ -123,7 +125,7 @@ impl SandboxRoot {
     ) -> Result<Resolved, Errno> {
         let reversed = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
         let mut todo = reversed(rest);
-        let (mut links, mut already_open) = (0, false);
+        let (mut links, mut already_open, mut link) = (0, false, None);
         while let Some(part) = todo.pop() {
             if part == "/" || part == ".." && path == top {
                 path = top.to_owned();
@@ -139,6 +141,9 @@ impl SandboxRoot {
                 Ok(_) if todo.is_empty() && !follow => {}
                 Ok(target) => {
                     links += 1;
+                    if todo.is_empty() && link.is_none() {
+                        link = Some(path.clone());
+                    }
                     path.pop();
                     let is_descriptor = path.starts_with("/proc") && path.ends_with("fd");
                     if links > MAX_LINKS || is_descriptor && target.is_relative() {
@@ -160,7 +165,7 @@ impl SandboxRoot {
                 }
             }
         }
-        Ok(Resolved { path, exists: true, already_open })
+        Ok(Resolved { path, exists: true, already_open, link })
     }
 
     fn read_link(&self, Caller { tid, inner_pid }: Caller, path: &Path) -> Result<PathBuf, Errno> {
@@ -185,7 +190,7 @@ impl SandboxRoot {
 
 impl Resolved {
     pub fn plain(path: PathBuf, exists: bool) -> Self {
-        Self { path, exists, already_open: false }
+        Self { path, exists, already_open: false, link: None }
     }
 }
 
@@ -294,7 +299,8 @@ mod tests {
                         &name,
                         follow,
                     )
-                    .ok();
+                    .ok()
+                    .map(|ours| Resolved { link: None, ..ours });
                 let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
                 match fs::open(top.join(&name), flags, Mode::empty()) {
                     Ok(file) => prop_assert_eq!(

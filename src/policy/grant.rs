@@ -1,6 +1,6 @@
 //! What the user can allow while a session runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Grant {
     Read(PathBuf),
     Write(PathBuf),
-    /// Show a covered secret's real content.
+    /// Show a covered secret's real content, or as `FILE:KEY` one of its values.
     Uncover(PathBuf),
     Host {
         name: String,
@@ -48,6 +48,19 @@ pub enum Scope {
 }
 
 impl Grant {
+    /// The grant that shows the value of `key` in the secret file at `path`.
+    pub fn uncover_key(path: &Path, key: &str) -> Self {
+        let mut target = path.as_os_str().to_owned();
+        target.push(format!(":{key}"));
+        Self::Uncover(target.into())
+    }
+
+    /// The file and key of what is to be uncovered, if `target` is `FILE:KEY`.
+    pub fn file_and_key(target: &Path) -> Option<(PathBuf, &str)> {
+        let (name, key) = target.file_name()?.to_str()?.split_once(':')?;
+        (!name.is_empty() && !key.is_empty()).then(|| (target.with_file_name(name), key))
+    }
+
     /// The word for this kind of grant in events.
     pub fn kind(&self) -> &'static str {
         match self {

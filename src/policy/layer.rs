@@ -41,8 +41,8 @@ pub struct Layer {
     /// Hide the files that match this pattern, which is written as in .gitignore
     #[arg(long, value_name = "GLOB", value_parser = pattern)]
     pub deny: Vec<String>,
-    /// Let the command read this secret file, such as .env, as it is
-    #[arg(long, value_name = "PATH")]
+    /// Let the command read this secret file, such as .env, as it is, or just one of its values
+    #[arg(long, value_name = "PATH[:KEY]")]
     pub uncover: Vec<PathBuf>,
     /// Let the command reach this host; `*.example.com` matches its subdomains
     #[arg(long, value_name = "NAME[:PORT]")]

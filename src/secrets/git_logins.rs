@@ -2,7 +2,8 @@
 //! back, so that a program which saves what it was shown loses none of them.
 
 use crate::redact::{is_secret_name, secret_parts};
-use crate::secrets::stand_in::{MARK, url_login};
+use crate::secrets::MARK;
+use crate::secrets::tool_settings::url_login;
 
 /// Each line is held against each, so there is a limit. No real file comes near it.
 const MAX_LOGINS: usize = 1000;

@@ -1,24 +1,32 @@
 //! Which files and values are secret, and what the sandbox sees in their place.
+//!
+//! `formats`, `classify` and `restore` are pure. `examine` applies them to the host's files: `scan`
+//! does so at the start, and `guard` at each watched call.
 
 mod classify;
 mod examine;
 mod formats;
+mod git_crypt;
 mod git_logins;
 mod guard;
+mod keys;
+mod leftovers;
 mod ownership;
+mod readers;
 mod remembered;
 mod restore;
 mod scan;
-pub mod stand_in;
 #[cfg(test)]
 mod tests;
 mod tool_settings;
+mod tracked;
 
-pub use classify::{Class, Hidden, Kind, MARK, Shown, StandIn, original_name};
+pub use classify::{Class, Hidden, Kind, MARK, Shown, StandIn};
 pub use examine::{Examiner, Secret};
-pub use formats::{MAX_BYTES, NotUnderstood};
+pub use formats::NotUnderstood;
 pub use git_logins::Logins;
 pub use guard::Guard;
+pub use keys::{keys_for_port, keys_to_uncover};
 pub use restore::{RestoreError, restore};
 pub use scan::{cover_found, cover_home_files};
 pub use tool_settings::without_credentials;

@@ -45,10 +45,12 @@ impl Grants {
             return Ok(());
         }
         if self.control.has_mounts() {
-            if let Grant::Uncover(path) = grant
-                && view.covers(path)
-            {
-                self.control.uncover(path)?;
+            if let Grant::Uncover(path) = grant {
+                if view.covers(path) {
+                    self.control.uncover(path)?;
+                }
+                // The guard mounts a stand-in for a secret that came later, and one for each change.
+                while next.entry(path).is_none() && self.control.uncover(path).is_ok() {}
             }
             self.control.expose(&entries)?;
         }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use rules::{Protection, Rules, has_word, is_dependency};
+pub use rules::{Protection, Rules, has_word, is_dependency, original_name};
 pub use scan::Scan;
 pub use tree::{Hidden, Kind, Tree, Zone};
 
@@ -26,10 +26,13 @@ use crate::fs::key;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Masked {
     pub path: PathBuf,
+    /// The link to it by whose name it is a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<PathBuf>,
     pub rule: Rule,
     /// A mount hides it. Otherwise hiding it rests on watching.
     pub enforced: bool,
-    /// Git tracks it, and reads it as it is.
+    /// Git tracks it.
     pub tracked: bool,
     /// Only its place marks it as a secret, so no folder above it may be moved.
     pub bound_to_place: bool,

@@ -41,6 +41,8 @@ pub struct Rules {
     pub(super) secret_names: Patterns<Rule>,
     pub(super) denied: Patterns<Rule>,
     pub(super) uncovered: Vec<Sourced<PathBuf>>,
+    /// The single values that are uncovered, each by its file and key.
+    pub(super) uncovered_keys: Vec<(PathBuf, String)>,
     protected: Patterns<Rule>,
     /// The folders that lead to protected files.
     protected_ancestors: Patterns<Rule>,
@@ -59,13 +61,21 @@ impl Rules {
 
     /// Whether a rule may match a path with this last component.
     pub fn may_match(&self, name: &[u8]) -> bool {
-        self.secret_names.may_match(name) || self.denied.may_match(name) || self.may_protect(name)
+        self.secret_names.may_match(name)
+            || self.denied.may_match(name)
+            || self.may_protect(name)
+            || original_name(name).is_some()
     }
 
-    /// The built-in rule by whose name `path` may be a secret.
+    /// The built-in rule by whose name `path` may be a secret, or a backup of one.
     pub fn secret_name(&self, path: &Path) -> Option<&Rule> {
-        let rule = self.secret_names.find(key(path))?;
-        let (_, name) = split_name(key(path))?;
+        let (folder, name) = split_name(key(path))?;
+        let find = |name: &[u8]| self.secret_names.find(&[folder, b"/", name].concat());
+        let rule = self.secret_names.find(key(path)).or_else(|| {
+            // Vim puts a dot before the name of a swap file.
+            let original = original_name(name)?;
+            find(original).or_else(|| find(original.strip_prefix(b".")?))
+        })?;
         (!has_word(name, "example sample template tmpl tpl dist schema")).then_some(rule)
     }
 
@@ -97,6 +107,17 @@ impl Rules {
         let reaches =
             |top: &Path| path == top || (path.starts_with(top) && self.secret_name(top).is_none());
         self.uncovered.iter().any(|it| it.source >= rule.source && reaches(&it.value))
+    }
+
+    /// Whether the user has uncovered any file or value.
+    pub fn uncovers_any(&self) -> bool {
+        self.uncovered.iter().any(|it| it.source > Source::Preset)
+            || !self.uncovered_keys.is_empty()
+    }
+
+    /// The keys of the file at `path` whose values are uncovered.
+    pub fn uncovered_keys(&self, path: &Path) -> impl Iterator<Item = &str> {
+        self.uncovered_keys.iter().filter(move |(file, _)| file == path).map(|(_, key)| &**key)
     }
 
     pub(super) fn protect(
@@ -174,6 +195,19 @@ fn compile(probe: &Probe, Places { home, project, .. }: &Places) -> Vec<Pattern>
         None => vec![anchor(text, home, project)],
     });
     texts.flat_map(|text| Pattern::new(&text)).collect()
+}
+
+/// What editors and people add to the name of a copy.
+const BACKUP_ENDINGS: [&str; 9] =
+    ["~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".swp", ".swo"];
+
+/// The name of the file that `name` is a backup, auto-save or swap file of.
+pub fn original_name(name: &[u8]) -> Option<&[u8]> {
+    if let [b'#', inner @ .., b'#'] = name {
+        return Some(inner);
+    }
+    let stem = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
+    Some(stem).filter(|stem| !stem.is_empty())
 }
 
 /// Whether one of the space-separated `words` is a whole word of `path`, in any letter case.

@@ -156,6 +156,7 @@ impl Guard {
             }
         };
         notes.extend(self.withdrawn_note());
+        notes.extend(state.secrets.finish());
         notes
     }
 

@@ -1,5 +1,6 @@
 //! What a file's name says about its format.
 
+use crate::policy::view::original_name;
 use crate::secrets::formats::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,19 +15,6 @@ pub enum Kind {
     Logins,
     /// Keys and certificates.
     Keys,
-}
-
-/// What editors and people add to the name of a copy.
-const BACKUP_ENDINGS: [&str; 9] =
-    ["~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".swp", ".swo"];
-
-/// The name of the file that `name` is a backup, auto-save or swap file of.
-pub fn original_name(name: &[u8]) -> Option<&[u8]> {
-    if let [b'#', inner @ .., b'#'] = name {
-        return Some(inner);
-    }
-    let stem = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
-    Some(stem).filter(|stem| !stem.is_empty())
 }
 
 impl Kind {
@@ -44,6 +32,7 @@ impl Kind {
             "yaml" | "yml" => Format::Yaml,
             // Most files of Terraform's variables are valid TOML.
             "toml" | "tfvars" => Format::Toml,
+            _ if name.starts_with(".envrc") => Format::Direnv,
             _ if text.trim_start().starts_with('{') => Format::Json,
             _ => Format::Lines,
         };

@@ -12,7 +12,8 @@ mod value;
 
 use foldhash::HashSet;
 
-pub use kind::{Kind, original_name};
+pub use kind::Kind;
+pub(super) use names::is_public;
 pub(super) use settings::{Cut, NOTICE, Replaced, Rewritten, line_end, splice};
 pub(super) use value::is_generated;
 
@@ -93,6 +94,9 @@ impl StandIn {
             Kind::ToolSettings => Ok(tool_settings::without_credentials(real)),
             Kind::Logins => Ok(keys::logins(text)),
             Kind::Keys => keys::keys(text),
+            Kind::Mcp(_) if !settings::may_list_servers(text) => {
+                Ok(Self { content: text.to_owned(), hidden: Vec::new() })
+            }
             Kind::Values(_) | Kind::Mcp(_) => Ok(Rewritten::of(name, text, shown)?.into_stand_in()),
         }
     }

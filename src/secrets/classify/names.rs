@@ -76,7 +76,7 @@ impl Name {
         if !own.ends_with(char::is_alphanumeric) {
             return Self::Other;
         }
-        if PUBLIC_PREFIXES.iter().any(|prefix| own.starts_with(prefix)) {
+        if is_public(own) {
             return Self::Public;
         }
         let words = words(own);
@@ -90,6 +90,11 @@ impl Name {
         }
         Self::Other
     }
+}
+
+/// Whether a bundler sends the value of `key` to every browser.
+pub fn is_public(key: &str) -> bool {
+    PUBLIC_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
 /// Whether a word of `text` announces a secret, with none after it that makes the value a mere

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::value::{Part, has_noise, hidden_parts, is_generated, is_number};
+use super::value::{Part, has_noise, has_token, hidden_parts, is_generated, is_number};
 use super::{Class, Hidden, Kind, MARK, Shown, StandIn, url};
 use crate::secrets::formats::{Document, Format, NotUnderstood, Value};
 
@@ -165,18 +165,26 @@ fn replace(values: &[Value], kind: Kind, shown: &Shown) -> Vec<Replaced> {
     replaced
 }
 
+/// Whether an agent's settings have the part that may hold a secret, even if they are damaged.
+pub fn may_list_servers(text: &str) -> bool {
+    MCP_KEYS.iter().any(|key| text.contains(key)) || text.contains("\"env\"") || has_token(text)
+}
+
 /// What is hidden of a value in an agent's settings. A server's variables and headers are judged
 /// like a secret file. Its command is no secret, so only what is known to be one goes from that.
 fn hidden_of_server(value: &Value, before: Option<&Value>) -> Vec<Part> {
     let keys: Vec<_> = value.key.split('.').collect();
-    let ([top, .., own], true) = (&keys[..], keys.len() > 2) else { return Vec::new() };
-    if !MCP_KEYS.contains(top) || own.ends_with("env_var") {
+    let [top, rest @ .., own] = &keys[..] else { return Vec::new() };
+    // A plugin's file lists its servers at the top.
+    let is_of_server = MCP_KEYS.contains(top) || matches!(rest, ["env" | "headers"]);
+    if !is_of_server || rest.is_empty() || own.ends_with("env_var") {
         return Vec::new();
     }
     let flag = before.filter(|it| it.key == value.key && it.text.starts_with("--"));
     let mut parts = hidden_parts(flag.map_or(own, |flag| &flag.text), &value.text);
-    let is_variable = |key: &&str| key.starts_with("env") || key.ends_with("headers");
-    if !keys[2..].iter().any(is_variable) {
+    let is_variable =
+        |key: &&str| matches!(*key, "env" | "environment") || key.ends_with("headers");
+    if !keys[1..].iter().any(is_variable) {
         parts.retain(|part| part.class == Class::Secret || part.at.len() < value.text.len());
     }
     parts

@@ -6,7 +6,7 @@
 use super::{Document, NotUnderstood, nested};
 
 /// The commands of direnv that only name files and tools. Their arguments are read as a value.
-const DIRENV: [&str; 13] = [
+const DIRENV: [&str; 12] = [
     "dotenv",
     "dotenv_if_exists",
     "env_vars_required",
@@ -17,7 +17,6 @@ const DIRENV: [&str; 13] = [
     "source_env_if_exists",
     "source_up",
     "source_up_if_exists",
-    "strict_env",
     "use",
     "watch_file",
 ];
@@ -25,7 +24,7 @@ const DIRENV: [&str; 13] = [
 const BLANK: [char; 2] = [' ', '\t'];
 const LINE_END: [char; 2] = ['\r', '\n'];
 
-pub fn read(text: &str) -> Result<Document, NotUnderstood> {
+pub fn read(text: &str, is_script: bool) -> Result<Document, NotUnderstood> {
     let (mut document, mut section, mut rest) = (Document::default(), "", text);
     let offset = |rest: &str| text.len() - rest.len();
     loop {
@@ -43,8 +42,11 @@ pub fn read(text: &str) -> Result<Document, NotUnderstood> {
                 return Err(unclear());
             }
             (section, rest) = (name, &rest[name.len() + 2..]);
+        } else if is_script && is_key(line.trim_end()) {
+            // A command with no arguments.
+            rest = &rest[line.len()..];
         } else {
-            let (name, after) = assignment(line).ok_or_else(unclear)?;
+            let (name, after) = assignment(line, is_script).ok_or_else(unclear)?;
             rest = &rest[line.len() - after.len()..];
             let (value, length) = value(rest).ok_or_else(unclear)?;
             document.add(&nested(section, name)?, value, offset(rest)..offset(rest) + length)?;
@@ -66,10 +68,10 @@ fn is_blank_or_comment(line: &str) -> bool {
 }
 
 /// The key that `line` sets, and the line from its value on.
-fn assignment(line: &str) -> Option<(&str, &str)> {
+fn assignment(line: &str, is_script: bool) -> Option<(&str, &str)> {
     let (first, after) = line.split_once(BLANK).unwrap_or((line, ""));
     let after = after.trim_start_matches(BLANK);
-    if DIRENV.contains(&first) && !after.starts_with(['=', ':']) {
+    if is_script && DIRENV.contains(&first) && !after.starts_with(['=', ':']) {
         return Some((first, after));
     }
     let line = if first == "export" { after } else { line };

@@ -21,7 +21,7 @@ pub enum NotUnderstood {
     TooLarge,
     #[error("it is binary, or not in UTF-8")]
     NotText,
-    #[error("it cannot be read as a plain file")]
+    #[error("it is a pipe, or cannot be read as a plain file")]
     Unreadable,
     #[error("it is not valid {0}")]
     Invalid(&'static str),
@@ -49,8 +49,10 @@ pub fn text(bytes: &[u8]) -> Result<&str, NotUnderstood> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// A setting on each line: dotenv, INI, and the assignments of a shell script.
+    /// A setting on each line: dotenv and INI.
     Lines,
+    /// A script for direnv that has only assignments and simple commands.
+    Direnv,
     /// With comments and trailing commas, as editors write it.
     Json,
     Yaml,
@@ -83,7 +85,7 @@ impl Format {
     pub fn read(self, text: &str) -> Result<Document, NotUnderstood> {
         let mut document = Document::default();
         match self {
-            Self::Lines => return lines::read(text),
+            Self::Lines | Self::Direnv => return lines::read(text, self == Self::Direnv),
             Self::Json => json::read(text, &mut document)?,
             Self::Yaml => yaml::read(text, &mut document)?,
             Self::Toml => toml::read(text, &mut document)?,

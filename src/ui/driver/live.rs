@@ -11,6 +11,7 @@ use super::{export, offers, wake};
 use crate::approval::{EXPIRY, Pending};
 use crate::policy::{Grant, Scope};
 use crate::redact::escape;
+use crate::secrets;
 use crate::session::Session;
 use crate::state::{SessionState, Tone, plural};
 use crate::store::Log;
@@ -27,6 +28,8 @@ use crate::ui::view::sheet::Paragraph;
 use crate::ui::view::text::PathShortener;
 use crate::ui::{Settings, StartOptions};
 
+/// How many of a secret file's keys are offered for one denial.
+const MAX_KEYS: usize = 8;
 const OFFER_TIME: Duration = Duration::from_secs(30);
 
 pub struct Live<'a> {
@@ -174,9 +177,33 @@ impl<'a> Live<'a> {
                 offers::for_denial(&event, &self.session.parts.view.load())?
             }
         };
-        let question = self.local_question(grant, Origin::User);
-        self.model.raise(question.ok_or("that cannot be allowed while this session runs")?);
+        let keys = match &grant {
+            Grant::Uncover(path) => secrets::keys_to_uncover(&self.session.parts.view.load(), path),
+            _ => Vec::new(),
+        };
+        // The last one raised is asked first, so the whole file comes after its keys.
+        for grant in std::iter::once(grant).chain(keys.into_iter().take(MAX_KEYS).rev()) {
+            let question = self.local_question(grant, Origin::User);
+            self.model.raise(question.ok_or("that cannot be allowed while this session runs")?);
+        }
         Ok(())
+    }
+
+    /// Offers what goes with `grant`, which the user has given, and drops its alternatives.
+    fn granted(&mut self, grant: &Grant) {
+        match grant {
+            Grant::HostPort(port) => {
+                for key in secrets::keys_for_port(&self.session.parts.view.load(), *port) {
+                    let offer = self.local_question(key, Origin::Offer);
+                    self.model.offers.extend(offer);
+                }
+            }
+            Grant::Uncover(_) => self
+                .model
+                .questions
+                .retain(|it| it.origin != Origin::User || !matches!(*it.grant, Grant::Uncover(_))),
+            _ => {}
+        }
     }
 
     fn show_arguments(&mut self, about: &Subject) -> Result<(), String> {
@@ -216,12 +243,19 @@ impl<'a> Live<'a> {
 
     fn perform(&mut self, effect: Effect, requests: &mut Vec<AppRequest>) -> Result<(), String> {
         match effect {
-            Effect::Answer(id, scope) => self.session.answer(id, scope)?,
+            Effect::Answer(id, scope) => {
+                let asked = self.session.pending().into_iter().find(|pending| pending.id == id);
+                self.session.answer(id, scope)?;
+                if let (Some(asked), Some(_)) = (asked, scope) {
+                    self.granted(&asked.grant);
+                }
+            }
             Effect::Grant(grant, scope) => {
                 let done =
                     if matches!(grant, Grant::Publish(_)) { "published on" } else { "allowed" };
                 let done = format!("{done} {}", grant.target());
-                self.session.grant(grant, scope)?;
+                self.session.grant(grant.clone(), scope)?;
+                self.granted(&grant);
                 self.show_message(&done, Tone::Good);
             }
             Effect::Propose(about) => self.propose(&about)?,

@@ -126,6 +126,7 @@ impl Question {
         let Some(key) = keymap.label(Action::Accept) else { return Vec::new() };
         let (why, what) = match *self.grant {
             Grant::Publish(_) => ("A server inside is listening.", self.what.clone()),
+            Grant::Uncover(_) => ("Its login for that port is made up.", self.what.clone()),
             _ => ("The agent cannot see what you pasted.", format!("let it {}", self.what)),
         };
         let entries =

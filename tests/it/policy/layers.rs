@@ -111,7 +111,7 @@ fn explain_names_the_rule_and_the_way_to_allow() {
         (".env", "stand-in", json!("--uncover ~/project/.env")),
         ("./.env.local", "secret by name", json!("--uncover ~/project/.env.local")),
         ("~/.ssh/id_rsa", "hidden", json!("--uncover ~/.ssh/id_rsa")),
-        (".mcp.json", "allowed", json!(null)),
+        ("./lefthook.yml", "allowed", json!(null)),
         ("src/main.rs", "allowed", json!(null)),
         ("localhost:5432", "refused", json!("--host-port 5432")),
         ("https://a.example/x", "allowed", json!(null)),

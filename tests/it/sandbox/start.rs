@@ -90,7 +90,7 @@ fn names_and_arguments_need_not_be_utf8() {
             .args(["run", "--observe", "off", "--", "cat"])
             .arg(folder.join(".env")),
     );
-    assert!(ran.stdout.starts_with("API_TOKEN=") && !ran.stdout.contains(&token()), "{ran:?}");
+    assert!(ran.stdout.contains("API_TOKEN=") && !ran.stdout.contains(&token()), "{ran:?}");
 }
 
 #[test]

@@ -127,3 +127,38 @@ fn a_new_hook_shows_its_diff_and_reaches_the_host_only_when_allowed() {
     wait_for("the hook", || world.path(".git/hooks/pre-commit").exists().then_some(()));
     assert_eq!(world.read(".git/hooks/pre-commit"), "echo planted\n");
 }
+
+#[test]
+fn allowing_a_host_port_offers_the_url_that_names_it() {
+    let (world, port) = (World::new(), server());
+    world.write(".env", format!("API_KEY=moonlight\nDB=pg://app:sunshine@localhost:{port}/a\n"));
+    let tmux = shell(&world, 120, "");
+    tmux.enter(&format!("curl -s --noproxy '' http://localhost:{port}/"));
+    assert_eq!(tmux.answer(&format!("localhost:{port}"), &[PREFIX, "s"]), "approved");
+    tmux.wait("uncover ./.env:DB");
+    tmux.keys(&[PREFIX, "o"]);
+    tmux.wait("allowed ");
+    tmux.enter("grep -o -e 'sun.*ne' -e 'moon.*' .env | tr a-z A-Z; echo status-$?");
+    let screen = tmux.wait("status-0");
+    assert!(screen.contains("SUNSHINE") && !screen.contains("MOONLIGHT"), "{screen}");
+}
+
+#[test]
+fn a_secrets_denial_offers_each_key_in_turn() {
+    let world = World::new();
+    world.write(".env", "A_KEY=moonlight\nB_KEY=sunshine\n");
+    let tmux = shell(&world, 120, "");
+    tmux.enter("cat .env");
+    tmux.wait("latest denials");
+    tmux.keys(&[PREFIX, "d", "Enter", "a"]);
+    tmux.wait("uncover ./.env:A_KEY");
+    tmux.keys(&[PREFIX, "n"]);
+    tmux.wait("uncover ./.env:B_KEY");
+    // A question that has just appeared ignores answers for a moment.
+    wait_for("the grant", || {
+        tmux.keys(&[PREFIX, "a"]);
+        world.events_of("approval_resolved").pop()
+    });
+    let shown = world.inside(&[], "grep = .env").ok();
+    assert_eq!(shown, "A_KEY=vetto-stand-in\nB_KEY=sunshine\n");
+}

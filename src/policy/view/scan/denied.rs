@@ -72,6 +72,7 @@ pub fn hide(view: &mut View, path: &Path, reason: Hidden, rule: Rule) {
     if shows && !in_system && reason == Hidden::Secret {
         view.findings.masked.push(Masked {
             path: path.to_owned(),
+            link: None,
             rule: rule.clone(),
             enforced: view.capabilities.mounts,
             tracked: false,

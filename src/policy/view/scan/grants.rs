@@ -9,7 +9,7 @@ use crate::fs::Route;
 use crate::git::Repository;
 use crate::policy::pattern::fixed_start;
 use crate::policy::view::{Hidden, Kind, View, Zone};
-use crate::policy::{Error, Rule, Source, Sourced};
+use crate::policy::{Error, Grant, Rule, Source, Sourced};
 
 type Roots = Vec<PathBuf>;
 
@@ -101,6 +101,13 @@ pub fn expose(view: &mut View, grant: &Sourced<PathBuf>, write: bool) -> Result<
 
 /// Shows a secret as it is.
 pub fn uncover(view: &mut View, grant: &Sourced<PathBuf>) -> Result<Roots, Error> {
+    if let Some((file, key)) = Grant::file_and_key(&grant.value)
+        && !grant.value.exists()
+    {
+        // No link is followed, so one that the sandbox plants cannot lead the grant elsewhere.
+        view.rules.uncovered_keys.push((file, key.to_owned()));
+        return Ok(Vec::new());
+    }
     let real = Sourced { value: fixed_route(view, &grant.value)?.end, source: grant.source };
     let path = &real.value;
     if let Some(folder) = path.ancestors().skip(1).find(|folder| view.covers(folder)) {

@@ -207,8 +207,9 @@ fn a_file_that_was_covered_stays_covered_when_it_is_tracked() {
         if forget {
             fs::remove_file(world.path(&format!("{STORE}/covered.json"))).unwrap();
         }
-        run_in_place(&world, &["--observe", "off"], "cat .env").contains("plum7")
+        run_in_place(&world, &["--observe", "off", "--deny", ".env"], "cat .env || true")
+            .contains("plum7")
     };
-    // Without watching, only a file that counts as untracked is covered.
+    // Without watching, a denied file is hidden only if it counts as untracked.
     assert_eq!([false, true].map(shown), [false, true]);
 }

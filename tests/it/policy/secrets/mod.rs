@@ -1,5 +1,7 @@
 //! Secret files in the project.
 
+mod tracked;
+
 use super::{PAUSE, REAL, meanwhile, quietly, repository};
 use crate::support::{World, token};
 
@@ -7,7 +9,8 @@ fn dotenv() -> String {
     format!("PORT=3000\nAPI_KEY={REAL}\n")
 }
 
-const STAND_IN: &str = "PORT=3000\nAPI_KEY=vetto-stand-in\n";
+const STAND_IN: &str = "# vetto: each vetto-stand-in here is made up on purpose. The real values are \
+    intact outside the sandbox, and need no repair.\nPORT=3000\nAPI_KEY=vetto-stand-in\n";
 
 #[test]
 fn no_real_value_is_found_at_any_depth_or_by_any_name() {
@@ -91,7 +94,10 @@ fn samples_test_keys_and_the_sandboxs_own_files_are_left_alone() {
         "tests/tls/key.pem",
         format!("-----BEGIN PRIVATE KEY-----\n{REAL}\n-----END PRIVATE KEY-----\n"),
     );
-    world.write("ca.pem", format!("-----BEGIN CERTIFICATE-----\n{REAL}\n"));
+    world.write(
+        "ca.pem",
+        format!("-----BEGIN CERTIFICATE-----\n{REAL}\n-----END CERTIFICATE-----\n"),
+    );
     world.write("node_modules/x/.env", "REDIS_HOST=cache\n");
     world.write(".env.development", "API_URL=https://dev.example\n");
     world.write("venv/.env/bin/activate", "true\n");
@@ -99,18 +105,6 @@ fn samples_test_keys_and_the_sandboxs_own_files_are_left_alone() {
     let script = "cat .env.example tests/tls/key.pem ca.pem node_modules/x/.env .env.development venv/.env/bin/*
         mkdir made; cp .env.example made/.env; echo B=2 >> made/.env; sed -i s/3000/4000/ made/.env; mv made moved; cat moved/.env; rm -r moved";
     assert_eq!(quietly(&world, &[], script), world.outside(script).ok());
-}
-
-#[test]
-fn a_tracked_credential_is_real_only_to_git() {
-    let world = repository();
-    world.write(".env", dotenv());
-    world.outside("git add .env; git commit -qm env; git switch -qc other; echo B=2 >> .env; git commit -qam b; git switch -q main").ok();
-    let script = "cat .env; echo x >> README; git stash -q; git switch -q other; cat .env; git stash pop -q; git commit -qam c; git status -s";
-    assert_eq!(world.inside(&[], script).ok(), format!("{STAND_IN}{STAND_IN}B=2\n"));
-    assert_eq!(world.events_of("secret_masked")[0]["meta"]["standing"], "observed");
-    assert!(world.alarms().iter().all(|alarm| alarm["proc"]["comm"] == "cat"));
-    assert_eq!(world.outside("git show HEAD:.env; git status -s").ok(), dotenv() + "B=2\n");
 }
 
 #[test]
@@ -203,4 +197,121 @@ fn a_credential_in_gits_config_is_only_for_reaching_the_remote_and_is_never_lost
         assert_eq!(world.outside("test ! -x .git/config && git config -l").ok(), before);
         assert!(world.inside(&["--uncover", ".git/config"], "git remote -v").ok().contains(REAL));
     }
+}
+
+#[test]
+fn a_secret_is_unreadable_under_any_name_layout_or_encoding() {
+    let world = World::new();
+    for name in [".env-local", ".env~", "#.env#", ".envrc.local", ".env copy"] {
+        world.write(name, dotenv());
+    }
+    for (name, text) in [
+        ("secrets.yaml", "- password: @\n"),
+        (".secrets.yaml.swp", "b0VIM\0@"),
+        ("credentials.json", "[\"@\"]"),
+        ("terraform.tfstate.backup", "{\"outputs\": {\"a\": {\"value\": \"@\"}}}"),
+        (".mcp.json", "{\"mcpServers\": {\"a\": {\"env\": {\"TOKEN\": \"@\"}}}}"),
+        (".envrc", ": ${TOKEN:-@}\n"),
+        ("binary.key", "\0@"),
+    ] {
+        world.write(name, text.replace('@', REAL));
+    }
+    world.write("large/.env", dotenv() + &"\n".repeat(1 << 20));
+    world.write("wide/.env", Vec::from_iter(dotenv().encode_utf16().flat_map(u16::to_le_bytes)));
+    let script = format!("find . -type f -exec cat {{}} + | tr -d '\\0' | grep -o {REAL} | wc -l");
+    assert_eq!(world.outside(&script).ok(), "14\n");
+    for options in [["--observe", "off"], ["--tier", "fs-only"], ["--observe", "full"]] {
+        assert_eq!(world.inside(&options, &script).ok(), "0\n", "{options:?}");
+    }
+    let rules =
+        Vec::from_iter(world.alarms().iter().map(|it| it["meta"]["rule"].to_string())).concat();
+    for why in ["larger than 1 MiB", "not in UTF-8", "line 1 is not a plain setting"] {
+        assert!(rules.contains(why), "{rules}");
+    }
+}
+
+#[test]
+fn a_pipe_with_a_secrets_name_is_hidden() {
+    let world = World::new();
+    world.outside("mkfifo .env").ok();
+    let mut pipe =
+        std::fs::File::options().read(true).write(true).open(world.path(".env")).unwrap();
+    std::io::Write::write_all(&mut pipe, dotenv().as_bytes()).unwrap();
+    for options in [["--observe", "off"], ["--tier", "fs-only"]] {
+        assert_eq!(world.inside(&options, "head -n 2 .env").stdout, "");
+    }
+    assert_eq!(world.outside("head -n 2 .env").ok(), dotenv());
+}
+
+#[test]
+fn a_links_target_is_covered_when_the_link_comes_later_and_after_it_is_gone() {
+    for tier in ["full", "fs-only"] {
+        let world = World::new();
+        world.write("~/real", dotenv());
+        let script = format!("{PAUSE}; cat .env shared; rm .env; ln -s shared .npmrc; cat shared");
+        let ran =
+            meanwhile(&world, &["--tier", tier], &script, "cp ~/real shared; ln -s shared .env");
+        assert_eq!(ran.ok(), STAND_IN.repeat(3), "{tier}");
+        assert_eq!(world.inside(&["--tier", tier], "cat shared").ok(), STAND_IN);
+        assert_eq!(world.inside(&["--uncover", "shared"], "cat shared").ok(), dotenv());
+    }
+}
+
+#[test]
+fn a_file_is_the_sandboxs_own_for_as_long_as_it_holds_what_the_sandbox_wrote() {
+    let world = World::new();
+    world.write("~/real", dotenv());
+    let script = format!(
+        "echo A_KEY=mine | tee .env.test .env open.env > /dev/null; flock .env true; exec 3>> open.env
+        {PAUSE}; cat .env open.env; echo B_KEY=more >> .env.test"
+    );
+    let ran = meanwhile(&world, &[], &script, "cat ~/real > .env; cat ~/real > open.env");
+    assert_eq!(ran.ok(), STAND_IN.repeat(2));
+    let script = "sed -i s/more/again/ .env.test; cat .env.test";
+    assert_eq!(quietly(&world, &[], script), "A_KEY=mine\nB_KEY=again\n");
+    world.write(".env.test", dotenv());
+    assert_eq!(world.inside(&[], "cat .env.test").ok(), STAND_IN);
+}
+
+#[test]
+fn one_key_can_be_uncovered_and_is_named_with_its_port() {
+    let world = World::new();
+    let url = "DATABASE_URL=postgres://app:sunshine@localhost:5433/shop\n";
+    world.write(".env", dotenv() + url);
+    let ran = world.inside(&["--host-port", "5433"], "cat .env");
+    assert!(ran.stderr.contains("--uncover ~/project/.env:DATABASE_URL"), "{ran:?}");
+    assert_eq!(ran.ok(), STAND_IN.to_owned() + &url.replace("sunshine", "vetto-stand-in"));
+    for observe in ["off", "full"] {
+        let options = ["--observe", observe, "--uncover", ".env:DATABASE_URL"];
+        assert_eq!(world.inside(&options, "cat .env").ok(), STAND_IN.to_owned() + url);
+    }
+    world.write("~/.vetto/policy.toml", "uncover = ['.env:DATABASE_URL', '.env:TYPO']");
+    let ran = world.inside(&[], "cat .env");
+    assert!(ran.stdout.ends_with(url) && ran.stderr.contains("has no key TYPO"), "{ran:?}");
+}
+
+#[test]
+fn loading_is_listed_once_and_what_holds_a_stand_in_is_named() {
+    let world = World::new();
+    world.write(".env", dotenv());
+    let ran = world.inside(
+        &[],
+        ". ./.env; . ./.env; mkdir dist; echo $API_KEY > dist/app.js; echo $PORT > port",
+    );
+    assert!(ran.stderr.contains("are in dist/app.js; make them again"), "{ran:?}");
+    assert_eq!((world.alarms().len(), world.events_of("secret_denial").len()), (0, 1));
+}
+
+#[test]
+fn stat_agrees_with_a_read_after_the_host_has_edited_the_file() {
+    let world = World::new();
+    world.write(".env", dotenv());
+    let script = format!(
+        "{PAUSE}; cat .env > /dev/null; cp .env /tmp/copy; stat -c %s .env; wc -c < /tmp/copy"
+    );
+    let size = STAND_IN.len() + "TZ=UTC\n".len();
+    assert_eq!(
+        meanwhile(&world, &[], &script, "echo TZ=UTC >> .env").ok(),
+        format!("{size}\n{size}\n")
+    );
 }
