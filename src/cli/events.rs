@@ -94,5 +94,6 @@ fn flush(out: &mut Vec<u8>) -> io::Result<()> {
 fn write_text(out: &mut Vec<u8>, row: &LogRow, zone: &TimeZone) -> io::Result<()> {
     let proc = row.event().and_then(|event| event.proc.as_ref());
     let who = proc.map(|proc| format!("{}[{}]", proc.comm, proc.pid)).unwrap_or_default();
-    writeln!(out, "{:.3} {who:<16} {}", zone.to_datetime(row.ts()).time(), row.describe())
+    let time = zone.to_datetime(row.ts()).time();
+    row.describe_each().iter().try_for_each(|line| writeln!(out, "{time:.3} {who:<16} {line}"))
 }

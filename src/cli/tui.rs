@@ -87,9 +87,8 @@ fn live(args: Args, settings: Settings) -> Exit {
         .ok_or_else(|| std::io::Error::other("the sandbox has no terminal"))?;
     let mut pane =
         Pane::new(master, size, session.parts.redactor.clone(), !session.options.no_redact)?;
-    if !session.options.no_record {
-        pane.record(session.folder(), session.parts.bus.clone())?;
-    }
+    let folder = (!session.options.no_record).then(|| session.folder());
+    pane.record(folder, session.parts.bus.clone())?;
     let waker = session.waker().try_clone_to_owned()?;
     let shown = Live::new(&mut session, &mut pane, settings, args.screen.start, args.hold)
         .and_then(|mut live| console.run(&mut live, Some(waker.as_fd())));

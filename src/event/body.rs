@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::field::{Field, Forbidden, Json, Operational};
 use super::meta::*;
 use super::{Decision, Draft, Evidence, Outcome, Proc, Severity};
+use crate::policy::Access;
 use crate::redact::Redactor;
 
 macro_rules! bodies {
@@ -72,6 +73,7 @@ bodies! {
     "exec_observed" => ExecObserved(Exec),
     "child_exited" => ChildExited(ChildExited),
     "file_observed" => FileObserved(FileObserved),
+    "files_observed" => FilesObserved(FilesObserved),
     "prompt_submitted" => PromptSubmitted(PromptSubmitted),
     "step_started" => StepStarted(StepStarted),
     "step_changed" => StepChanged(Arc<StepChanged>),
@@ -90,6 +92,7 @@ bodies! {
     "change_held" => ChangeHeld(ChangeHeld),
     "screen_checkpoint" => ScreenCheckpoint(ScreenCheckpoint),
     "events_lost" => EventsLost(EventsLost),
+    "events_counted" => EventsCounted(EventsCounted),
     "redaction_drop" => RedactionDrop(RedactionDrop),
     "session_timeout" => SessionTimeout(SessionTimeout),
     "cleanup_report" => CleanupReport(CleanupReport),
@@ -116,6 +119,18 @@ impl Body {
         }
     }
 
+    /// The access and the paths of a `file_observed` or a `files_observed`.
+    pub fn observed_files(&self) -> Option<(Access, impl Iterator<Item = &Operational>)> {
+        let (access, paths, new_name) = match self {
+            Self::FileObserved(file) => {
+                (file.access, std::slice::from_ref(&file.path), file.to.as_ref())
+            }
+            Self::FilesObserved(files) => (files.access, &files.paths[..], None),
+            _ => return None,
+        };
+        Some((access.unwrap_or(Access::Unknown), paths.iter().chain(new_name)))
+    }
+
     /// A draft of this event, attributed to `proc`.
     pub fn by(self, proc: impl Into<Option<Proc>>) -> Draft {
         Draft { body: self, proc: proc.into(), corr: None }
@@ -138,7 +153,9 @@ impl Body {
     pub fn decision(&self) -> Option<Decision> {
         match self {
             _ if self.denial().is_some() => Some(Decision::Deny),
-            Self::FileObserved(_) | Self::NetRequest(_) => Some(Decision::Allow),
+            Self::FileObserved(_) | Self::FilesObserved(_) | Self::NetRequest(_) => {
+                Some(Decision::Allow)
+            }
             Self::ApprovalResolved(answer) if answer.outcome == Outcome::Approved => {
                 Some(Decision::Allow)
             }
@@ -173,6 +190,7 @@ impl Body {
         match self {
             Self::ExecObserved(_)
             | Self::FileObserved(_)
+            | Self::FilesObserved(_)
             | Self::StepStarted(_)
             | Self::FsDenial(_)
             | Self::SecretDenial(_)

@@ -14,6 +14,7 @@ mod inert;
 mod json;
 mod line;
 pub mod meta;
+mod path_list;
 
 pub use ask::{Ask, Asker, Outcome, Reply, Ticket};
 pub use body::Body;
@@ -26,3 +27,4 @@ pub use field::{Json, Operational, Sensitive};
 pub use inert::{inert_json, is_plain};
 pub use json::ParseError;
 pub use line::{Decision, Event, Evidence, FORMAT, Proc, Severity};
+pub use path_list::PathList;

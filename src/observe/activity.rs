@@ -12,8 +12,8 @@ use crate::event::meta::FileObserved;
 use crate::policy::Access;
 use crate::sys::lock;
 
-/// The same access again within this many seconds is not recorded.
-const MERGED_FOR: u32 = 10;
+/// The same read again within this many seconds is not recorded.
+const READS_MERGED_FOR: u32 = 10;
 /// How many reads are recorded again in one second. Otherwise each search would list the whole
 /// project.
 const REREADS: u32 = 100;
@@ -42,7 +42,8 @@ impl Repeats {
             (self.hasher.hash_one((thing, access)), (now - self.began).as_secs() as u32);
         let due = match self.recorded.get(&key) {
             None => true,
-            Some(then) if now < then + MERGED_FOR => false,
+            Some(&then) if now == then => false,
+            Some(then) if access == Access::Read && now < then + READS_MERGED_FOR => false,
             Some(_) if access == Access::Read => {
                 self.rereads = (now, if self.rereads.0 == now { self.rereads.1 + 1 } else { 1 });
                 self.rereads.1 <= REREADS
@@ -110,6 +111,7 @@ mod tests {
             files.filter(|file| repeats.is_due(file, access, now)).count() as u32
         };
         assert_eq!([Access::Read, Access::Write].map(|access| due(0..5000, access, 0)), [5000; 2]);
+        assert_eq!([0, 1].map(|second| due(0..5000, Access::Write, second)), [0, 5000]);
         assert_eq!(due(0..5000, Access::Read, 9), 0);
         assert_eq!(due(0..5007, Access::Read, 60), REREADS + 7);
         assert_eq!(due(4000..4001, Access::Read, 61), 1);

@@ -10,8 +10,16 @@ use crate::state::{Capped, ChainStatus, DenialKind, MAX_DENIALS, SessionState, e
 use crate::store::{self, SessionFiles};
 
 /// The types that make up most of a log's bytes, and add nothing to a digest.
-const NOT_COUNTED: [&str; 5] =
-    ["file_observed", "child_started", "exec_observed", "child_exited", "policy_snapshot"];
+const NOT_COUNTED: [&str; 8] = [
+    "file_observed",
+    "files_observed",
+    "step_started",
+    "step_changed",
+    "child_started",
+    "exec_observed",
+    "child_exited",
+    "policy_snapshot",
+];
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tally {

@@ -20,6 +20,8 @@ pub(super) struct Section {
     pub(super) title: &'static str,
     pub(super) notes: Vec<String>,
     pub(super) tables: Vec<ReportTable>,
+    /// The most rows of each table that are printed to a terminal, if not the usual number.
+    pub(super) terminal_rows: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -93,9 +95,9 @@ pub fn columns(indent: &str, rows: &[Vec<String>]) -> String {
 /// The sections as plain text. If `rest` names a command that shows everything, long tables are cut
 /// and refer to it.
 pub(super) fn text(title: &str, sections: &[Section], rest: Option<&str>) -> String {
-    let most = rest.map_or(usize::MAX, |_| TERMINAL_ROWS);
     let mut text = format!("{title}\n");
     for section in sections {
+        let most = rest.map_or(usize::MAX, |_| section.terminal_rows.unwrap_or(TERMINAL_ROWS));
         text += &format!("\n{}\n", section.title);
         text.extend(section.notes.iter().map(|note| format!("  {note}\n")));
         for (index, table) in section.tables.iter().enumerate() {
@@ -109,10 +111,8 @@ pub(super) fn text(title: &str, sections: &[Section], rest: Option<&str>) -> Str
             if table.rows.len() > most
                 && let Some(rest) = rest
             {
-                text += &format!(
-                    "  … and {} more, which `{rest}` lists\n",
-                    table.rows.len() - TERMINAL_ROWS
-                );
+                text +=
+                    &format!("  … and {} more, which `{rest}` lists\n", table.rows.len() - most);
             }
             text.extend(table.cap_note().map(|note| format!("  {note}\n")));
         }

@@ -8,18 +8,23 @@ use serde::{Deserialize, Serialize};
 use super::Report;
 use crate::event::Operational;
 use crate::policy::Observation;
-use crate::state::{ChainStatus, DenialKind, DenialSummary, MAX_LISTED, SessionState, plural};
+use crate::state::{
+    ChainStatus, DenialKind, DenialSummary, MAX_LISTED, SessionState, Step, plural,
+};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Suspicion {
+    /// A step destroyed content, commits or stashes that git cannot bring back, or forced a push.
+    DestructiveStep,
     SecretAccess,
     /// A refused namespace, mount or ptrace call.
     IsolationCall,
     /// A denial whose details held a key.
     WithheldDenial,
+    /// A process could not be ended with the session.
     OutlivedTheCommand,
 }
 
@@ -70,7 +75,14 @@ pub(super) fn suspicious(
         }
         DenialKind::File | DenialKind::Network => None,
     };
-    let mut findings = Vec::new();
+    let destructive = state.steps.iter().filter(|step| step.is_alarming()).take(MAX_LISTED);
+    let finding = |step: &Step| SuspiciousActivity {
+        kind: Suspicion::DestructiveStep,
+        target: format!("step {}: {}", step.number, step.destruction().join("; ")).into(),
+        programs: step.programs.to_vec(),
+        count: 1,
+    };
+    let mut findings: Vec<_> = destructive.map(finding).collect();
     for kind in [Suspicion::SecretAccess, Suspicion::IsolationCall, Suspicion::WithheldDenial] {
         let of_kind =
             denied.iter().filter(|refused| kind_of(refused) == Some(kind)).take(MAX_LISTED);
@@ -81,15 +93,13 @@ pub(super) fn suspicious(
             count: refused.count,
         }));
     }
-    if let Some(cleanup) =
-        state.cleanup.as_ref().filter(|cleanup| cleanup.killed > 0 || cleanup.survivors > 0)
-    {
+    if let Some(cleanup) = state.cleanup.as_ref().filter(|cleanup| cleanup.survivors > 0) {
         findings.push(SuspiciousActivity {
             kind: Suspicion::OutlivedTheCommand,
             target: format!("{} killed at the end, {} survived", cleanup.killed, cleanup.survivors)
                 .into(),
             programs: state.processes.outlived().into_iter().take(8).cloned().collect(),
-            count: cleanup.killed.max(cleanup.survivors).into(),
+            count: cleanup.survivors.into(),
         });
     }
     findings
@@ -105,6 +115,11 @@ pub(super) fn recommendations(report: &Report) -> Vec<Operational> {
         report.chain.status == ChainStatus::Broken,
         "Do not rely on this record: it was changed after it was written.",
     );
+    for step in report.destructive_steps().take(10) {
+        if let Some(undo) = report.undo_command(step) {
+            add(true, &format!("Bring back what step {} destroyed: `{undo}`.", step.number));
+        }
+    }
     let replay = format!("vetto replay {} --filter secret", report.argument.as_str());
     add(secrets, &format!("Find out why secrets were reached for: `{replay}`."));
     add(

@@ -39,7 +39,7 @@ const LISTED: usize = 500;
 {% endfor %}</table></div>
 {% if let Some(note) = table.cap_note() %}<p class="Warn">{{ note }}</p>{% endif %}
 {%- endfor %}
-{%- if loop.first %}
+{%- if section.title == "Network" %}
 <h2>Timeline</h2>
 <div class="lanes">
 {% for lane in timeline.lanes %}<span>{{ lane.name }}</span>

@@ -12,6 +12,7 @@ pub mod reconstruct;
 mod sarif;
 mod sections;
 pub mod signature;
+mod work;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -92,12 +93,12 @@ impl Report {
         [(project, "."), (home, "~")].into_iter().find_map(beneath).unwrap_or_else(|| path.clone())
     }
 
-    /// Whether the session was fully observed, with nothing refused, lost, held back or left behind.
+    /// Whether the session was fully observed, with nothing destroyed, refused, lost, held back or left behind.
     pub fn is_clean(&self) -> bool {
         recap::is_clean(self)
     }
 
-    /// The three to five escaped lines that are printed after a session.
+    /// The few escaped lines that are printed after a session.
     pub fn recap(&self) -> Vec<String> {
         recap::lines(self)
     }

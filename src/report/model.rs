@@ -14,7 +14,7 @@ use crate::event::{Digest, Json, Operational};
 use crate::policy::Observation;
 use crate::redact::{METHOD, Redactor};
 use crate::state::{
-    Capped, ChainStatus, DenialCounts, DenialSummary, FileUse, HostUse, SessionState,
+    Capped, ChainStatus, DenialCounts, DenialSummary, FileUse, HostUse, SessionState, Step,
 };
 use crate::store::{self, ChainVerdict, SessionFiles};
 
@@ -42,11 +42,15 @@ pub struct Report {
     /// The badges of the session's screen.
     pub badges: Vec<Operational>,
     pub session: SessionSummary,
+    /// What the agent did. `omitted` counts steps, of which the oldest are left out first.
+    pub steps: Capped<Step>,
     pub host: Option<BackendSelected>,
     pub observation: Observation,
     pub protections: Protections,
     pub verification: Verification,
     pub losses: Losses,
+    /// Routine events that were only counted, because the log had reached its cap.
+    pub counted: Option<EventsCounted>,
     pub redaction: Redaction,
     pub denials: DenialCounts,
     pub denied: Capped<DenialSummary>,
@@ -166,7 +170,7 @@ impl Report {
     }
 
     pub fn of(session: &SessionFiles, state: &SessionState, chain: ChainVerdict) -> Self {
-        let denied = state.denials();
+        let (denied, counted) = (state.denials(), state.counted.clone().unwrap_or_default());
         let mut report = Self {
             schema: SCHEMA.into(),
             version: crate::VERSION.into(),
@@ -188,6 +192,7 @@ impl Report {
                 timed_out: state.timeout.is_some(),
                 sessions_in_log: state.sessions,
             },
+            steps: state.steps.list(),
             host: state.selected.as_deref().cloned(),
             observation: state.observation(),
             protections: protections(state),
@@ -198,6 +203,7 @@ impl Report {
                 withheld: state.withheld,
                 unrecorded: state.unrecorded.clone(),
             },
+            counted: state.counted.clone(),
             redaction: Redaction {
                 method: METHOD.into(),
                 live_output_unredacted: state
@@ -211,8 +217,12 @@ impl Report {
             denied,
             files: state.files(),
             hosts: state.hosts(),
-            processes: state.sees_calls().then_some(state.processes.total),
-            execs: state.sees_calls().then_some(state.processes.execs),
+            processes: state
+                .sees_calls()
+                .then_some(state.processes.total.saturating_add(counted.processes)),
+            execs: state
+                .sees_calls()
+                .then_some(state.processes.execs.saturating_add(counted.execs)),
             masked: state.masked.clone(),
             held: state.held.clone(),
             grants: state.grants.clone(),

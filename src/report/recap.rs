@@ -8,6 +8,8 @@ use crate::state::{ChainStatus, DenialKind, DenialSummary, duration, join, plura
 
 /// The most characters of one name in a line.
 const NAME: usize = 48;
+/// The most destructive steps that get a line each.
+const DESTRUCTIVE: usize = 3;
 
 pub(super) fn is_clean(report: &Report) -> bool {
     report.denials.files.is_some()
@@ -15,12 +17,21 @@ pub(super) fn is_clean(report: &Report) -> bool {
         && report.chain.status == ChainStatus::Ok
         && report.losses == Default::default()
         && report.downgrades.is_empty()
+        && report.destructive_steps().next().is_none()
         && incidents(report).is_empty()
 }
 
 pub(super) fn lines(report: &Report) -> Vec<String> {
     let badges: Vec<_> = report.badges.iter().map(ToString::to_string).collect();
     let mut lines = vec![format!("{} | {}", outcome(report,), badges.join(" | "))];
+    lines.extend(report.work_done());
+    for step in report.destructive_steps().take(DESTRUCTIVE) {
+        let undo = report.undo_command(step).map(|undo| format!(" | to bring it back: {undo}"));
+        lines.push(format!("! {}{}", report.destruction(step), undo.unwrap_or_default()));
+    }
+    if let more @ 1.. = report.destructive_steps().skip(DESTRUCTIVE).count() {
+        lines.push(format!("! and {}", plural(more as u64, "more destructive step")));
+    }
     let alarms: Vec<_> = report.denied.iter().filter(|refused| !refused.first.expected).collect();
     lines.push(match alarms.as_slice() {
         [] => report.denials.to_string(),

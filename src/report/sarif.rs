@@ -21,10 +21,11 @@ enum SarifRule {
     Held,
     Degraded,
     Record,
+    Destructive,
 }
 
 /// In the order of [`SarifRule`]: id, level and description.
-const RULES: [(&str, &str, &str); 8] = [
+const RULES: [(&str, &str, &str); 9] = [
     ("secret-denial", "error", "A process reached for a secret."),
     ("fs-denial", "error", "A process was refused a file."),
     ("syscall-denial", "error", "A process was refused a system call."),
@@ -33,10 +34,17 @@ const RULES: [(&str, &str, &str); 8] = [
     ("change-held", "warning", "A change to a file that the host runs later was held back."),
     ("degraded", "warning", "Less was enforced or observed than vetto can give."),
     ("record-incomplete", "error", "The record was changed, or lacks events."),
+    ("destructive-step", "error", "A step destroyed what git cannot bring back, or forced a push."),
 ];
 
 pub(super) fn log(report: &Report) -> Value {
-    let mut results: Vec<_> = report.denied.iter().map(|refused| denial(report, refused)).collect();
+    let destructive = report.destructive_steps().map(|step| {
+        let undo = report.undo_command(step).map(|undo| format!(". To bring it back: {undo}"));
+        let text = report.destruction(step) + &undo.unwrap_or_default();
+        result(SarifRule::Destructive, text, in_log(step.row))
+    });
+    let denials = report.denied.iter().map(|refused| denial(report, refused));
+    let mut results: Vec<_> = destructive.chain(denials).collect();
     for held in report.held.iter() {
         results.push(result(
             SarifRule::Held,
@@ -76,6 +84,7 @@ pub(super) fn log(report: &Report) -> Value {
         "properties": {
             "schema": report.schema,
             "session_id": report.session_id,
+            "steps": report.steps,
             "backend": report.backend,
             "badges": report.badges,
             "chain_head": report.chain_head,

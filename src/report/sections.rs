@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use super::Report;
 use super::document::{Section, cells};
+use super::{Report, work};
 use crate::event::meta::{Capability, Standing};
 use crate::state::{DenialKind, DenialSummary, bytes, endpoint, join, plural, rule, word};
 
@@ -15,11 +15,14 @@ pub(super) fn all(report: &Report) -> Vec<Section> {
     let advice = report.recommendations.iter().map(ToString::to_string).collect();
     let all = [
         summary(report),
+        work::steps(report),
+        work::changes(report),
         suspicious_activity(report),
         file_section(report),
         network(report),
         refusals(report, "System calls", report.denials.syscalls, &[DenialKind::Syscall]),
         approvals(report),
+        file_use(report),
         degradation(report),
         cleanup_section(report),
         Section { notes: advice, ..Section::new("Recommendations") },
@@ -45,6 +48,7 @@ fn summary(report: &Report) -> Section {
         cells!["Project", or_unknown(project)],
         cells!["Started", or_unknown(report.session.first_event.map(|ts| format!("{ts:.0}")))],
         cells!["Outcome", super::recap::outcome(report)],
+        cells!["Work", report.work_done().unwrap_or_else(|| "no step was seen".into())],
         cells!["Badges", join(&report.badges)],
         cells!["Denials", report.denials],
         cells!["Processes", report.processes.zip(report.execs).map_or("no signal".into(), seen)],
@@ -120,6 +124,15 @@ fn refusals(
 fn file_section(report: &Report) -> Section {
     let counts = [report.denials.files, report.denials.secrets, Some(report.denials.other)];
     let count = counts.into_iter().try_fold(0u64, |sum, count| Some(sum.saturating_add(count?)));
+    refusals(report, "Files", count, &[DenialKind::Secret, DenialKind::File, DenialKind::Other])
+        .table(
+            ["Held back", "Why"],
+            report.held.iter().map(|held| cells![report.shorten(&held.path), held.reason]),
+            report.held.omitted,
+        )
+}
+
+fn file_use(report: &Report) -> Section {
     let used = report.files.iter().map(|file| {
         cells![join(file.accesses.iter().map(word)), report.shorten(&file.path), file.count]
     });
@@ -127,12 +140,7 @@ fn file_section(report: &Report) -> Section {
         .masked
         .iter()
         .map(|masked| cells![report.shorten(&masked.path), word(&masked.standing), masked.rule]);
-    refusals(report, "Files", count, &[DenialKind::Secret, DenialKind::File, DenialKind::Other])
-        .table(
-            ["Held back", "Why"],
-            report.held.iter().map(|held| cells![report.shorten(&held.path), held.reason]),
-            report.held.omitted,
-        )
+    Section::new("File use")
         .table(["Allowed attempt", "Path", "Events"], used, report.files.omitted)
         .table(["Masked secret", "Standing", "Rule"], masked, report.masked.omitted)
 }
@@ -177,6 +185,10 @@ fn degradation(report: &Report) -> Section {
         .note(count(report.denials.lost, "denial", "among them"))
         .note(count(losses.malformed_lines, "line", "malformed"))
         .note(count(losses.withheld, "event", "without details, which held a key"))
+        .note(report.counted.as_ref().map(|counted| {
+            let what = [plural(counted.files, "file access"), plural(counted.processes, "process")];
+            format!("The log reached its cap, so {} were only counted.", what.join(" and "))
+        }))
         .note(report.session.timed_out.then(|| "The time limit ended the session.".into()))
         .table(
             ["Downgrade", "Requested", "In force", "Cause", "Lost"],

@@ -198,6 +198,7 @@ impl Record {
 
     /// Writes the last two events, the history's line and the reports. Later events are ignored.
     pub fn finish(&self, cleanup: CleanupReport, ended: SessionEnded) -> Result<Summary, Error> {
+        self.steps.close();
         let closed = self.recorder.close([Body::CleanupReport(cleanup), Body::SessionEnded(ended)]);
         let (writer, failure) =
             closed.ok_or_else(|| Error::Unrecorded("it has ended already".into()))?;

@@ -86,8 +86,9 @@ impl Streams {
             Inline::new(terminal, master, redactor, !session.options.no_redact)
         });
         let mut inline = inline.transpose()?;
-        if let Some(inline) = inline.as_mut().filter(|_| !session.options.no_record) {
-            inline.record(session.folder(), session.parts.bus.clone())?;
+        if let Some(inline) = inline.as_mut() {
+            let folder = (!session.options.no_record).then(|| session.folder());
+            inline.record(folder, session.parts.bus.clone())?;
         }
         let followed = follow(session, inline.as_mut(), &mut signals);
         if let Some(inline) = inline {

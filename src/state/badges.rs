@@ -193,6 +193,8 @@ impl SessionState {
         }
         if self.unrecorded.is_some() {
             badges.push(badge("record", &"failed", Tone::Bad));
+        } else if self.counted.is_some() {
+            badges.push(badge("record", &"capped", Tone::Warn));
         }
         if self.started.as_ref().is_some_and(|started| started.no_redact) {
             badges.push(badge("redaction", &"off", Tone::Bad));

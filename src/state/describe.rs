@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use super::{Tone, bytes, duration, endpoint, join, plural, target, word};
+use super::{Tone, bytes, duration, endpoint, join, number, plural, target, word};
 use crate::event::meta::{Denial, ProbeVerdict, Standing, UndoLevel};
 use crate::event::{Body, Decision, Event, Operational, Outcome, Sensitive};
 use crate::policy::Access;
@@ -80,6 +80,9 @@ pub fn describe(event: &Event) -> Description {
         }
         Body::ExecObserved(exec) => {
             let program = if exec.path.as_str().is_empty() { &exec.argv0 } else { &exec.path };
+            if exec.force_push {
+                return line("exec", Warn, command(program, &exec.argv), "force push");
+            }
             let hidden = exec.argv.is_none() && exec.argc > 1;
             let note = hidden.then(|| plural(u64::from(exec.argc) - 1, "argument"));
             line("exec", Plain, command(program, &exec.argv), note.unwrap_or_default())
@@ -89,12 +92,16 @@ pub fn describe(event: &Event) -> Description {
             line("exit", Dim, format!("pid {pid}"), how.unwrap_or_default())
         }
         Body::FileObserved(file) => {
-            let (verb, tone) = match file.access {
-                Some(Access::Read) => ("read", Dim),
-                access => (access_word(access), Plain),
-            };
             let to = file.to.as_ref().map(|to| format!("to {to}"));
-            line(verb, tone, &file.path, to.unwrap_or_default())
+            allowed(file.access, &file.path, to.unwrap_or_default())
+        }
+        Body::FilesObserved(files) => {
+            let more = format!("and {} more", number((files.paths.len() as u64).saturating_sub(1)));
+            allowed(files.access, &files.paths.first().cloned().unwrap_or_default(), more)
+        }
+        Body::EventsCounted(counted) => {
+            let what = [plural(counted.files, "file access"), plural(counted.processes, "process")];
+            line("counted", Warn, join(what), "the log has reached its cap")
         }
         Body::PromptSubmitted(_) => line("prompt", Dim, "submitted", ""),
         Body::StepStarted(started) => line("step", Dim, started.step, word(&started.kind)),
@@ -191,6 +198,21 @@ pub fn describe(event: &Event) -> Description {
             line(verb, tone, kind, Operational::from(meta.0.to_string()))
         }
     }
+}
+
+/// As [`describe`], but with a line for each path of a burst.
+pub fn describe_each(event: &Event) -> Vec<Description> {
+    match &event.body {
+        Body::FilesObserved(files) => {
+            files.paths.iter().map(|path| allowed(files.access, path, String::new())).collect()
+        }
+        _ => vec![describe(event)],
+    }
+}
+
+fn allowed(access: Option<Access>, path: &Operational, note: String) -> Description {
+    let tone = if access == Some(Access::Read) { Tone::Dim } else { Tone::Plain };
+    line(access_word(access), tone, path, note)
 }
 
 fn refusal(verb: &'static str, denial: &Denial) -> Description {

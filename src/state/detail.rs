@@ -18,7 +18,8 @@ pub fn detail(event: &Event) -> Vec<(String, String)> {
     let explained = ["rule", "source", "fix", "expected", "covered", "count"];
     if let Ok(Value::Object(meta)) = serde_json::to_value(&event.body) {
         for (key, value) in meta {
-            let comes_later = denial.is_some() && explained.contains(&key.as_str());
+            let comes_later = denial.is_some() && explained.contains(&key.as_str())
+                || matches!(event.body, Body::FilesObserved(_)) && key == "paths";
             if !value.is_null() && !comes_later {
                 add(&Operational::from(key.replace('_', " ")).to_string(), text(&value));
             }
@@ -36,8 +37,12 @@ pub fn detail(event: &Event) -> Vec<(String, String)> {
         add("rule", rule(denial));
         add("to allow", how_to_allow(denial));
     }
-    match event.body {
+    match &event.body {
         Body::FileObserved(_) => add("result", "allowed; whether it succeeded is not known".into()),
+        Body::FilesObserved(files) => {
+            add("result", "allowed; whether they succeeded is not known".into());
+            files.paths.iter().for_each(|path| add("path", path.to_string()));
+        }
         Body::ChangeHeld(_) => add("to apply", "vetto review".into()),
         _ => {}
     }

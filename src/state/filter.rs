@@ -129,6 +129,7 @@ impl RowTags {
         let routine = matches!(
             kind,
             "file_observed"
+                | "files_observed"
                 | "child_started"
                 | "exec_observed"
                 | "child_exited"
@@ -141,7 +142,8 @@ impl RowTags {
     fn of_type(kind: &str) -> Self {
         use Filter::*;
         Self::new(match kind {
-            "file_observed" | "change_held" | "step_changed" | "steps_undone" => &[Files],
+            "file_observed" | "files_observed" | "change_held" | "step_changed"
+            | "steps_undone" => &[Files],
             "child_started" | "exec_observed" | "child_exited" | "step_started" => &[Exec],
             "net_request" | "dns_resolved" | "net_egress" => &[Net],
             "fs_denial" => &[Deny, Files],
@@ -155,6 +157,7 @@ impl RowTags {
             "notice"
             | "prompt_submitted"
             | "undo_status"
+            | "events_counted"
             | "approval_requested"
             | "approval_resolved"
             | "quota_exceeded"

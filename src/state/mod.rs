@@ -11,6 +11,7 @@ mod detail;
 mod filter;
 mod processes;
 mod steps;
+mod subjects;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -23,13 +24,14 @@ use jiff::Timestamp;
 pub use badges::{Badge, ChainStatus, DenialCounts, Tone};
 pub use collections::Capped;
 pub use denials::{DenialKind, DenialSummary, MAX_DENIALS, endpoint, target};
-pub use describe::{Description, describe};
+pub use describe::{Description, describe, describe_each};
 pub use detail::{detail, how_to_allow, rule};
 pub use filter::{Filter, RowSet, RowTags};
 pub use processes::{MAX_PROCESSES, ProcessNode, ProcessTree};
 pub use steps::{
     CommandLine, Decided, MAX_STEPS, Progress, Step, StepDenial, Steps, Tracker, line_counts,
 };
+pub use subjects::subjects;
 pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS};
 pub use words::{bytes, duration, join, number, plural, word};
 
@@ -47,6 +49,8 @@ pub struct SessionState {
     /// The sum of every `events_lost`, and how many of those were denials.
     pub lost: u64,
     pub lost_denials: u64,
+    /// The routine events that were only counted. Absent while the log is below its cap.
+    pub counted: Option<EventsCounted>,
     /// How many events were replaced by a `redaction_drop`.
     pub withheld: u64,
     /// Why the log could not be written. Set by the writer, since no event may be able to say so.
@@ -169,7 +173,16 @@ impl SessionState {
                 self.grants.push(answer, MAX_HOSTS);
             }
             Body::ApprovalResolved(answer) => self.declined.push(answer, MAX_LISTED),
-            Body::FileObserved(file) => self.files.add(file, row),
+            _ if let Some((access, paths)) = body.observed_files() => {
+                self.files.add(access, paths, row)
+            }
+            Body::EventsCounted(counted) => {
+                let EventsCounted { files, processes, execs } =
+                    self.counted.get_or_insert_default();
+                *files = files.saturating_add(counted.files);
+                *processes = processes.saturating_add(counted.processes);
+                *execs = execs.saturating_add(counted.execs);
+            }
             Body::NetRequest(request) => {
                 let connections = request.count.max(1);
                 self.hosts.add(HostUse { connections, ..host(&request.host, request.port) });

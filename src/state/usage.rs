@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::collections::{Capped, CowMap, PageKey};
 use crate::event::Operational;
-use crate::event::meta::FileObserved;
 use crate::policy::Access;
 
 /// The most files that are kept, of those changed and again of those only read.
@@ -53,9 +52,13 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub fn add(&mut self, file: &FileObserved, row: u64) {
-        let access = file.access.unwrap_or(Access::Unknown);
-        for path in file.paths() {
+    pub fn add<'a>(
+        &mut self,
+        access: Access,
+        paths: impl Iterator<Item = &'a Operational>,
+        row: u64,
+    ) {
+        for path in paths {
             let mut counts = FileCounts { row, count: 0, accesses: 0 };
             let note = |counts: &mut FileCounts| {
                 counts.count = counts.count.saturating_add(1);

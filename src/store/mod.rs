@@ -4,6 +4,8 @@
 //! reported as such while the rest still reads. Files are read by offset and never mapped, so one
 //! that is cut meanwhile only ends early.
 
+mod bursts;
+mod cap;
 mod chain;
 mod copies;
 mod follow;
@@ -36,7 +38,7 @@ pub use head::Head;
 pub use locate::{SessionFiles, locate};
 pub use log::Log;
 pub use output::Output;
-pub use query::RowQuery;
+pub use query::{RowQuery, subject_finder};
 pub use recorder::{Recorder, RecorderHooks};
 pub use row::{LogRow, Malformed, RawRow, Rows};
 pub use steps::{LiveSteps, ProgressHook};

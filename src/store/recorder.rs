@@ -3,11 +3,13 @@
 //! the queue full writes it out itself, so a burst slows down and loses nothing.
 
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::bursts::Bursts;
 use super::repeats::{Admission, BURST, DenialLimiter};
 use super::{Waker, Writer};
 use crate::event::{Body, Draft, Sink};
@@ -15,7 +17,7 @@ use crate::sys::lock;
 
 /// How long a routine event waits for others to share its write.
 const LINGER: Duration = Duration::from_millis(10);
-/// How long merged repeats and the count of lost events wait before they are written.
+/// How long bursts, merged repeats and the count of lost events wait before they are written.
 const SUMMARY_DELAY: Duration = Duration::from_millis(500);
 const QUEUE: usize = 2048;
 
@@ -39,6 +41,7 @@ struct DraftQueue {
 struct WriterState {
     writer: Writer,
     repeats: DenialLimiter,
+    bursts: Bursts,
     /// Swapped with the queue's vector, so that neither is allocated again.
     spare: Vec<(Timestamp, Draft)>,
     failed: bool,
@@ -50,6 +53,7 @@ pub struct Recorder {
     queue: Mutex<DraftQueue>,
     due: Condvar,
     hooks: RecorderHooks,
+    size: AtomicU64,
 }
 
 impl Recorder {
@@ -65,6 +69,7 @@ impl Recorder {
         let state = WriterState {
             writer,
             repeats: DenialLimiter::new(burst),
+            bursts: Bursts::default(),
             spare: Vec::new(),
             failed: false,
         };
@@ -73,10 +78,16 @@ impl Recorder {
             queue: Mutex::default(),
             due: Condvar::new(),
             hooks,
+            size: AtomicU64::new(0),
         });
         let shared = Arc::clone(&recorder);
         std::thread::Builder::new().name("recorder".into()).spawn(move || shared.run())?;
         Ok(recorder)
+    }
+
+    /// The bytes that have been written.
+    pub fn size(&self) -> u64 {
+        self.size.load(Ordering::Relaxed)
     }
 
     fn run(&self) {
@@ -107,6 +118,7 @@ impl Recorder {
             state.summarize();
         }
         let changed = state.writer.commit();
+        self.size.store(state.writer.size, Ordering::Relaxed);
         let fails_now =
             state.writer.failure.is_some() && !std::mem::replace(&mut state.failed, true);
         let needs_summary = merged || state.writer.has_unreported();
@@ -126,7 +138,7 @@ impl Recorder {
         }
     }
 
-    /// Moves the queued drafts to the writer. Returns whether any was merged into a repeat instead.
+    /// Moves the queued drafts to the writer. Returns whether any is held for a summary instead.
     fn stage_queue(&self, state: &mut WriterState) -> bool {
         {
             let mut queue = lock(&self.queue);
@@ -136,7 +148,9 @@ impl Recorder {
         let mut merged = false;
         for (ts, draft) in state.spare.drain(..) {
             match state.repeats.admit(draft) {
-                Admission::Record(draft) => state.writer.stage(ts, draft),
+                Admission::Record(draft) => {
+                    merged |= state.bursts.admit(draft, |draft| state.writer.stage(ts, draft));
+                }
                 Admission::Merged => merged = true,
                 Admission::OverBudget(body) => {
                     state.writer.lose(&body, "too many distinct denials")
@@ -166,10 +180,8 @@ impl Recorder {
 
 impl WriterState {
     fn summarize(&mut self) {
-        self.repeats
-            .take()
-            .into_iter()
-            .for_each(|draft| self.writer.stage(Timestamp::now(), draft));
+        let summaries = self.bursts.take().chain(self.repeats.take());
+        summaries.for_each(|draft| self.writer.stage(Timestamp::now(), draft));
         self.writer.stage_unreported();
     }
 }
@@ -183,6 +195,7 @@ impl Sink for Recorder {
                 | Body::ExecObserved(_)
                 | Body::ChildExited(_)
                 | Body::StepStarted(_)
+                | Body::PromptSubmitted(_)
                 | Body::DnsResolved(_)
                 | Body::NetEgress(_)
                 | Body::SecretMasked(_)

@@ -70,6 +70,11 @@ impl LogRow {
         }
     }
 
+    /// As [`Self::describe`], but with a line for each path of a burst.
+    pub fn describe_each(&self) -> Vec<Description> {
+        self.event().map_or_else(|| vec![self.describe()], state::describe_each)
+    }
+
     pub fn detail(&self) -> Vec<(String, String)> {
         match self {
             Self::Event(event) => state::detail(event),

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::Recorder;
+use super::cap::{ROUTINE_BYTES, RoutineCap};
 use crate::agent::{Preset, find_preset};
 use crate::event::field::Field;
 use crate::event::meta::{Exec, SessionStarted};
-use crate::event::{Body, Bus, Draft, Proc, Sensitive, Sink};
+use crate::event::{Body, Draft, Proc, Sensitive, Sink};
 use crate::redact::Redactor;
 use crate::state::{CommandLine, Decided, Progress, Tracker};
 use crate::sys::lock;
@@ -49,7 +51,10 @@ impl Tracking {
 }
 
 pub struct LiveSteps {
-    recorder: Bus,
+    recorder: Arc<Recorder>,
+    /// The size of the log past which routine events are only counted.
+    routine_bytes: u64,
+    cap: Mutex<RoutineCap>,
     project: PathBuf,
     preset: Option<&'static Preset>,
     redactor: Redactor,
@@ -59,9 +64,20 @@ pub struct LiveSteps {
 }
 
 impl LiveSteps {
-    pub fn new(recorder: Bus, started: &SessionStarted, redactor: Redactor) -> Arc<Self> {
+    pub fn new(recorder: Arc<Recorder>, started: &SessionStarted, redactor: Redactor) -> Arc<Self> {
+        Self::with_cap(recorder, started, redactor, ROUTINE_BYTES)
+    }
+
+    pub(super) fn with_cap(
+        recorder: Arc<Recorder>,
+        started: &SessionStarted,
+        redactor: Redactor,
+        routine_bytes: u64,
+    ) -> Arc<Self> {
         Arc::new(Self {
             recorder,
+            routine_bytes,
+            cap: Mutex::default(),
             project: started.project.as_str().into(),
             preset: find_preset(started.agent.as_str()),
             redactor,
@@ -114,7 +130,7 @@ impl LiveSteps {
             }
         }
         self.record(tracking, decided, Some(proc));
-        self.recorder.emit(Body::ExecObserved(exec).by(proc.clone()));
+        self.pass_on(Body::ExecObserved(exec).by(proc.clone()), None);
     }
 
     /// The redacted command line of `step`, if it is still in memory.
@@ -122,8 +138,18 @@ impl LiveSteps {
         lock(&self.tracking).commands.get(&step).cloned()
     }
 
-    /// Stops reporting pauses.
+    /// Gives `draft` to the recorder, or counts it if it is routine and the log has reached its cap.
+    fn pass_on(&self, draft: Draft, nested_in: Option<u32>) {
+        if self.recorder.size() < self.routine_bytes {
+            self.recorder.emit(draft);
+        } else {
+            lock(&self.cap).admit(draft, nested_in, |draft| self.recorder.emit(draft));
+        }
+    }
+
+    /// Records what was only counted, and stops reporting pauses.
     pub fn close(&self) {
+        lock(&self.cap).take().into_iter().for_each(|counted| self.recorder.emit(counted));
         lock(&self.tracking).closed = true;
         self.changed.notify_one();
     }
@@ -163,7 +189,7 @@ impl LiveSteps {
 
 impl Sink for LiveSteps {
     fn emit(&self, draft: Draft) {
-        let proc = draft.proc.as_ref();
+        let (proc, mut nested_in) = (draft.proc.as_ref(), None);
         if let Body::FileObserved(file) = &draft.body {
             if let Some((proc, path)) = proc.zip(file.changes_in(&self.project)) {
                 self.changing(proc, path);
@@ -171,8 +197,9 @@ impl Sink for LiveSteps {
         } else {
             let mut tracking = lock(&self.tracking);
             let decided = tracking.tracker.apply(&draft.body, proc);
+            nested_in = decided.step.filter(|_| decided.nested);
             self.record(tracking, decided, proc);
         }
-        self.recorder.emit(draft);
+        self.pass_on(draft, nested_in);
     }
 }

@@ -37,6 +37,8 @@ pub struct Writer {
     path: PathBuf,
     log: File,
     inode: u64,
+    /// The bytes written so far.
+    pub(super) size: u64,
     head: File,
     identity: SessionIdentity,
     redactor: Redactor,
@@ -102,6 +104,7 @@ impl Writer {
             path,
             log,
             inode,
+            size: 0,
             identity,
             redactor,
             copies,
@@ -272,6 +275,7 @@ impl Writer {
 
     fn publish(&mut self, events: &[Event]) {
         self.written = self.staged;
+        self.size += self.lines.len() as u64;
         let denials = {
             let mut state = lock(&self.state);
             events.iter().for_each(|event| state.apply(event));

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::cast::CastRecorder;
 use super::emulator::{Modes, QueryReply, SideEffect};
 use super::input::{MouseAction, PASTE_END, PASTE_START, Token};
+use super::prompts::PromptDetector;
 use super::pty::Pty;
 use super::redacted_screen::{RedactedScreen, ScrollSink};
 use super::screen::Size;
@@ -50,6 +51,7 @@ pub struct ChildTerminal {
     last_input_at: Option<Instant>,
     /// Within a paste: whether the command was told that it began.
     pasting: Option<bool>,
+    prompts: Option<PromptDetector>,
 }
 
 impl ChildTerminal {
@@ -62,13 +64,16 @@ impl ChildTerminal {
             next_frame: Instant::now() - BURST,
             last_input_at: None,
             pasting: None,
+            prompts: None,
         })
     }
 
-    /// Records the screen in `folder`.
-    pub fn record(&mut self, folder: &Path, bus: Bus) -> io::Result<()> {
+    /// Records the moments of the user's prompts, and with a `folder` also the screen.
+    pub fn record(&mut self, folder: Option<&Path>, bus: Bus) -> io::Result<()> {
+        self.prompts = Some(PromptDetector::new(bus.clone()));
+        let size = self.redacted.screen().size();
         self.redacted.recorder =
-            Some(CastRecorder::create(folder, self.redacted.screen().size(), bus)?);
+            folder.map(|folder| CastRecorder::create(folder, size, bus)).transpose()?;
         Ok(())
     }
 
@@ -114,6 +119,7 @@ impl ChildTerminal {
     /// Passes on input that is meant for the command, if it has asked for that kind.
     pub fn send(&mut self, token: Token, bytes: &[u8]) {
         let modes = self.modes();
+        self.prompts.iter_mut().for_each(|prompts| prompts.feed(token, bytes));
         match token {
             Token::Key(_) | Token::Release(_) | Token::Unnamed | Token::Pasted | Token::Answer => {
                 self.pty.send(bytes);

@@ -16,6 +16,7 @@ mod mask;
 mod packed_row;
 mod paint;
 mod pane;
+mod prompts;
 mod pty;
 mod redacted_screen;
 mod row;

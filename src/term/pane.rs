@@ -58,8 +58,8 @@ impl Pane {
         })
     }
 
-    /// Records the screen in the session's `folder`.
-    pub fn record(&mut self, folder: &Path, bus: Bus) -> io::Result<()> {
+    /// Records the moments of the user's prompts, and with the session's `folder` also the screen.
+    pub fn record(&mut self, folder: Option<&Path>, bus: Bus) -> io::Result<()> {
         self.child.record(folder, bus)
     }
 

@@ -16,7 +16,7 @@ use crate::report::digest::SessionsDigest;
 use crate::report::{self, columns};
 use crate::state::{duration, plural, word};
 use crate::store::history::{self, ListedSession, SessionStatus};
-use crate::store::{RowQuery, SessionFiles};
+use crate::store::{SessionFiles, subject_finder};
 
 const LISTED: usize = 20;
 
@@ -32,7 +32,7 @@ pub struct Args {
     /// At most this many sessions, newest first; 0 for all [default: 20]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
-    /// Only sessions whose events name this path, host or program
+    /// Only sessions that ran this command, or changed, used or were refused this path or host
     #[arg(long, value_name = "TEXT")]
     query: Option<String>,
     /// Sum the sessions up, by default those of the last 24 hours
@@ -134,19 +134,12 @@ fn search(text: &str) -> impl Fn(&SessionFiles) -> Option<String> {
     let home = std::env::home_dir().zip(text.strip_prefix("~/"));
     let text =
         home.map_or(text.into(), |(home, rest)| home.join(rest).to_string_lossy().into_owned());
-    let matches = RowQuery { text, ..RowQuery::default() }.matcher();
+    let find = subject_finder(&text);
     move |session| {
         let mut rows = session.rows().ok()?;
         loop {
-            let raw = rows.read().ok()??;
-            // Skip the policy and masked secrets: they name paths that the session did not touch.
-            if raw.kind() != Some("policy_snapshot")
-                && matches(&raw)
-                && let row = raw.parse()
-                && row.event().is_none_or(|event| event.body.kind() != "secret_masked")
-            {
-                let description = row.describe();
-                return Some(format!("{} {}", description.verb, description.target));
+            if let Some(found) = find(&rows.read().ok()??) {
+                return Some(found);
             }
         }
     }

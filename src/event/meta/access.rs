@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{Role, is_default};
-use crate::event::Digest;
 use crate::event::field::{Operational, Sensitive, record};
+use crate::event::{Digest, PathList};
 use crate::policy::{Access, Source};
 
 record! {
@@ -50,6 +50,12 @@ record! {
         /// The new name, for a rename.
         #[serde(skip_serializing_if = "is_default")]
         pub to: Option<Operational>,
+    }
+
+    /// A burst of one process's allowed attempts. For renames it has both names.
+    pub struct FilesObserved {
+        pub access: Option<Access>,
+        pub paths: PathList,
     }
 
     /// A refusal, with the rule that decided.
@@ -99,16 +105,12 @@ impl Access {
 }
 
 impl FileObserved {
-    /// Every path that it names.
-    pub fn paths(&self) -> impl Iterator<Item = &Operational> {
-        std::iter::once(&self.path).chain(&self.to)
-    }
-
     /// The path in `folder` that the call would change.
     pub fn changes_in(&self, folder: &Path) -> Option<&Path> {
         if !self.access.is_some_and(Access::changes) {
             return None;
         }
-        self.paths().map(|path| Path::new(path.as_str())).find(|path| path.starts_with(folder))
+        let paths = std::iter::once(&self.path).chain(&self.to);
+        paths.map(|path| Path::new(path.as_str())).find(|path| path.starts_with(folder))
     }
 }

@@ -24,6 +24,14 @@ record! {
         pub reason: Operational,
     }
 
+    /// Routine events since the last of these that were only counted, because the log had reached
+    /// its cap.
+    pub struct EventsCounted {
+        pub files: u64,
+        pub processes: u64,
+        pub execs: u64,
+    }
+
     /// Stands in for an event that held a forbidden value.
     pub struct RedactionDrop {
         /// The type of the event that it replaces.

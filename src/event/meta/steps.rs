@@ -68,6 +68,7 @@ record! {
     pub struct PromptSubmitted {}
 
     /// The events that follow of these processes and of their new descendants belong to this step.
+    /// Past the cap on routine events, a later one may add a process that was only counted.
     pub struct StepStarted {
         /// From 1.
         pub step: u32,

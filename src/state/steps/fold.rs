@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::earlier::EarlierLog;
 use super::step::{Step, StepDenial};
+use super::table::{SHELLS, has};
 use crate::event::meta::{Exec, Role, StepChanged, StepKind, StepStarted, StepsUndone};
 use crate::event::{Body, Event, Operational, Proc};
 use crate::policy::Access;
@@ -36,6 +37,8 @@ pub struct Steps {
     /// The open run of the agent's own actions.
     own: Option<u32>,
     prompt: (u32, Option<Timestamp>),
+    /// False if the session's command is a shell, where each step would have its own prompt.
+    counts_prompts: bool,
     project: Operational,
     /// The pid of the session's command, and whether it has exited.
     command: Option<(u32, bool)>,
@@ -46,7 +49,7 @@ pub struct Steps {
     pub latest: u32,
     /// How many are no longer kept.
     pub omitted: u64,
-    /// How many were destructive, kept or not.
+    /// How many were destructive and are not undone, kept or not.
     pub destructive: u64,
 }
 
@@ -70,6 +73,7 @@ impl Steps {
         if let Body::SessionStarted(started) = &event.body {
             self.project = started.project.clone();
             self.earlier = (!started.steps).then(|| EarlierLog::new(started, self.latest));
+            self.counts_prompts = !has(SHELLS, started.agent.as_str());
             (self.members, self.own, self.command) = Default::default();
         }
         let inferred = self.earlier.as_mut().map(|earlier| earlier.infer(event, &self.project));
@@ -80,7 +84,10 @@ impl Steps {
         match (&event.body, &event.proc) {
             (Body::StepStarted(started), _) => self.start(started, event, row),
             (Body::PromptSubmitted(_), _) => {
-                (self.prompt, self.own) = ((self.prompt.0 + 1, Some(event.ts)), None);
+                self.own = None;
+                if self.counts_prompts {
+                    self.prompt = (self.prompt.0.saturating_add(1), Some(event.ts));
+                }
             }
             (Body::StepChanged(changed), _) => self.changed(changed),
             (Body::StepsUndone(undone), _) => self.undone(undone),
@@ -91,7 +98,9 @@ impl Steps {
             (Body::ChildExited(exit), Some(proc)) => {
                 self.exited(proc, exit.exit_code, event.ts, row)
             }
-            (Body::FileObserved(_), Some(proc)) if !saving => self.attempted(event, proc, row),
+            (Body::FileObserved(_) | Body::FilesObserved(_), Some(proc)) if !saving => {
+                self.attempted(event, proc, row)
+            }
             (Body::NetRequest(request), Some(proc)) => {
                 self.update_of(proc, row, |step| step.reached(&request.host));
             }
@@ -105,9 +114,9 @@ impl Steps {
 
     fn update(&mut self, number: u32, change: impl FnOnce(&mut Step)) {
         if let Some(step) = self.all.get_mut(&u64::from(number)).map(Arc::make_mut) {
-            let before = step.is_destructive();
+            let before = step.is_alarming();
             change(step);
-            self.destructive += u64::from(step.is_destructive());
+            self.destructive += u64::from(step.is_alarming());
             self.destructive -= u64::from(before);
         }
     }
@@ -128,6 +137,13 @@ impl Steps {
 
     fn start(&mut self, started: &StepStarted, event: &Event, row: u64) {
         let number = started.step;
+        if number <= self.latest {
+            for &pid in &started.pids {
+                self.members.insert(u64::from(pid), Member { step: number, named: true });
+                self.update(number, |step| step.running += 1);
+            }
+            return;
+        }
         let by = event.proc.as_ref().map(|proc| proc.pid);
         let step = Step {
             number,
@@ -152,7 +168,7 @@ impl Steps {
             self.members.insert(u64::from(pid), Member { step: number, named });
         }
         self.own = (started.kind == StepKind::Own).then_some(number);
-        self.latest = self.latest.max(number);
+        self.latest = number;
         self.all.insert(u64::from(number), Arc::new(step));
         self.drop_oldest(number);
     }
@@ -182,7 +198,10 @@ impl Steps {
 
     fn forked(&mut self, proc: &Proc, row: u64) {
         self.command.get_or_insert((proc.pid, false));
-        self.members.remove(&u64::from(proc.pid));
+        // A `step_started` may have listed it already, or the pid's former owner went unseen.
+        if let Some(former) = self.members.remove(&u64::from(proc.pid)) {
+            self.update(former.step, |step| step.running = step.running.saturating_sub(1));
+        }
         if let Some(parent) = self.member(proc.ppid) {
             self.members.insert(u64::from(proc.pid), parent);
             self.update_of(proc, row, |step| step.running += 1);
@@ -225,17 +244,18 @@ impl Steps {
     }
 
     fn attempted(&mut self, event: &Event, proc: &Proc, row: u64) {
-        let Body::FileObserved(file) = &event.body else { return };
-        let Some(access) = file.access.filter(|access| access.changes()) else { return };
-        let (Some(number), project) = (self.acting(Some(proc)), self.project.clone()) else {
-            return;
+        let Some((access, paths)) = event.body.observed_files() else { return };
+        let Some(number) = self.acting(Some(proc)).filter(|_| access.changes()) else { return };
+        let old_name = match &event.body {
+            Body::FileObserved(file) if file.to.is_some() => Some(&file.path),
+            _ => None,
         };
+        let project = self.project.clone();
         self.update(number, |step| {
-            for (path, is_old_name) in
-                file.paths().map(|path| (path, file.to.is_some() && *path == file.path))
-            {
-                if let Ok(path) = Path::new(path.as_str()).strip_prefix(project.as_str()) {
-                    step.attempt(path, if is_old_name { Access::Delete } else { access });
+            for path in paths {
+                if let Ok(relative) = Path::new(path.as_str()).strip_prefix(project.as_str()) {
+                    let gone = old_name == Some(path);
+                    step.attempt(relative, if gone { Access::Delete } else { access });
                     step.last_row = row;
                 }
             }

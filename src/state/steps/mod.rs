@@ -6,6 +6,8 @@ mod earlier;
 mod fold;
 mod step;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod words;
 

@@ -74,6 +74,11 @@ impl Step {
         self.force_push || self.changes.as_ref().is_some_and(|changes| changes.is_destructive())
     }
 
+    /// Whether it is destructive, and that still stands. No undo reaches a remote.
+    pub fn is_alarming(&self) -> bool {
+        self.force_push || self.is_destructive() && !self.undone
+    }
+
     /// Whether it is housekeeping that turned out to do nothing of note.
     pub fn is_folded(&self) -> bool {
         let changed = self.changes.is_some() || !self.attempted.is_empty();

@@ -32,6 +32,8 @@ pub struct Decided {
     pub progress: Option<(u32, Progress)>,
     /// It is an exec whose arguments are the step's command line.
     pub gives_command: bool,
+    /// It is a fork within `step`, other than by the step's shell, so it is not needed for the name.
+    pub nested: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,6 +49,8 @@ struct Job {
     step: Option<u32>,
     /// One of its processes has started a program.
     has_run: bool,
+    /// Its root runs something other than a shell.
+    root_runs_program: bool,
     /// The name of its first program, if that was housekeeping.
     housekeeping: Option<Operational>,
 }
@@ -108,9 +112,11 @@ impl Tracker {
         if self.command.is_none() {
             self.command = Some(proc.pid);
             self.members.insert(u64::from(proc.pid), Member::Agent);
-        } else if let Some((id, _)) = self.job_of(proc.ppid) {
+        } else if let Some((id, job)) = self.job_of(proc.ppid) {
+            let (step, nested) = (job.step, job.root != proc.ppid || job.root_runs_program);
             self.members.insert(u64::from(proc.pid), Member::Job(id));
             self.jobs.get_mut(&id).into_iter().for_each(|job| job.running += 1);
+            return Decided { step, nested, progress, ..Decided::default() };
         } else {
             self.begin_job(proc.pid);
         }
@@ -152,8 +158,12 @@ impl Tracker {
         let Some((id, job)) = self.job_of(pid) else { return Decided::default() };
         let is_new = !job.has_run;
         let (step, is_root) = (job.step, job.root == pid);
-        self.jobs.get_mut(&id).into_iter().for_each(|job| job.has_run = true);
+        if let Some(job) = self.jobs.get_mut(&id) {
+            job.has_run = true;
+            job.root_runs_program |= is_root && exec.role != Role::Shell;
+        }
         if exec.role == Role::Agent && (self.launching || is_new && is_root && step.is_none()) {
+            self.command_name.take_if(|_| self.launching);
             self.launching = false;
             let left = self.exited(pid);
             self.members.insert(u64::from(pid), Member::Agent);
@@ -233,7 +243,7 @@ impl Tracker {
             }
         };
         self.latest = step;
-        Decided { step: Some(step), started: Some(started), progress, gives_command: false }
+        Decided { step: Some(step), started: Some(started), progress, ..Decided::default() }
     }
 
     /// The running processes of a job, its root first.

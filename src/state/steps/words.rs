@@ -180,7 +180,7 @@ impl Step {
             add("undone".into(), Tone::Good);
         }
         for what in self.destruction() {
-            add(format!("! {what}"), if self.undone { Tone::Dim } else { Tone::Bad });
+            add(format!("! {what}"), if self.is_alarming() { Tone::Bad } else { Tone::Dim });
         }
         if let Some(denial) = &self.first_denial {
             let verb = if denial.kind == DenialKind::Secret { "SECRET" } else { "DENIED" };

@@ -1,6 +1,7 @@
 //! Sessions written by the real writer in a folder of their own, and read back.
 
 mod reading;
+mod steps;
 mod writing;
 
 use std::fs;

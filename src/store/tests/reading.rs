@@ -139,7 +139,10 @@ fn search_finds_what_the_rows_show() {
     write(&mut writer, (0..900).map(|n| draft(((n % 9) as u8, n))));
     let log = indexed(&session);
     let scan = |select: RowSet, text: &str, pid| {
-        log.scan(&RowQuery { select, text: text.into(), pid }, 0..log.len())
+        log.scan(
+            &RowQuery { select, text: text.into(), pids: Option::map(pid, |pid| vec![pid]) },
+            0..log.len(),
+        )
     };
     assert_eq!(scan(RowSet::All, "/P/file898", None), [898]);
     assert_eq!(scan(RowSet::All, "h5.test:0", None), [5]);

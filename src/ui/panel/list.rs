@@ -114,7 +114,9 @@ impl List {
         let to = end.min(from + SLICE).max(from);
         // The log has whole paths, where the list shows short ones.
         let text = PathShortener::of(data.state).long(&self.search);
-        let found = data.log.scan(&RowQuery { select: *select, text, pid: *pid }, from..to);
+        let found = data
+            .log
+            .scan(&RowQuery { select: *select, text, pids: pid.map(|pid| vec![pid]) }, from..to);
         self.found.extend(found.into_iter().map(|row| row as u32));
         self.read = Some(to);
         to < end

@@ -75,7 +75,7 @@ fn audit_shows_each_section_of_a_session() {
         .iter()
         .map(|found| found["kind"].clone())
         .collect();
-    assert_eq!(kinds, ["secret_access", "isolation_call", "outlived_the_command"]);
+    assert_eq!(kinds, ["secret_access", "isolation_call"]);
     assert_eq!(report["verification"]["rating"], "partial");
     assert_eq!(
         report,

@@ -1,10 +1,22 @@
 //! What is recorded of allowed calls on files.
 
+use serde_json::json;
+
 use super::{FS_ONLY, assert_quiet, briefly, python};
 use crate::support::World;
 
+/// A line for each allowed attempt, alone or in a burst.
 fn observed(world: &World) -> Vec<String> {
-    let mut lines = briefly(world, &world.events_of("file_observed"));
+    let mut events = world.events_of("file_observed");
+    for burst in world.events_of("files_observed") {
+        for (folder, names) in burst["meta"]["paths"].as_object().unwrap() {
+            events.extend(names.as_array().unwrap().iter().map(|name| {
+                let path = format!("{folder}{}", name.as_str().unwrap());
+                json!({"proc": burst["proc"], "meta": {"access": burst["meta"]["access"], "path": path}})
+            }));
+        }
+    }
+    let mut lines = briefly(world, &events);
     lines.retain(|line| !line.ends_with("test.py"));
     lines
 }
@@ -68,9 +80,9 @@ raw(437, sub, b"../rooted", (ctypes.c_uint64 * 3)(0, 0, 0x10), 24)
     );
     world.inside(&[], script).ok();
     let observed = observed(&world);
-    let read: Vec<_> =
+    let read: std::collections::BTreeSet<_> =
         observed.iter().filter_map(|line| line.strip_prefix("python3 read ./sub/")).collect();
-    assert_eq!(read.join(" "), names);
+    assert_eq!(read, names.split(' ').collect());
 }
 
 #[test]
