@@ -24,7 +24,7 @@ pub use command::command_line;
 pub use desktop::{X11_SOCKETS, gnupg_home, hints};
 pub use host_files::{may_copy, source};
 pub use identity::{is_itself, is_own_server, may_be_own_port};
-pub use paths::{is_read_twice, path_inside, path_on_host};
+pub use paths::{is_read_twice, path_from_variable, path_inside, path_on_host};
 pub use preset::{Keys, Login, Preset, State, Transcripts};
 pub use rules::{Applied, apply};
 

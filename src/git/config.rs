@@ -1,4 +1,4 @@
-//! Git's configuration files: their grammar, and which settings cannot make git run anything.
+//! Git's configuration files: their grammar and their includes.
 
 use std::collections::HashSet;
 use std::iter::Peekable;
@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::str::Chars;
 
 use super::MAX_BYTES;
-use crate::fs::{normalize, read_no_symlinks, real_path};
+use crate::fs::{normalize, read_no_symlinks};
 
 /// Git's own limit.
 const MAX_INCLUDE_DEPTH: usize = 10;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Setting {
     /// `section.key` in lower case, with `*` between them if there is a subsection.
     pub name: String,
@@ -19,27 +19,6 @@ pub struct Setting {
     /// Absent for a bare key, which means true.
     pub value: Option<String>,
 }
-
-/// Settings whose every value is harmless.
-const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
-    core.ignorecase core.precomposeunicode core.symlinks core.autocrlf core.eol core.safecrlf \
-    core.quotepath core.sparsecheckout core.sparsecheckoutcone core.untrackedcache index.sparse \
-    extensions.objectformat extensions.refstorage extensions.relativeworktrees \
-    extensions.worktreeconfig user.name user.email init.defaultbranch pull.rebase pull.ff \
-    push.default push.autosetupremote fetch.prune rebase.autostash rebase.autosquash \
-    rerere.enabled merge.conflictstyle merge.ff gc.auto color.ui commit.gpgsign tag.gpgsign \
-    branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base \
-    remote.*.fetch remote.*.push remote.*.tagopt remote.*.mirror remote.*.prune remote.*.promisor \
-    remote.*.partialclonefilter remote.*.gh-resolved submodule.active submodule.*.active \
-    submodule.*.branch lfs.repositoryformatversion lfs.*.access lfs.*.locksverify \
-    branch.*.gh-merge-base branch.autosetupmerge branch.autosetuprebase branch.sort tag.sort \
-    core.longpaths core.whitespace core.abbrev diff.renames diff.algorithm status.showuntrackedfiles \
-    advice.detachedhead rebase.updaterefs rerere.autoupdate fetch.prunetags fetch.writecommitgraph \
-    push.followtags maintenance.auto gc.autodetach";
-
-/// Settings that hold an address, or a remote's name in its place.
-const ADDRESSES: &str = "remote.*.url remote.*.pushurl remote.pushdefault submodule.*.url \
-    branch.*.remote branch.*.pushremote";
 
 /// The settings in the file at `path`; none if git would not read it either.
 pub fn read(path: &Path) -> Vec<Setting> {
@@ -72,6 +51,21 @@ pub fn read_with_includes(
 }
 
 impl Setting {
+    /// The setting that `git -c KEY=VALUE` would make.
+    pub fn from_pair(key: &str, value: String) -> Option<Self> {
+        let (section, rest) = key.split_once('.')?;
+        let (name, subsection) = match rest.rsplit_once('.') {
+            Some((subsection, last)) => (format!("{section}.*.{last}"), subsection.to_owned()),
+            None => (key.to_owned(), String::new()),
+        };
+        Some(Self { name: name.to_ascii_lowercase(), subsection, value: Some(value) })
+    }
+
+    /// The value, which is empty for a bare key.
+    pub fn text(&self) -> &str {
+        self.value.as_deref().unwrap_or_default()
+    }
+
     /// The file that this setting includes, if it is an include that stands in `file`.
     pub fn included_file(&self, file: &Path, home: &Path) -> Option<PathBuf> {
         if !matches!(&*self.name, "include.path" | "includeif.*.path") {
@@ -88,46 +82,6 @@ impl Setting {
 /// Each value of the setting called `name`.
 pub fn values<'a>(settings: &'a [Setting], name: &'a str) -> impl Iterator<Item = &'a str> {
     settings.iter().filter(move |setting| setting.name == name).flat_map(|s| s.value.as_deref())
-}
-
-/// Whether going from `old` to `new` touches only harmless settings of the file in `git_dir`.
-/// `in_reach` says whether the sandbox can write a folder anyway.
-pub fn is_harmless_change(
-    old: &[u8],
-    new: &[u8],
-    git_dir: &Path,
-    in_reach: impl Fn(&Path) -> bool,
-) -> bool {
-    let is_harmless = |setting: &Setting| {
-        let listed = |names: &str| names.split(' ').any(|name| name == setting.name);
-        let value = setting.value.as_deref().unwrap_or_default();
-        match setting.name.as_str() {
-            "core.worktree" => {
-                let tree = git_dir.join(value);
-                let plain = normalize(&tree);
-                in_reach(&plain) && real_path(&tree) == plain && !value.starts_with(['~', '%'])
-            }
-            "submodule.*.update" => matches!(value, "checkout" | "rebase" | "merge" | "none"),
-            _ => listed(HARMLESS) || (listed(ADDRESSES) && is_plain_address(value)),
-        }
-    };
-    // In order, since a later setting overrides an earlier one.
-    let risky = |bytes| {
-        let mut settings = parse(&String::from_utf8_lossy(bytes))?;
-        settings.retain(|setting| !is_harmless(setting));
-        Some(settings)
-    };
-    risky(new).is_some_and(|new| Some(new) == risky(old))
-}
-
-/// Rules out remote helpers (`ext::sh`, `helper://`) and what a program could take for an option.
-fn is_plain_address(address: &str) -> bool {
-    let (scheme, rest) = address.split_once("://").unwrap_or(("ssh", address));
-    matches!(scheme, "https" | "http" | "ssh" | "git" | "file")
-        && !rest.starts_with('-')
-        && !rest.contains("@-")
-        && !rest.split('[').next().is_some_and(|start| start.contains("::"))
-        && !address.contains(char::is_control)
 }
 
 /// The settings in `text`, or `None` where git would report a bad line.
@@ -232,38 +186,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    const OLD: &str = "[core]\n\tbare = false\n\thooksPath = /dev/null\n";
-
-    fn passes(new: &str) -> bool {
-        let in_reach = |path: &Path| path.starts_with("/p");
-        is_harmless_change(OLD.as_bytes(), new.as_bytes(), Path::new("/p/.git/modules/a"), in_reach)
-    }
-
-    #[test]
-    fn only_listed_settings_pass() {
-        for added in [
-            "[branch \"a/b\"]\nremote = origin\nmerge = refs/heads/a/b",
-            "[remote \"o\"]\r\nURL = git@example.com:a/b.git\r\n",
-            "[remote \"o\"]\nurl = ssh://[::1]/x",
-            "[core]\nworktree = ../../../a",
-        ] {
-            assert!(passes(&format!("{OLD}{added}")), "{added}");
-        }
-        for added in [
-            "[core]fsmonitor = x",
-            "[user]\nname = a # \\\n[alias]\nst = !x",
-            "[user]\nname = \"open\n",
-            "[include]\npath = x",
-            "[remote \"o\"]\nurl = ext::sh -c x",
-            "[remote \"o\"]\nuploadpack = x",
-            "[submodule \"a\"]\nupdate = !x",
-            "[core]\nworktree = /home",
-        ] {
-            assert!(!passes(&format!("{OLD}{added}")), "{added}");
-        }
-        assert!(!passes("[core]\n\tbare = false\n"), "dropping a risky setting is a change too");
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

@@ -111,6 +111,9 @@ impl FileCalls {
             self.processes.with_thread(call.tid, |thread| thread.program = program);
         }
         let Some(intent) = intent else { return self.responder.answer(call, Answer::Continue) };
+        if !matches!(intent.main.access, Access::Read | Access::Exec | Access::Connect) {
+            self.hooks.before_change();
+        }
         match self.emulator.as_ref().and_then(|emulator| emulator.open_instead(&intent.main)) {
             Some(Ok(file)) => self.return_file(call, &intent.main, file),
             Some(Err(errno)) => self.responder.fail(call, errno),

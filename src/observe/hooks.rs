@@ -28,6 +28,9 @@ pub trait Hooks: Send + Sync {
     /// A TCP server has begun to listen inside.
     fn listening(&self, proc: &Proc, at: SocketAddr);
 
+    /// A call that changes a file is about to be judged. The view may be replaced now.
+    fn before_change(&self);
+
     /// Decides an attempt on a secret or on a file that the host runs later, and records it.
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket>;
 

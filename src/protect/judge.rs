@@ -2,33 +2,47 @@
 
 use std::path::Path;
 
-use super::Content;
+pub use super::dotenv::{configures_agent, is_dotenv};
+use super::{Content, git_settings, protection};
 use crate::fs::{key, normalize, real_path};
-use crate::git::{self, Role, config};
+use crate::git::{self, Role};
 use crate::policy::{Protection, View};
 
-/// Whether going from `old` to `new` at `path` gives the host nothing new to run.
-pub fn is_harmless(view: &View, path: &Path, old: &Content, new: &Content) -> bool {
+/// Whether going from `old` to `new` at `path` gives the host nothing new to run, reveal, redirect,
+/// force or delete. `is_sessions_remote` says whether a session added a remote's URL.
+pub fn is_harmless(
+    view: &View,
+    path: &Path,
+    old: &Content,
+    new: &Content,
+    is_sessions_remote: &dyn Fn(&str) -> bool,
+) -> bool {
     let Some(folder) = path.parent() else { return false };
-    let runs_the_same = |new: &[u8]| {
-        config::is_harmless_change(old.bytes(), new, folder, |tree| view.is_writable(tree))
-    };
-    match (crate::protect::protection(&view, path).map(|(protection, _)| protection), new) {
+    let settings_pass =
+        || git_settings::is_harmless(view, path, old.bytes(), new.bytes(), is_sessions_remote);
+    match (protection(view, path).map(|(protection, _)| protection), new) {
         _ if old == new => true,
-        (Some(Protection::Git(Role::Config)), Content::File { bytes, .. }) => runs_the_same(bytes),
+        (Some(Protection::Git(Role::Config)), Content::File { .. }) => settings_pass(),
         // It goes with its worktree.
         (Some(Protection::Git(Role::Config)), Content::Absent) => {
-            path.ends_with("config.worktree") && runs_the_same(b"")
+            path.ends_with("config.worktree") && settings_pass()
         }
         (Some(Protection::Git(Role::Pointer)), Content::Absent) => true,
-        // It may lead only to a folder whose hooks and configuration were protected all along.
         (Some(Protection::Git(Role::Pointer)), Content::File { bytes, .. }) => {
-            git::pointed_at(folder, bytes).is_none_or(|target| {
-                let plain = normalize(&target);
-                git::is_named_git_dir(key(&plain))
-                    && view.is_writable(&plain)
-                    && real_path(&target) == plain
-            })
+            let Some(target) = git::pointed_at(folder, bytes) else { return true };
+            let plain = normalize(&target);
+            // Another repository has other remotes, so a pointer may only follow one that moved.
+            let keeps_repository = if path.ends_with("commondir") {
+                folder.parent() == Some(&plain.join("worktrees"))
+            } else {
+                let before = git::pointed_at(folder, old.bytes());
+                before.is_none_or(|before| !before.exists() || real_path(&before) == plain)
+            };
+            // Only such a folder had its hooks and configuration protected all along.
+            keeps_repository
+                && git::is_named_git_dir(key(&plain))
+                && view.is_writable(&plain)
+                && real_path(&target) == plain
         }
         _ => false,
     }

@@ -1,15 +1,21 @@
 //! Changes to files that the host runs later, kept outside the project until the user applies or
 //! discards them. Each is one JSON file in the project's store.
 
+mod commands;
 mod content;
+mod dotenv;
+mod git_settings;
 pub mod guard;
 mod journal;
-mod judge;
-mod named;
+pub mod judge;
+pub mod named;
 mod origins;
+pub mod rebase;
+mod refresh;
 mod rules;
 mod scan;
 mod sweep;
+mod tool_settings;
 
 use std::ffi::OsString;
 use std::fs;
@@ -20,8 +26,8 @@ use serde::{Deserialize, Serialize};
 
 pub use content::{Content, MAX_BYTES};
 pub use journal::{Journal, sweep_abandoned};
-pub use judge::is_harmless;
 pub use origins::Origins;
+pub use refresh::Refresher;
 pub use rules::{nested_repository, protection};
 pub use scan::{protect_found, warn_of_unwatched_checkouts};
 pub use sweep::Swept;
@@ -83,6 +89,10 @@ impl Change {
     pub fn is_stale(&self, now: &Content) -> bool {
         now.digest() != self.base && *now != self.content
     }
+}
+
+fn is_harmless(view: &crate::policy::View, path: &Path, old: &Content, new: &Content) -> bool {
+    judge::is_harmless(view, path, old, new, &|_| false)
 }
 
 fn path_tag(path: &Path) -> String {

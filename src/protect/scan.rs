@@ -1,52 +1,124 @@
 //! Adds to the tree a read-only mount for each protected path that a scan finds.
 
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use super::named;
-use super::rules::{can_protect, protection};
-use crate::fs::{Hit, key, real_path};
+use super::named::{Named, Stamp, repository_marked_by};
+use super::rules::{can_protect, is_by_name, protection};
+use crate::fs::{Hit, identity_if_linked, key, normalize};
 use crate::git::{self, Index, Repository, Role};
 use crate::policy::pattern::literal;
 use crate::policy::view::{Kind, Zone};
 use crate::policy::{Error, Protection, Rule, Scan, View};
 use crate::redact::Redactor;
 
+/// The kernel's limit on the symbolic links in one path.
+const MAX_LINKS: usize = 40;
+
 /// Protects those of `hits` that the host runs, and what their settings and links name.
 pub fn protect_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) -> Result<(), Error> {
-    let mut hits = hits.to_vec();
-    let mut named = Vec::new();
-    for Hit { path, kind } in &hits {
-        if path.ends_with(".git") && scan.view.is_writable(path) {
-            let repository = path.parent().and_then(Repository::at);
-            named.extend(repository.iter().flat_map(|it| named::by_git(it, &scan.view, redactor)));
-        } else if path.ends_with("commondir") && git::is_internal(key(path)) {
+    for Hit { path, .. } in hits {
+        if path.ends_with("commondir") && git::is_internal(key(path)) {
             keep_other_worktree(scan, path);
-        } else if *kind == FileType::Symlink
-            && let Some((Protection::Ancestor, rule)) = protection(&scan.view, path)
-        {
-            named.push((real_path(path), rule));
         }
     }
-    // What a protected link leads to runs in its place, and may hold further links.
-    let (tops, files) = loop {
-        for (path, rule) in named.drain(..) {
-            if can_protect(&scan.view, &path) {
-                scan.protect(&literal(&path), rule)?;
-                hits.extend(Hit::at(path));
+    let tops = outermost(&scan.view, hits);
+    let seen = hits.iter().map(|hit| hit.path.clone()).collect();
+    protect_named(scan, seen, tops, redactor).map(drop)
+}
+
+/// Mounts `tops`, and protects what is named by the user's settings, and by the protected files
+/// that the view knows or that are among `seen`. Returns the stamps of the settings files.
+pub(super) fn protect_named(
+    scan: &mut Scan,
+    mut seen: Vec<PathBuf>,
+    mut tops: Vec<(Hit, Rule)>,
+    redactor: &Redactor,
+) -> Result<BTreeMap<PathBuf, Stamp>, Error> {
+    let before = scan.view.clone();
+    seen.extend_from_slice(&before.findings.protected_files);
+    seen.retain(|path| protection(&before, path).is_some());
+    let mut named = Named::new(&before);
+    named.read_git(seen.iter().filter_map(|path| repository_marked_by(path)).collect(), redactor);
+    named.read_usual_files();
+    seen.iter().for_each(|path| named.read(path));
+    let mut paths = Vec::from_iter(seen.iter().filter_map(|path| link_target(&before, path)));
+    let mut files = files_in(&before, &tops);
+    // What is named may be a link, or hold links and further settings.
+    loop {
+        files.iter().for_each(|file| named.read(file));
+        paths.extend(std::mem::take(&mut named.paths));
+        paths.extend(files.iter().filter_map(|file| link_target(&scan.view, file)));
+        paths.extend(other_names(&scan.view, &files));
+        scan.view.findings.protected_files.append(&mut files);
+        let mut hits = Vec::new();
+        for (path, rule) in paths.drain(..) {
+            for (path, is_direct) in spellings(path) {
+                if can_protect(&scan.view, &path) {
+                    scan.protect(&literal(&path), rule.clone())?;
+                    hits.extend(Hit::at(path).filter(|_| is_direct));
+                }
             }
         }
-        hits.sort_by(|a, b| a.path.cmp(&b.path));
-        let tops = outermost(&scan.view, &hits);
-        let files = files_in(&scan.view, &tops);
-        named.extend(files.iter().filter_map(|link| named::by_link(link, &scan.view)));
-        named.retain(|(path, _)| can_protect(&scan.view, path));
-        if named.is_empty() {
-            break (tops, files);
+        mount_read_only(scan, tops);
+        if hits.is_empty() {
+            break;
         }
+        hits.sort_by(|a, b| a.path.cmp(&b.path));
+        tops = outermost(&scan.view, &hits);
+        files = files_in(&scan.view, &tops);
+    }
+    scan.view.findings.protected_files.sort();
+    scan.view.findings.protected_files.dedup();
+    Ok(named.stamps)
+}
+
+/// `path`, and what it becomes as each link in it is followed. With each comes whether no folder
+/// in it is a link.
+fn spellings(mut path: PathBuf) -> Vec<(PathBuf, bool)> {
+    let mut all = Vec::new();
+    while all.len() < MAX_LINKS {
+        let link =
+            path.ancestors().filter_map(|start| Some((start, start.read_link().ok()?))).last();
+        all.push((path.clone(), link.as_ref().is_none_or(|(start, _)| *start == path)));
+        let Some((start, target)) = link else { break };
+        let rest = path.strip_prefix(start).unwrap_or(&path);
+        path = normalize(&start.with_file_name("").join(target).join(rest));
+    }
+    all
+}
+
+/// What the protected `link` leads to, if it is a link. That runs in its place.
+fn link_target(view: &View, link: &Path) -> Option<(PathBuf, Rule)> {
+    let target = normalize(&link.parent()?.join(link.read_link().ok()?));
+    // `scripts -> tools` merely leads to a script, and the rest of `tools` is ordinary work.
+    let is_on_the_way = || {
+        let rule = view.rules.leads_to_protected(link);
+        view.rules.protected_by(link, 0).is_none() && rule.is_some_and(|it| !is_by_name(it))
     };
-    scan.view.findings.protected_files.extend(files);
+    if link.ends_with(".git") || is_on_the_way() {
+        return None;
+    }
+    Some((target, Rule::built_in(format!("{} links to it", view.places.shorten(link)))))
+}
+
+/// The hard links to `files`. Costs a walk if there are any.
+fn other_names(view: &View, files: &[PathBuf]) -> Vec<(PathBuf, Rule)> {
+    let identity = |path: &PathBuf| identity_if_linked(&path.symlink_metadata().ok()?);
+    let linked: HashSet<_> = files.iter().filter_map(identity).collect();
+    if linked.is_empty() {
+        return Vec::new();
+    }
+    let inodes: HashSet<_> = linked.iter().map(|&(_, inode)| inode).collect();
+    let hits = Scan::walk(view, &writable_roots(view), |_, inode| inodes.contains(&inode)).hits;
+    let paths = hits.into_iter().map(|hit| hit.path);
+    let same = paths.filter(|path| identity(path).is_some_and(|it| linked.contains(&it)));
+    same.map(|path| (path, Rule::built_in("it is a hard link to a protected file"))).collect()
+}
+
+fn mount_read_only(scan: &mut Scan, tops: Vec<(Hit, Rule)>) {
     for (Hit { path, kind }, rule) in tops {
         let nested = nested_repository_of(&scan.view, &path);
         scan.view.findings.nested_repositories.extend(nested);
@@ -57,15 +129,17 @@ pub fn protect_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) -> Resu
             scan.view.tree.insert(&path, Kind::ReadOnly, rule);
         }
     }
-    Ok(())
 }
 
 /// The protected files and links that exist now. Costs a walk.
 pub fn find_protected_files(view: &View) -> Vec<PathBuf> {
-    let writable = view.tree.nodes().filter(|(_, node)| node.kind == Kind::Shared { write: true });
-    let roots: Vec<_> = writable.map(|(path, _)| path.to_owned()).collect();
-    let hits = Scan::walk(view, &roots, |name, _| view.rules.may_protect(name)).hits;
+    let hits = Scan::walk(view, &writable_roots(view), |name, _| view.rules.may_protect(name)).hits;
     files_in(view, &outermost(view, &hits))
+}
+
+fn writable_roots(view: &View) -> Vec<PathBuf> {
+    let writable = view.tree.nodes().filter(|(_, node)| node.kind == Kind::Shared { write: true });
+    writable.map(|(path, _)| path.to_owned()).collect()
 }
 
 /// Those of `hits` that are protected, and lie in no other that is. `.git` only if it is a file.

@@ -20,6 +20,7 @@ pub struct Grants {
     pub control: Control,
     pub life: Arc<Life>,
     pub refresher: Refresher,
+    pub protected: Arc<crate::protect::Refresher>,
     /// Set once the broker runs, which itself needs somewhere to ask.
     pub network: OnceLock<Network>,
 }
@@ -27,7 +28,9 @@ pub struct Grants {
 impl Grants {
     fn give(&self, grant: &Grant, scope: Scope) -> Result<(), Error> {
         match grant {
-            Grant::Read(_) | Grant::Write(_) | Grant::Uncover(_) => self.give_path(grant, scope)?,
+            Grant::Read(_) | Grant::Write(_) | Grant::Uncover(_) => {
+                self.protected.exclusively(|| self.give_path(grant, scope))?;
+            }
             // Whoever waits for these acts on the answer.
             Grant::Change { .. } => {}
             _ if scope == Scope::Once => {}

@@ -14,8 +14,9 @@ use crate::sandbox::Control;
 pub struct Parts {
     pub policy: Arc<Policy>,
     pub places: Places,
-    /// Replaced whenever a path is granted.
+    /// Replaced whenever a path is granted, or a setting names one to protect.
     pub view: Arc<ArcSwap<View>>,
+    pub protected: Arc<crate::protect::Refresher>,
     pub bus: Bus,
     /// Numbers the steps. Everything on `bus` passes through it.
     pub steps: Arc<crate::store::LiveSteps>,

@@ -19,6 +19,7 @@ use crate::approval::{Approvals, EXPIRY};
 use crate::event::Body;
 use crate::event::meta::BackendError;
 use crate::observe::Sandboxed;
+use crate::protect;
 use crate::protect::guard::{self, Guard};
 use crate::sandbox::During;
 use crate::sandbox::plan::Plan;
@@ -50,7 +51,12 @@ impl Setup {
         let record = self.begin_record(&life)?;
         record.bus().emit(self.prelaunch_check(&view).into());
         let (view, places) = (Arc::new(ArcSwap::from_pointee(view)), self.places.clone());
+        let redactor = self.redactor.clone();
+        let protected =
+            protect::Refresher::new(view.clone(), control.clone(), redactor, record.bus());
+        let protected = Arc::new(protected);
         let grants = Grants {
+            protected: protected.clone(),
             places: places.clone(),
             view: view.clone(),
             redactor: self.redactor.clone(),
@@ -66,6 +72,7 @@ impl Setup {
             policy: Arc::new(self.policy.clone()),
             places,
             view,
+            protected,
             bus: home.detect_token_refresh(record.bus()),
             steps: record.steps(),
             caches: home.linked_caches(),

@@ -63,6 +63,10 @@ impl Hooks for Joined {
         self.network.listening(proc, at);
     }
 
+    fn before_change(&self) {
+        self.parts.protected.refresh_if_due();
+    }
+
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
         self.guard.decide(attempt, done)
     }
