@@ -35,12 +35,12 @@ const SECRET_WORDS: &str = "passwords secrets tokens keys creds pw pswd pin psk 
 /// A key that ends in one of these, or in its plural, names a setting.
 const SETTINGS: &str = "adapter addr address age agent algorithm alias app arch attempt audience \
     author backend backoff base branch browser bucket cache callback capacity category chain channel \
-    charset city class cluster cmd collation collection color command company compression \
+    charset city class client cluster cmd collation collection color command company compression \
     concurrency config connection container context cors country count cron currency database \
     dataset date day db dbname debug delay deployment depth description destination dialect \
     dimension dir directory disabled disk domain driver duration editor email enabled encoding \
     encryption endpoint engine entry env environment exchange expiration expire expiry extension \
-    factor feature file filename filter flag folder format framework frequency from group handler \
+    factor feature file filename filter flag folder format framework frequency from group handler headers icon list spec \
     height home host hostname hour id image index instance interval ip issuer kind label lang \
     language layout length level lifetime limit locale location log logger logging logo mailer \
     max mb memory method min minute mode model module ms name namespace network option org \
@@ -69,27 +69,29 @@ static SKIPPED: Words = LazyLock::new(|| QUALIFIERS.split_whitespace().collect()
 impl Name {
     /// Judges `key`, which holds the keys around it too: `db.password`.
     pub fn of(key: &str) -> Self {
-        if announces_secret(key) {
-            return Self::Secret;
-        }
         let own = key.rsplit('.').next().unwrap_or(key);
-        if !own.ends_with(char::is_alphanumeric) {
-            return Self::Other;
+        let mut all = words(key);
+        let is_setting = own.ends_with(char::is_alphanumeric) && is_setting(&words(own));
+        // `AUTH_DRIVER` is a setting about logins, where `BASIC_AUTH` is a login.
+        all.retain(|word| !is_setting || !matches!(&**word, "auth" | "cookie"));
+        if announces_secret(&all.join("_")) {
+            Self::Secret
+        } else if is_public(own) && own.ends_with(char::is_alphanumeric) {
+            Self::Public
+        } else if is_setting {
+            Self::Harmless
+        } else {
+            Self::Other
         }
-        if is_public(own) {
-            return Self::Public;
-        }
-        let words = words(own);
-        let is_setting =
-            |word: &str| LAST.contains(word) || LAST.contains(word.strip_suffix('s').unwrap_or(""));
-        let last = words.iter().rfind(|word| !SKIPPED.contains(word.as_str()));
-        if last.is_some_and(|word| is_setting(word))
-            || words.first().is_some_and(|word| FIRST.contains(word.as_str()))
-        {
-            return Self::Harmless;
-        }
-        Self::Other
     }
+}
+
+fn is_setting(words: &[String]) -> bool {
+    let is_known =
+        |word: &str| LAST.contains(word) || LAST.contains(word.strip_suffix('s').unwrap_or(""));
+    let last = words.iter().rfind(|word| !SKIPPED.contains(word.as_str()));
+    last.is_some_and(|word| is_known(word))
+        || words.first().is_some_and(|word| FIRST.contains(word.as_str()))
 }
 
 /// Whether a bundler sends the value of `key` to every browser.

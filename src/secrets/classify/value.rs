@@ -86,12 +86,16 @@ pub fn is_wordlike(value: &str) -> bool {
         && !holds_login(value)
 }
 
-/// Whether `value` has room for a password: `me:word@host`, `--password word`, `A=1 B=word`.
+/// Whether `value` has room for a password: `me:word`, `--password word`, `A=1 B=word`.
 fn holds_login(value: &str) -> bool {
     let before_host = value.rsplit_once('@').map_or("", |(login, _)| login);
     let sets_word = |rest: &str| !rest.starts_with(|c: char| c.is_ascii_digit());
     let mut words = value.split([' ', '=', ':', ',']).rev().skip(1);
+    let is_pair = |three: &[u8]| {
+        three[0].is_ascii_alphanumeric() && three[1] == b':' && three[2].is_ascii_alphabetic()
+    };
     before_host.contains(':')
+        || value.as_bytes().windows(3).any(is_pair)
         || value.split('=').skip(1).any(sets_word)
         || words.any(|word| word.len() <= 100 && announces_secret(word))
 }
