@@ -40,13 +40,11 @@ pub struct Preset {
     pub(super) publish: Vec<u16>,
     /// Variables that pass. A final `*` matches any rest.
     pub(super) env: Vec<String>,
-    /// Variables that pass only if their URL holds no password.
-    pub(super) mirrors: Vec<String>,
-    /// For the toolchains only: variables that name certificate authorities. They pass, and their
-    /// files are readable.
-    pub(super) certificates: Vec<String>,
-    /// As `certificates`, for files that add to the system's authorities. The relay trusts them too.
-    pub extra_certificates: Vec<String>,
+    /// For the toolchains only: variables that hold URLs, and pass without the logins in those.
+    pub mirrors: Vec<String>,
+    /// For the toolchains only: variables that name certificate authorities. They pass, their files
+    /// are readable, and the broker trusts those too.
+    pub certificates: Vec<String>,
     /// Variables that are set inside.
     pub set: BTreeMap<String, String>,
     /// Paths that are shown read-only. These may also start with `$VARIABLE`.

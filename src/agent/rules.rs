@@ -69,9 +69,7 @@ fn add_rules(preset: &Preset, policy: &mut Policy, places: &Places) {
     add(&mut policy.hosts, preset.hosts.iter().cloned());
     add(&mut policy.publish, preset.publish.iter().copied());
     add(&mut policy.expected_hosts, preset.background_hosts.iter().cloned());
-    let has_no_password = |name: &&String| std::env::var(name).is_ok_and(|url| !url.contains('@'));
-    let mirrors = preset.mirrors.iter().filter(has_no_password);
-    add(&mut policy.env, preset.env.iter().chain(mirrors).cloned());
+    add(&mut policy.env, preset.env.iter().cloned());
 
     let read = preset.read.iter().filter_map(|path| {
         if path.starts_with('$') {
@@ -92,7 +90,7 @@ fn add_rules(preset: &Preset, policy: &mut Policy, places: &Places) {
 
 /// Passes the variables that name certificate authorities, and makes their files readable.
 fn add_certificates(policy: &mut Policy, places: &Places) {
-    for name in TOOLCHAINS.certificates.iter().chain(&TOOLCHAINS.extra_certificates) {
+    for name in &TOOLCHAINS.certificates {
         let Some(value) = std::env::var_os(name) else { continue };
         for path in std::env::split_paths(&value) {
             if path.is_absolute() && !places.home.starts_with(&path) {

@@ -20,7 +20,7 @@ use crate::agent;
 use crate::event::meta::{Denial, DnsResolved};
 use crate::event::{Asker, Body, Bus, Proc};
 use crate::policy::hosts::{Host, Invalid, Target};
-use crate::policy::{Policy, Rule, Source};
+use crate::policy::{Grant, Policy, Rule, Source};
 use crate::sys::lock;
 
 /// Who wants a connection, and how it asked.
@@ -146,18 +146,22 @@ impl Gate {
             && !self.is_expected(&refusal, by.proc)
         {
             let rule = Rule { value: format!("allow {}", grant.target()), source: Source::Live };
-            let (reply, answer) = oneshot::channel();
-            let reply = Box::new(move |scope| reply.send(scope).unwrap_or_default());
-            let _ticket = self.asker.ask(grant, by.proc.cloned(), reply);
-            let approved = tokio::select! {
-                scope = answer => matches!(scope, Ok(Some(_))),
-                () = self.abandoned(by.stream) => false,
-            };
-            if approved {
+            if self.ask(grant, by).await {
                 return Ok(rule);
             }
         }
         Err(self.deny(refusal, by.proc))
+    }
+
+    /// Whether the user approves `grant`.
+    pub async fn ask(&self, grant: Grant, by: Caller<'_>) -> bool {
+        let (reply, answer) = oneshot::channel();
+        let reply = Box::new(move |scope| reply.send(scope).unwrap_or_default());
+        let _ticket = self.asker.ask(grant, by.proc.cloned(), reply);
+        tokio::select! {
+            scope = answer => matches!(scope, Ok(Some(_))),
+            () = self.abandoned(by.stream) => false,
+        }
     }
 
     /// Waits until the process has closed `stream`. Shutting down its sending side does not count.

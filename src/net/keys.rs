@@ -4,12 +4,12 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
+use hyper::header::{HeaderMap, HeaderValue};
 
 use super::address::PROXY;
 use super::vault::{self, Vault};
 use super::wire::ParseError;
-use crate::policy::hosts::{BaseUrl, Invalid, SecretRoute, Target, stand_in};
+use crate::policy::hosts::{BaseUrl, Invalid, SecretRoute, Target, basic_login, stand_in};
 use crate::policy::{Policy, Rule, Source};
 use crate::redact::Redactor;
 
@@ -131,7 +131,7 @@ impl Keys {
     ) -> Result<(&BaseUrl, String), ParseError> {
         let request = request.strip_prefix('/').unwrap_or(request);
         let (host, path) = request.split_at(request.find(['/', '?']).unwrap_or(request.len()));
-        let fits = |key: &&Key| key.route.to.authority() == host && is_within(path, &key.route.to);
+        let fits = |key: &&Key| key.route.to.authority() == host && key.route.to.contains(path);
         let mut keys: Vec<_> = self.keys.iter().filter(fits).collect();
         let no_key = || ParseError::for_host(host)(Invalid("the relay has no key for this URL"));
         let url = &keys.first().ok_or_else(no_key)?.route.to;
@@ -149,19 +149,8 @@ impl Keys {
             }
         }
         sent.extend(keys.iter().map(|key| key.value.clone()));
-        // A compressed response could not be searched for the keys.
-        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok((url, format!("/{}", path.strip_prefix('/').unwrap_or(path))))
     }
-}
-
-/// Whether `path` stays beneath the path of `base`. On a shared gateway, another path is another
-/// customer's.
-fn is_within(path: &str, base: &BaseUrl) -> bool {
-    let [path, base] = [path, &base.rest].map(|text| text.split('?').next().unwrap_or_default());
-    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-    let beneath = path.strip_prefix(base).is_some_and(|r| r.is_empty() || r.starts_with('/'));
-    base.is_empty() || beneath && !decoded.split(['/', '\\']).any(|part| part.starts_with(".."))
 }
 
 impl Key {
@@ -170,12 +159,9 @@ impl Key {
         let (header, stand_in) = (header.to_str().ok()?, stand_in(&self.route.name));
         let swap =
             |text: &str| text.contains(&stand_in).then(|| text.replacen(&stand_in, &self.value, 1));
-        let real = match header.split_once(' ') {
-            Some((scheme, login)) if scheme.eq_ignore_ascii_case("basic") => {
-                let login = String::from_utf8(BASE64_STANDARD.decode(login).ok()?).ok()?;
-                format!("Basic {}", BASE64_STANDARD.encode(swap(&login)?))
-            }
-            _ => swap(header)?,
+        let real = match basic_login(header) {
+            Some(login) => format!("Basic {}", BASE64_STANDARD.encode(swap(&login)?)),
+            None => swap(header)?,
         };
         real.try_into().ok()
     }

@@ -1,11 +1,13 @@
-//! Keeps a relayed key out of the response: some servers quote the key that they refuse.
+//! Keeps a relayed key or credential out of the response: some servers quote what they were sent.
 
+use std::io::{self, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use flate2::write::MultiGzDecoder;
 use hyper::Response;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
-use hyper::header::HeaderValue;
+use hyper::header::{self, HeaderMap, HeaderValue};
 use memchr::memmem;
 
 /// A shorter key is a placeholder such as `dummy`, and may well be a word of the response.
@@ -41,14 +43,33 @@ impl Mask {
 
 pub struct Masked {
     body: Incoming,
+    /// Present if the body is decompressed on its way.
+    gzip: Option<Box<MultiGzDecoder<Vec<u8>>>>,
     mask: Mask,
+}
+
+/// Asks for a response that can be searched: as it is, or in gzip if the client would take that.
+/// A registry's JSON is several times smaller so.
+pub fn ask_for_searchable(request: &mut HeaderMap) {
+    let accepted = request.get(header::ACCEPT_ENCODING).and_then(|it| it.to_str().ok());
+    let gzip =
+        accepted.is_some_and(|it| it.contains("gzip")) && !request.contains_key(header::RANGE);
+    let encoding = HeaderValue::from_static(if gzip { "gzip" } else { "identity" });
+    request.insert(header::ACCEPT_ENCODING, encoding);
 }
 
 /// `response` without `secrets` in its headers and body.
 pub fn masked(mut response: Response<Incoming>, mut secrets: Vec<String>) -> Response<Masked> {
     secrets.retain(|secret| secret.len() >= SHORTEST);
     let mask = Mask { secrets, pending: Vec::new() };
+    let (mut gzip, has_body) = (None, !response.body().is_end_stream());
     if !mask.secrets.is_empty() {
+        let headers = response.headers_mut();
+        if headers.get(header::CONTENT_ENCODING).is_some_and(|it| it == "gzip") && has_body {
+            headers.remove(header::CONTENT_ENCODING);
+            headers.remove(header::CONTENT_LENGTH);
+            gzip = Some(Box::new(MultiGzDecoder::new(Vec::new())));
+        }
         response.extensions_mut().remove::<hyper::ext::ReasonPhrase>();
         for value in response.headers_mut().values_mut() {
             let mut bytes = value.as_bytes().to_vec();
@@ -56,28 +77,47 @@ pub fn masked(mut response: Response<Incoming>, mut secrets: Vec<String>) -> Res
             *value = bytes.try_into().unwrap_or(HeaderValue::from_static(""));
         }
     }
-    response.map(|body| Masked { body, mask })
+    response.map(|body| Masked { body, gzip, mask })
+}
+
+impl Masked {
+    /// What may be passed on after the next chunk of the body, or at its end.
+    fn pass(&mut self, chunk: Option<&[u8]>) -> io::Result<Vec<u8>> {
+        let mut bytes = match &mut self.gzip {
+            Some(gzip) => {
+                match chunk {
+                    Some(chunk) => gzip.write_all(chunk).and_then(|()| gzip.flush())?,
+                    None => gzip.try_finish()?,
+                }
+                self.mask.feed(&std::mem::take(gzip.get_mut()))
+            }
+            None => self.mask.feed(chunk.unwrap_or_default()),
+        };
+        if chunk.is_none() {
+            self.gzip = None;
+            bytes.append(&mut self.mask.pending);
+        }
+        Ok(bytes)
+    }
 }
 
 impl Body for Masked {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         loop {
-            let frame = ready!(Pin::new(&mut self.body).poll_frame(context)?);
+            let frame =
+                ready!(Pin::new(&mut self.body).poll_frame(context).map_err(io::Error::other)?);
             if self.mask.secrets.is_empty() {
                 return Poll::Ready(frame.map(Ok));
             }
             // Trailers end the body, and are dropped.
             let chunk = frame.and_then(|frame| frame.into_data().ok());
-            let bytes = match &chunk {
-                Some(chunk) => self.mask.feed(chunk),
-                None => std::mem::take(&mut self.mask.pending),
-            };
+            let bytes = self.pass(chunk.as_deref())?;
             if !bytes.is_empty() || chunk.is_none() {
                 return Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes.into()))));
             }
@@ -85,12 +125,12 @@ impl Body for Masked {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream() && self.mask.pending.is_empty()
+        self.body.is_end_stream() && self.gzip.is_none() && self.mask.pending.is_empty()
     }
 
     /// Only called before the first frame, when no bytes are pending.
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        if self.gzip.is_some() { SizeHint::default() } else { self.body.size_hint() }
     }
 }
 

@@ -8,13 +8,16 @@
 //! Imports run one way: this file, the mediator, the servers, their shared [`context`], the gate.
 
 pub mod address;
+pub mod authority;
 mod connections;
 mod context;
+mod credentials;
 mod dial;
 mod error;
 mod forward;
 mod gate;
 mod inside;
+mod intercept;
 pub mod keys;
 mod mask;
 mod mediate;
@@ -22,8 +25,11 @@ mod meter;
 mod ports;
 mod proxy;
 mod pump;
+mod rewrite;
+mod roots;
 pub mod rules;
 mod secure;
+mod server_connection;
 pub mod ssh;
 mod stand_ins;
 mod stub;
@@ -48,6 +54,7 @@ use crate::sys::lock;
 use crate::sys::socket::Route;
 use connections::Connections;
 use context::Context;
+pub use credentials::Credentials;
 use error::cannot;
 use gate::Gate;
 use inside::Inside;
@@ -64,6 +71,7 @@ const LAST_BYTES: Duration = Duration::from_secs(2);
 pub struct Setup {
     pub policy: Arc<Policy>,
     pub keys: keys::Keys,
+    pub credentials: Credentials,
     pub upstream: Upstream,
     pub bus: Bus,
     pub asker: Asker,
@@ -82,13 +90,15 @@ pub struct Broker {
 impl Broker {
     /// Listens inside, and serves until [`Broker::finish`].
     pub fn start(setup: Setup) -> io::Result<Arc<Self>> {
-        let Setup { policy, keys, upstream, bus, asker, namespace } = setup;
+        let Setup { policy, keys, credentials, upstream, bus, asker, namespace } = setup;
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().max_blocking_threads(32).build()?;
         let inside = Arc::new(Inside::new(namespace));
         let context = Arc::new(Context {
             gate: Gate::new(policy, keys, upstream, inside.clone(), bus.clone(), asker),
             inside,
+            credentials,
+            connector: Default::default(),
             stand_ins: Default::default(),
             connections: Connections::new(runtime.handle().clone(), bus.clone()),
             sending: Default::default(),
@@ -139,6 +149,10 @@ impl Broker {
             Grant::Publish(port) => return self.ports.publish(port),
             Grant::GitOverSsh { push, .. } => {
                 self.context.gate.rules().allow_git(grant.target(), push);
+                return Ok(());
+            }
+            Grant::Credential(_) | Grant::RegistryWrite(_) => {
+                self.context.credentials.allow(grant.clone());
                 return Ok(());
             }
             _ => return Ok(()),

@@ -58,7 +58,11 @@ async fn read<T>(
     }
 }
 
-async fn serve_socks(context: &Context, client: &Client, mut buffer: Vec<u8>) -> io::Result<()> {
+async fn serve_socks(
+    context: &Arc<Context>,
+    client: &Client,
+    mut buffer: Vec<u8>,
+) -> io::Result<()> {
     let Ok(choice) = read(context, client, &mut buffer, socks::greeting).await else {
         return Ok(());
     };
@@ -79,7 +83,7 @@ async fn serve_socks(context: &Context, client: &Client, mut buffer: Vec<u8>) ->
 /// Connects a proxy client to `target`, and tells it so with `success`. `early` holds what the
 /// client sent after its request.
 async fn connect(
-    context: &Context,
+    context: &Arc<Context>,
     client: &Client,
     target: &Target,
     protocol: &'static str,

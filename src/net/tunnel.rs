@@ -9,10 +9,11 @@ use tokio::time::timeout;
 use super::context::Context;
 use super::gate::{Caller, Failure, Opened, Purpose};
 use super::inside::Client;
+use super::intercept;
 use super::meter::Direction;
 use super::pump::{self, receive, send};
 use super::rules::Refusal;
-use super::wire::{ParseError, http, tls};
+use super::wire::{ParseError, REQUEST_TIME, http, tls};
 use crate::policy::hosts::{Host, Target};
 
 /// How long to wait for a refused client's first bytes, to answer in its protocol.
@@ -42,12 +43,24 @@ pub async fn serve_direct(context: Arc<Context>, client: Client, target: Target)
 
 /// Carries bytes both ways. `first` holds the client's bytes that were already read.
 pub async fn run(
-    context: &Context,
+    context: &Arc<Context>,
     client: &Client,
     target: &Target,
     opened: Opened,
     mut first: Vec<u8>,
 ) {
+    let intercepts = |tls| intercept::applies(context, client, target, tls);
+    if intercepts(true) || intercepts(false) {
+        // The server speaks HTTP, so the client speaks first.
+        let hello = check_server_name(context, client, target, &mut first);
+        let Ok(Ok(())) = timeout(REQUEST_TIME, hello).await else { return };
+        let tls = first.starts_with(&tls::HANDSHAKE);
+        if intercepts(tls) {
+            // The future is large. Boxing it keeps every other tunnel's task small.
+            let _ = Box::pin(intercept::serve(context, client, (target, tls), opened, first)).await;
+            return;
+        }
+    }
     let Opened { stream: server, flow, .. } = &opened;
     let sending = context.sending.try_read();
     let out = async {
@@ -72,7 +85,11 @@ async fn check_server_name(
     first: &mut Vec<u8>,
 ) -> io::Result<()> {
     let why = match receive(&client.stream, first, tls::server_name).await {
-        Ok(Some(name)) if name != target.host => format!("its TLS hello names {name}"),
+        Ok(Some(name))
+            if name != target.host && !(name.is_loopback() && target.host.is_loopback()) =>
+        {
+            format!("its TLS hello names {name}")
+        }
         Err(ParseError::Refused { why, .. }) => format!("its TLS hello is refused: {why}"),
         // The stream ended within a hello, which the server would not act on.
         Ok(_) | Err(ParseError::Incomplete) => return Ok(()),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::hosts::{HostRule, SecretRoute};
+use super::hosts::{CredentialRoute, HostRule, SecretRoute, ServerUrl};
 use super::pattern::{Pattern, anchor, is_absent_from_root};
 use super::toml_file::{TomlFile, unknown};
 use super::units::{self, Timeout};
@@ -62,6 +62,12 @@ pub struct Layer {
     /// Keep this variable's value outside, and add it on the way to that host
     #[arg(long, value_name = "NAME@HOST")]
     pub secret: Vec<SecretRoute>,
+    /// Also add this credential of yours for a server beneath this URL; a denial gives both
+    #[arg(long, value_name = "NAME@URL")]
+    pub credential: Vec<CredentialRoute>,
+    /// Let the command use your credential for this package registry to write, as in `npm publish`
+    #[arg(long, value_name = "URL")]
+    pub registry_write: Vec<ServerUrl>,
     #[arg(long, value_name = "NAME", help = AGENT_HELP)]
     pub agent: Option<String>,
     /// How much the kernel isolates [default: full]
@@ -102,7 +108,7 @@ pub struct Layer {
 
 const KEYS: &str = "allow-read allow-write deny uncover protect cover allow-host host-port publish \
     net env secret git-fetch git-push agent tier observe timeout memory max-procs cpu-time disk \
-    net-quota expect version";
+    net-quota credential registry-write expect version";
 
 impl Layer {
     /// Reads a policy file.
@@ -163,6 +169,8 @@ impl Layer {
             "publish" => self.publish.push(units::port(text)?),
             "env" => self.env.push(variable(text)?),
             "secret" => self.secret.push(parsed(text)?),
+            "credential" => self.credential.push(parsed(text)?),
+            "registry-write" => self.registry_write.push(parsed(text)?),
             "git-fetch" => self.git_fetch.push(text.into()),
             "git-push" => self.git_push.push(text.into()),
             "net" => once(&mut self.net, choice(text)?)?,
@@ -193,6 +201,8 @@ impl Layer {
             ("publish", self.publish.len()),
             ("env", self.env.len()),
             ("secret", self.secret.len()),
+            ("credential", self.credential.len()),
+            ("registry-write", self.registry_write.len()),
             ("git-fetch", self.git_fetch.len()),
             ("git-push", self.git_push.len()),
             ("expect", self.expect.len()),
@@ -251,6 +261,8 @@ impl Layer {
         add(&mut policy.publish, source, self.publish);
         add(&mut policy.env, source, self.env);
         add(&mut policy.secrets, source, self.secret);
+        add(&mut policy.credentials, source, self.credential);
+        add(&mut policy.registry_writes, source, self.registry_write);
         add(&mut policy.git_fetch, source, self.git_fetch);
         add(&mut policy.git_push, source, self.git_push);
         policy.expected.extend(self.expect);

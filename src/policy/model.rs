@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Grant;
-use super::hosts::{HostRule, ProviderKey, SecretRoute};
+use super::hosts::{CredentialRoute, HostRule, ProviderKey, SecretRoute, ServerUrl};
 use super::pattern::starts_like;
 
 /// Gives a command-line enum the `Display` of its flag value.
@@ -214,6 +214,12 @@ pub struct Policy {
     pub secrets: Vec<Sourced<SecretRoute>>,
     /// The keys of model providers, which the relay adds outside the sandbox.
     pub keys: Vec<ProviderKey>,
+    /// Where a server's credential may go besides the URL that is configured beside it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub credentials: Vec<Sourced<CredentialRoute>>,
+    /// Beneath these URLs, a registry's credential is added to writes too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub registry_writes: Vec<Sourced<ServerUrl>>,
     /// `HOST:REPOSITORY`, which git may read with the user's ssh key.
     pub git_fetch: Vec<Sourced<String>>,
     /// `HOST:REPOSITORY`, which git may also push to.

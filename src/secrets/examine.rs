@@ -9,9 +9,9 @@ use foldhash::HashSet;
 
 use super::classify::{Class, Hidden, Kind, Shown, StandIn, is_public};
 use super::formats::NotUnderstood;
-use super::git_crypt;
 use super::remembered::Remembered;
 use super::tracked::{Listed, Repositories};
+use super::{git_crypt, git_files};
 use crate::fs::{key, read_no_symlinks};
 use crate::git;
 use crate::policy::view::{self, Zone, has_word, is_dependency};
@@ -139,6 +139,10 @@ impl<'a> Examiner<'a> {
         if let Some(rule) = view.rules.denied_by(file.name, start) {
             let tracked = file.checked_out || self.is_tracked(view, file.path, &found);
             return Some(Secret { rule: rule.clone(), stand_in: None, tracked }.into());
+        }
+        if git_files::is_config(file.path) || covered.is_some_and(|it| it.rule == git_files::rule())
+        {
+            return git_files::examine(view, file.path, self.redactor);
         }
         let rule = view.rules.secret_name(file.name).or(covered.map(|node| &node.rule))?;
         if found.is_dir() || found.is_symlink() || view.rules.is_uncovered(file.path, rule) {

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use super::examine::{Candidate, Examined, Examiner, Secret};
 use super::ownership::{Ownership, Writer};
 use super::remembered::Remembered;
-use super::{Kind, git_crypt, leftovers, readers, scan};
+use super::{Kind, git_crypt, git_files, leftovers, readers, scan};
 use crate::event::meta::{SecretMasked, Standing};
 use crate::event::{Body, Bus};
 use crate::fs::{changed_at, open_beneath, relative};
@@ -89,7 +89,11 @@ impl Guard {
         let path = &attempt.path;
         let refusal = match &attempt.verdict {
             Verdict::Covered(refusal) => refusal,
-            Verdict::Protected(refusal) if attempt.access() != Access::Read => refusal,
+            Verdict::Protected(refusal)
+                if attempt.access() != Access::Read || git_files::is_config(path) =>
+            {
+                refusal
+            }
             _ => return None,
         };
         if let Some(real) = self.view.load().hidden_behind(path) {
@@ -108,8 +112,10 @@ impl Guard {
         let secret = &examined.secret;
         self.add_later(path, name, secret);
         let mut refusal = Refusal { rule: secret.rule.clone(), secret: true, ..refusal.clone() };
-        let (reads, by_version_control) =
-            (attempt.access() == Access::Read, readers::is_version_control(attempt));
+        let reads = attempt.access() == Access::Read;
+        // Git never commits its own configuration.
+        let by_version_control =
+            examined.kind != Some(Kind::GitConfig) && readers::is_version_control(attempt);
         let saves = matches!(attempt.call, Call::Open { .. } | Call::RenameOnto { .. });
         match (&secret.stand_in, secret.tracked) {
             // Without its keys, git-crypt could not write back a file that git has taken away.
@@ -176,7 +182,7 @@ impl Guard {
     fn examine(&mut self, path: &Path, name: &Path) -> Option<Arc<Examined>> {
         let (view, found) = (self.view.load(), path.symlink_metadata().ok()?);
         let writer = self.ownership.writer(path);
-        if writer == Some(Writer::Other) {
+        if writer == Some(Writer::Other) && !git_files::is_config(path) {
             return None;
         }
         let index =
@@ -264,6 +270,7 @@ impl Guard {
             Some(_) if examined.hidden.is_empty() => true,
             Some(Kind::Values(_)) => !shows() && !is_agent(),
             Some(Kind::Mcp(_)) => !shows(),
+            Some(Kind::GitConfig) => true,
             _ => examined.secret.tracked,
         };
         self.gave_stand_in |= !examined.hidden.is_empty();

@@ -6,8 +6,9 @@
 mod classify;
 mod examine;
 mod formats;
+mod git_config;
 mod git_crypt;
-mod git_logins;
+mod git_files;
 mod guard;
 mod keys;
 mod leftovers;
@@ -16,17 +17,20 @@ mod readers;
 mod remembered;
 mod restore;
 mod scan;
+mod servers;
 #[cfg(test)]
 mod tests;
 mod tool_settings;
 mod tracked;
+mod url_logins;
 
 pub use classify::{Class, Hidden, Kind, MARK, Shown, StandIn};
 pub use examine::{Examiner, Secret};
 pub use formats::NotUnderstood;
-pub use git_logins::Logins;
+pub use git_config::git_stand_in;
 pub use guard::Guard;
 pub use keys::{keys_for_port, keys_to_uncover};
 pub use restore::{RestoreError, restore};
 pub use scan::{cover_found, cover_home_files};
+pub use servers::Servers;
 pub use tool_settings::without_credentials;

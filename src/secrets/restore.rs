@@ -11,7 +11,7 @@ use similar::{Algorithm, DiffOp};
 
 use super::classify::{BOM, Cut, Kind, MARK, NOTICE, Replaced, Rewritten, line_end, splice};
 use super::formats::{self, Document, NotUnderstood, Value};
-use super::{Shown, StandIn};
+use super::{Shown, StandIn, git_config};
 
 /// Only the places of comments depend on the diff, so a rough one will do.
 const DIFF_TIME: Duration = Duration::from_millis(200);
@@ -30,11 +30,22 @@ pub enum RestoreError {
     Repeated(String),
     #[error("the edit leaves no place for what the stand-in left out; make it by hand")]
     NoPlace,
+    #[error("the edit would send the credential in {0} to another server; make it by hand")]
+    Redirected(String),
 }
 
 /// What the file `name` should hold, if it holds `real` and the sandbox has changed its stand-in
 /// to `draft`. A real value that the edit removes or overwrites is kept in a comment at the end.
 pub fn restore(name: &str, real: &[u8], draft: &[u8]) -> Result<Vec<u8>, RestoreError> {
+    if matches!(name, "config" | "config.worktree") {
+        let [real, draft] =
+            [real, draft].map(|it| str::from_utf8(it).map_err(|_| NotUnderstood::NotText));
+        return git_config::restore(
+            real.map_err(RestoreError::Real)?,
+            draft.map_err(RestoreError::Draft)?,
+        )
+        .map(Vec::from);
+    }
     let stand_in = StandIn::of(name, real, &Shown::default()).map_err(RestoreError::Real)?;
     if draft == stand_in.content.as_bytes() {
         return Ok(real.to_owned());
@@ -47,6 +58,7 @@ pub fn restore(name: &str, real: &[u8], draft: &[u8]) -> Result<Vec<u8>, Restore
             let made = Rewritten::of(name, text, &Shown::default()).map_err(RestoreError::Real)?;
             restore_settings(&made, &without_notice(draft, line_end(text)))?
         }
+        Kind::GitConfig => git_config::restore(text, draft)?,
         // These have no keys to go by, so only what is added at the end can be carried over.
         _ => {
             let added = draft.strip_prefix(&stand_in.content).ok_or(RestoreError::NoPlace)?;

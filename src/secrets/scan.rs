@@ -8,7 +8,7 @@ use rustix::fs::FileType;
 
 use super::examine::{Candidate, Examiner, Secret, is_dotenv};
 use super::formats::MAX_BYTES;
-use super::{git_crypt, without_credentials};
+use super::{git_crypt, git_files, without_credentials};
 use crate::agent;
 use crate::fs::{Hit, identity_if_linked, read_no_symlinks, real_path};
 use crate::git::Repository;
@@ -68,6 +68,15 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
                 hard_linked.extend(identity_if_linked(&found).map(entry));
                 cover(scan, &path, &name, secret);
             }
+        }
+    }
+    for path in git_files::configs_among(&scan.view, hits) {
+        let Some(examined) = git_files::examine(&scan.view, &path, redactor) else { continue };
+        if git_files::is_config(&path) {
+            // The guard mounts its stand-in at the first read. `protect` saves only what is shared.
+            scan.view.findings.masked.push(masked(&path, &path, &examined.secret, false));
+        } else {
+            cover(scan, &path, &path, examined.secret);
         }
     }
     if !hard_linked.is_empty() {

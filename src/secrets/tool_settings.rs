@@ -1,11 +1,18 @@
-//! A tool's settings, such as `.npmrc` or Maven's, with all kept but its logins. A registry would
-//! refuse a made-up token, where none at all is fine.
+//! A tool's settings, such as `.npmrc` or Maven's, with all kept but its logins. npm and Yarn keep
+//! a made-up token, without which they would not ask, and the broker replaces or removes that.
 
-use super::classify::{BOM, Hidden, StandIn, is_generated};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::classify::{BOM, Hidden, MARK, StandIn};
+use super::git_config;
+use super::url_logins::{login_urls, without_logins};
 use crate::redact::{is_secret_name, secret_parts};
 
 pub fn without_credentials(real: &[u8]) -> StandIn {
     let text = String::from_utf8_lossy(real).replace("\r\n", "\n").replace('\r', "\n");
+    if git_config::is_git_config(&text) {
+        return git_config::stand_in(&text);
+    }
     let (mut made, mut in_key) = (Maker::default(), false);
     for line in text.trim_start_matches(BOM).lines() {
         in_key |= line.contains("PRIVATE KEY-----");
@@ -33,13 +40,8 @@ impl Maker {
     }
 
     fn tool_setting(&mut self, line: &str) {
-        let mut line = line.to_owned();
-        if let Some((start, rest)) = line.split_once("://")
-            && let Some(login) = url_login(rest)
-        {
-            self.found(login.rsplit(':').next().unwrap_or(login));
-            line = format!("{start}://{}", &rest[login.len() + 1..]);
-        }
+        login_urls(line).for_each(|url| self.found(url.secret()));
+        let line = without_logins(line);
         if line.trim_start().starts_with('<') {
             return self.line(&line);
         }
@@ -56,6 +58,8 @@ impl Maker {
         let key = left.rsplit(':').next().unwrap_or(left).trim_matches(['#', ';', ' ', '\t']);
         if !self.is_login(key, unquoted(right)) {
             self.line(&line);
+        } else if let Some(value) = made_up(left, key) {
+            self.line(&format!("{}{value}", &line[..line.len() - right.len()]));
         }
     }
 
@@ -90,10 +94,15 @@ impl Maker {
     }
 }
 
-/// The credential before the `@` of an address, in what follows its `://`. A user's name is none.
-pub(super) fn url_login(rest: &str) -> Option<&str> {
-    let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
-    ((login.contains(':') || is_generated(login)) && !login.contains("${")).then_some(login)
+/// What stands in for the login that `left`, which ends in `key`, sets for a registry of npm's.
+fn made_up(left: &str, key: &str) -> Option<String> {
+    let has_url = left.trim_start().starts_with("//");
+    match key {
+        "_authToken" | "_auth" if has_url => Some(MARK.to_owned()),
+        "_password" if has_url => Some(BASE64_STANDARD.encode(MARK)),
+        "npmAuthToken" | "npmAuthIdent" => Some(MARK.to_owned()),
+        _ => None,
+    }
 }
 
 /// A setting's value without its quotes, or the comment after it.

@@ -1,25 +1,31 @@
 //! A session's network: what the sandbox's environment needs for it, and the running broker.
 
+use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::Parts;
+use super::{Error, Parts};
 use crate::event::{Proc, Ticket};
 use crate::net::keys::{self, Keys};
-use crate::net::{Broker, MakeSocket, Setup, Upstream};
+use crate::net::{Broker, Credentials, MakeSocket, Setup, Upstream};
 use crate::observe::{Done, Sockets};
 use crate::policy::hosts::BROKER_PORT;
 use crate::policy::{Grant, Places, Policy, Tier};
 use crate::redact::Redactor;
-use crate::sandbox::plan::OWN_PROGRAM;
+use crate::sandbox::plan::{Action, OWN_PROGRAM, Step};
+use crate::secrets::Servers;
 use crate::sys::socket::Route;
 
 /// What is settled before the launch.
 pub struct Prepared {
     /// Variables to set inside, over those of the host.
-    pub env: Vec<(String, String)>,
+    env: Vec<(String, String)>,
+    /// Variables to set inside, unless the policy passes the host's.
+    defaults: Vec<(String, String)>,
     keys: Keys,
+    credentials: Credentials,
     upstream: Upstream,
 }
 
@@ -51,6 +57,35 @@ fn variables(policy: &Policy) -> Vec<(String, String)> {
 }
 
 impl Prepared {
+    /// Puts the files that make tools trust the broker in the session's `temporary` folder. Where
+    /// there is none, it returns the mounts that put them beside vetto's own program.
+    pub fn place_trust_files(&mut self, temporary: Option<&Path>) -> io::Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        for file in self.credentials.trust_files() {
+            let mounted = || Path::new(OWN_PROGRAM).with_file_name(file.name);
+            let path = temporary.map_or_else(mounted, |folder| folder.join(file.name));
+            let value = path.to_string_lossy();
+            self.env
+                .extend(file.variables.iter().map(|name| (name.to_string(), value.to_string())));
+            match temporary {
+                Some(_) => std::fs::write(path, file.content)?,
+                None => steps.push(Step::new(path, Action::File(file.content))),
+            }
+        }
+        Ok(steps)
+    }
+
+    /// Adds the network's variables to those that pass from the host.
+    pub fn environment(&self, env: &mut Vec<(OsString, OsString)>) {
+        env.retain(|(name, _)| self.env.iter().all(|(replaced, _)| name != replaced.as_str()));
+        env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));
+        for (name, value) in &self.defaults {
+            if env.iter().all(|(known, _)| known != name.as_str()) {
+                env.push((name.into(), value.into()));
+            }
+        }
+    }
+
     /// Starts the broker. The command must not have begun.
     pub fn start(self, parts: &Parts) -> io::Result<Network> {
         let control = parts.control.clone();
@@ -59,6 +94,7 @@ impl Prepared {
         let setup = Setup {
             policy: parts.policy.clone(),
             keys: self.keys,
+            credentials: self.credentials,
             upstream: self.upstream,
             bus: parts.bus.clone(),
             asker: parts.asker.clone(),
@@ -73,13 +109,23 @@ impl Network {
     pub fn prepare(
         policy: &Policy,
         places: &Places,
+        servers: Servers,
         redactor: &Redactor,
-    ) -> Result<Prepared, keys::Error> {
+    ) -> Result<Prepared, Error> {
         let variable = |name: &str| std::env::var(name).ok();
-        let mut keys = Keys::find(policy, &variable, &places.vetto_home, redactor)?;
+        let mut keys =
+            Keys::find(policy, &variable, &places.vetto_home, redactor).map_err(Error::part)?;
         let mut env = variables(policy);
         env.append(&mut keys.variables);
-        Ok(Prepared { env, keys, upstream: Upstream::new(&variable, redactor) })
+        let Servers { settings, variables: defaults } = servers;
+        let credentials = Credentials::new(policy, settings).map_err(Error::part)?;
+        Ok(Prepared {
+            env,
+            defaults,
+            keys,
+            credentials,
+            upstream: Upstream::new(&variable, redactor),
+        })
     }
 
     /// Puts a grant of a host, a port or a repository in force for the rest of the session.

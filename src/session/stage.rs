@@ -1,16 +1,16 @@
 //! Everything that the plan needs: the view of the files, the private home and the environment.
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use super::network::{Network, Prepared};
 use super::{Error, Setup};
 use crate::agent;
 use crate::home::{Home, Mount};
-use crate::policy::{Observation, Scan, Source, Sourced, Tier, View};
+use crate::policy::{Grant, Observation, Scan, Source, Sourced, Tier, View};
 use crate::protect::guard;
 use crate::sandbox::Cgroup;
 use crate::sandbox::plan::{Action, BindMode, Launch, Plan, Step};
+use crate::secrets::Servers;
 
 pub struct Staged {
     pub view: View,
@@ -49,22 +49,28 @@ impl Setup {
             caches.make_readable(&mut seen);
         }
         let mut view = super::view::build(&seen, &self.places, &self.redactor)?;
+        let servers = Servers::find(&view, &self.variables, &self.redactor);
+        for file in servers.settings.authorities.iter().filter(|file| file.is_file()) {
+            // Tools read the authorities that their settings name. A denied file stays denied.
+            if !view.is_exposed(file) {
+                let grant = Grant::Read(file.clone());
+                view = super::view::widen(&view, &grant, &self.redactor).unwrap_or(view);
+            }
+        }
         let home =
             Home::prepare(policy, preset, &self.places, view.entries(), caches, &self.redactor)
                 .map_err(Error::part)?;
 
-        let network =
-            Network::prepare(policy, &self.places, &self.redactor).map_err(Error::part)?;
-        let set: Vec<(OsString, OsString)> =
-            network.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let mut network = Network::prepare(policy, &self.places, servers, &self.redactor)?;
+        let mut steps = home_steps(&home, &policy.home);
+        steps.extend(network.place_trust_files(home.temporary())?);
         if let Some(temporary) = home.temporary() {
             let mut scan = Scan::resume(&view);
             scan.redirect(home.folder(), temporary);
             view = scan.finish()?;
         }
         let mut env = policy.environment(self.variables.iter().cloned());
-        env.retain(|(name, _)| set.iter().all(|(replaced, _)| replaced != name));
-        env.extend(set);
+        network.environment(&mut env);
         home.environment(&mut env);
 
         let mut argv = agent::command_line(preset, &self.command, &env);
@@ -77,9 +83,7 @@ impl Setup {
             on_terminal,
         };
         let cgroup = Cgroup::create(&policy.limits);
-        let home_steps = home_steps(&home, &policy.home);
-        let plan =
-            Plan::new(policy, view.entries(), home_steps, &self.kernel, cgroup.as_ref(), launch);
+        let plan = Plan::new(policy, view.entries(), steps, &self.kernel, cgroup.as_ref(), launch);
         Ok(Staged { view, plan, home, network, cgroup })
     }
 }

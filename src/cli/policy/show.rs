@@ -9,7 +9,7 @@ use crate::policy::{Resolved, Source};
 const WIDTH: usize = 100;
 
 /// Each key of a policy file with its place in the policy's JSON.
-const KEYS: [(&str, &str); 23] = [
+const KEYS: [(&str, &str); 25] = [
     ("agent", "/agent"),
     ("tier", "/tier"),
     ("observe", "/observe"),
@@ -31,6 +31,8 @@ const KEYS: [(&str, &str); 23] = [
     ("publish", "/publish"),
     ("env", "/env"),
     ("secret", "/secrets"),
+    ("credential", "/credentials"),
+    ("registry-write", "/registry_writes"),
     ("git-fetch", "/git_fetch"),
     ("git-push", "/git_push"),
 ];

@@ -3,6 +3,7 @@
 //! A name is parsed once, strictly, into a [`Host`]. Everything later works on that value, so no
 //! second parser can read the same text as another host.
 
+mod credential;
 mod relay;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,9 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
+pub use credential::{
+    CredentialRoute, ServerCredential, ServerKind, ServerSettings, ServerUrl, basic_login,
+};
 pub use relay::{BaseUrl, ProviderKey, SecretRoute, stand_in};
 
 use super::Sourced;
@@ -40,7 +44,7 @@ macro_rules! serde_as_text {
         }
     )*};
 }
-serde_as_text!(HostRule, SecretRoute, BaseUrl);
+serde_as_text!(HostRule, SecretRoute, BaseUrl, ServerUrl, CredentialRoute);
 
 /// A DNS name in lower case with no final dot, or an address in its canonical form.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -3,7 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
+
 use super::{BROKER_PORT, Host, Invalid, Target, split_port};
+
+/// No honest path is percent-encoded this many times over.
+const MAX_DECODINGS: usize = 4;
 
 /// Where the relay may send a key: over TLS, or in the clear to this machine.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,13 +32,18 @@ impl BaseUrl {
     pub fn relayed(&self) -> String {
         format!("http://127.0.0.1:{BROKER_PORT}/{}{}", self.authority(), self.rest)
     }
-}
 
-/// With no scheme, it is `https`, or `http` for this machine. Errors never repeat the text.
-impl FromStr for BaseUrl {
-    type Err = Invalid;
+    /// Whether a request for `path` stays beneath this URL's path, however often the server decodes
+    /// it. On a shared server, another path is another customer's.
+    pub fn contains(&self, path: &str) -> bool {
+        let [path, base] =
+            [path, &self.rest].map(|text| text.split('?').next().unwrap_or_default());
+        let beneath = path.strip_prefix(base).is_some_and(|r| r.is_empty() || r.starts_with('/'));
+        base.is_empty() || (beneath && !may_climb(path))
+    }
 
-    fn from_str(text: &str) -> Result<Self, Invalid> {
+    /// With no scheme, it is `https`, or `http` for this machine. Errors never repeat the text.
+    pub(super) fn parse_any_scheme(text: &str) -> Result<Self, Invalid> {
         let text = text.trim();
         let (scheme, text) = text.split_once("://").unwrap_or(("", text));
         if text.contains('#') {
@@ -56,12 +66,36 @@ impl FromStr for BaseUrl {
         let tls = match scheme.to_ascii_lowercase().as_str() {
             "https" => true,
             "" => !host.is_loopback(),
-            "http" if host.is_loopback() => false,
-            "http" => return Err(Invalid("a key goes over plain http only to localhost")),
+            "http" => false,
             _ => return Err(Invalid("expected an https URL")),
         };
         let target = Target { host, port: port.unwrap_or(if tls { 443 } else { 80 }) };
         Ok(Self { tls, target, rest: rest.trim_end_matches('/').to_owned() })
+    }
+}
+
+/// Whether a server might find a `..` segment in `path`.
+fn may_climb(path: &str) -> bool {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_DECODINGS {
+        let Ok(decoded) = percent_decode_str(&path).decode_utf8() else { return true };
+        if decoded == path {
+            return path.split(['/', '\\']).any(|segment| segment.starts_with(".."));
+        }
+        path = decoded.into_owned();
+    }
+    true
+}
+
+impl FromStr for BaseUrl {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let url = Self::parse_any_scheme(text)?;
+        if !url.tls && !url.target.host.is_loopback() {
+            return Err(Invalid("a key goes over plain http only to localhost"));
+        }
+        Ok(url)
     }
 }
 

@@ -88,7 +88,7 @@ impl Guard {
     ) -> Option<Ruling> {
         let path = &attempt.path;
         match OwnFile::at(key(path)) {
-            Some(OwnFile::Config) => self.read_config(secrets, attempt),
+            Some(OwnFile::Config) => None,
             Some(OwnFile::Index) => self.read_index(&mut changes.checkouts, attempt),
             Some(OwnFile::Exclusions) => self.read_exclusions(secrets, attempt),
             Some(OwnFile::Alternates) => self.read_alternates(attempt),

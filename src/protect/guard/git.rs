@@ -1,19 +1,19 @@
-//! Git's own files as the sandbox gets them: the configuration without its credentials, and the
-//! exclusions with the secrets added. Reading them also shows what git is about to do.
+//! Git's own files as the sandbox gets them: the exclusions have the secrets added.
+//! A read of one also shows what git is about to do.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Guard, give};
-use crate::fs::{read_no_symlinks, real_path};
-use crate::git::{self, Repository, config};
+use crate::fs::{key, read_no_symlinks, real_path};
+use crate::git::{self, OwnFile, Repository, config};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::pattern::literal;
 use crate::policy::{Access, Rule, Verdict};
-use crate::secrets::{Guard as Secrets, Logins, Secret};
+use crate::secrets::{self, Guard as Secrets};
 use crate::sys::HostPid;
-use crate::sys::procfs::{self, Status};
+use crate::sys::procfs;
 
 /// A running `git`, as its own memory tells it.
 pub struct Command {
@@ -50,15 +50,6 @@ impl Command {
         std::fs::read_link(format!("/proc/{}/cwd", self.pid)).ok()
     }
 
-    /// Whether it prints settings, for anyone but git-lfs, which logs in with what it reads there.
-    fn shows_settings(&self) -> bool {
-        let parent = || Some(Status::of(Status::of(self.pid)?.parent)?.name);
-        let connects = |word: &PathBuf| ["prune", "set-head"].map(Path::new).contains(&&**word);
-        matches!(&*self.name, "config" | "var" | "remote")
-            && !self.operands.first().is_some_and(connects)
-            && parent().as_deref() != Some("git-lfs")
-    }
-
     /// The folders that it may use as a remote, by the settings in `config`.
     fn local_remotes(&self, config: &Path) -> Vec<PathBuf> {
         if !matches!(&*self.name, "fetch" | "pull" | "push" | "ls-remote") {
@@ -78,30 +69,22 @@ impl Command {
 }
 
 impl Guard {
-    /// Rules on a read of a repository's configuration. Git needs the credentials in it to reach a
-    /// remote; every other reader gets stand-ins.
-    pub(super) fn read_config(&self, secrets: &mut Secrets, attempt: &Guarded) -> Option<Ruling> {
-        let (path, command) = (&attempt.path, Command::of(attempt));
-        if let Some(command) = &command {
-            if command.name == "repack" {
-                self.0.journal.origins.look_at(path.parent()?);
-            }
-            self.report_unseen(attempt, command.local_remotes(path));
+    /// Notes what git is about to do, from its read of a repository's configuration.
+    pub(super) fn note_read_of_config(&self, attempt: &Guarded) {
+        let (path, Some(command)) = (&attempt.path, Command::of(attempt)) else { return };
+        if command.name == "repack"
+            && let Some(git_dir) = path.parent()
+        {
+            self.0.journal.origins.look_at(git_dir);
         }
-        let real = read_no_symlinks(path, git::MAX_BYTES).ok()?;
-        let logins = self.logins(path, &real)?;
-        let rule = Rule { value: "a credential in git's configuration".into(), ..Rule::default() };
-        secrets.report_masked(path, &Secret { rule, stand_in: None, tracked: true });
-        let is_helper = attempt.proc.comm.as_str().starts_with("git-");
-        let needs_them = command.map_or(is_helper, |command| !command.shows_settings());
-        (!needs_them).then(|| give(&logins.hide(&real)))
+        self.report_unseen(attempt, command.local_remotes(path));
     }
 
-    /// The credentials that are hidden in `content`, if `path` is git's configuration and has any.
-    pub(super) fn logins(&self, path: &Path, content: &[u8]) -> Option<Logins> {
-        let hides = git::OwnFile::at(crate::fs::key(path)) == Some(git::OwnFile::Config)
+    /// What the sandbox sees of `content`, if `path` is git's configuration and has a credential.
+    pub(super) fn without_credentials(&self, path: &Path, content: &[u8]) -> Option<Vec<u8>> {
+        let hides = OwnFile::at(key(path)) == Some(OwnFile::Config)
             && !self.0.parts.view.load().rules.is_uncovered(path, &Rule::default());
-        hides.then(|| Logins::of(content)).filter(|logins| !logins.is_empty())
+        hides.then(|| secrets::git_stand_in(content)).flatten()
     }
 
     /// Reports the folders in `objects/info/alternates` that git is about to miss.

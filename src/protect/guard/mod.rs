@@ -22,7 +22,8 @@ pub use answers::pass_held_answers;
 use crate::event::meta::ChangeHeld;
 use crate::event::{Asker, Bus};
 use crate::event::{Body, Ticket};
-use crate::fs::real_path;
+use crate::fs::{key, real_path};
+use crate::git::OwnFile;
 use crate::observe::{Done, Guarded, Ruling};
 use crate::policy::{Error, Refusal, Verdict};
 use crate::policy::{Places, View};
@@ -91,6 +92,10 @@ impl Guard {
     pub fn decide(&self, attempt: Guarded, reply: Done<Ruling>) -> Option<Ticket> {
         let mut state = lock(&self.0.state);
         self.catch_up(&mut state);
+        let is_config = OwnFile::at(key(&attempt.path)) == Some(OwnFile::Config);
+        if is_config && attempt.access() == crate::policy::Access::Read {
+            self.note_read_of_config(&attempt);
+        }
         let ruling = match &attempt.verdict {
             Verdict::Covered(_)
                 if attempt.access() == crate::policy::Access::Read
@@ -102,6 +107,7 @@ impl Guard {
             _ if let Some(ruling) = state.secrets.decide(&attempt) => ruling,
             Verdict::Covered(refusal) | Verdict::Protected(refusal)
                 if !attempt.is_git()
+                    && !is_config
                     && attempt.access() != crate::policy::Access::Read
                     && state.secrets.stand_in_of(&attempt.path).is_some() =>
             {

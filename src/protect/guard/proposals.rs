@@ -57,14 +57,14 @@ impl Guard {
         old: &Content,
         mut new: Content,
     ) -> io::Result<Option<Change>> {
-        let (path, mut loses_login) = (&attempt.path, false);
-        if let (Some(logins), Content::File { bytes, .. }) =
-            (self.logins(path, old.bytes()), &mut new)
+        let path = &attempt.path;
+        if let Content::File { bytes, .. } = &mut new
+            && self.without_credentials(path, old.bytes()).is_some()
         {
-            *bytes = logins.restore(bytes);
-            loses_login = logins.would_be_lost_in(bytes);
+            *bytes =
+                crate::secrets::restore("config", old.bytes(), bytes).map_err(io::Error::other)?;
         }
-        if !loses_login && self.needs_no_approval(attempt, old, &new) {
+        if self.needs_no_approval(attempt, old, &new) {
             if *old != new {
                 new.put(path)?;
                 self.0.journal.settled(path)?;

@@ -75,7 +75,7 @@ impl Guard {
         } else {
             let mut copy = self.0.held.stage()?;
             if !attempt.has(libc::O_TRUNC) && !attempt.has(libc::O_EXCL) {
-                let shown = self.logins(path, on_host.bytes()).map(|it| it.hide(seen.bytes()));
+                let shown = self.without_credentials(path, seen.bytes());
                 copy.write_all(shown.as_deref().unwrap_or(seen.bytes()))?;
             }
             let copy = copy.into_temp_path();

@@ -2,6 +2,7 @@
 
 use crate::policy::view::original_name;
 use crate::secrets::formats::Format;
+use crate::secrets::git_config;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -11,6 +12,8 @@ pub enum Kind {
     Mcp(Format),
     /// A package manager's settings, with its logins among them.
     ToolSettings,
+    /// A file of git's configuration.
+    GitConfig,
     /// Nothing but logins.
     Logins,
     /// Keys and certificates.
@@ -27,7 +30,11 @@ impl Kind {
             "netrc" | "pgpass" | "git-credentials" => return Self::Logins,
             "pem" | "key" | "p8" | "p12" | "pfx" | "ppk" | "jks" => return Self::Keys,
             _ if name.starts_with("id_") => return Self::Keys,
-            _ if name == ".yarnrc.yml" => return Self::ToolSettings,
+            _ if matches!(&*name, ".yarnrc.yml" | "uv.toml" | "pip.conf") => {
+                return Self::ToolSettings;
+            }
+            _ if name == "config.toml" && text.contains("[registr") => return Self::ToolSettings,
+            _ if git_config::is_git_config(text) => return Self::GitConfig,
             "json" | "jsonc" | "tfstate" => Format::Json,
             "yaml" | "yml" => Format::Yaml,
             // Most files of Terraform's variables are valid TOML.

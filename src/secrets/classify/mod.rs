@@ -15,10 +15,9 @@ use foldhash::HashSet;
 pub use kind::Kind;
 pub(super) use names::is_public;
 pub(super) use settings::{Cut, NOTICE, Replaced, Rewritten, line_end, splice};
-pub(super) use value::is_generated;
 
 use super::formats::{self, NotUnderstood};
-use super::tool_settings;
+use super::{git_config, tool_settings};
 use crate::redact::Redactor;
 
 /// What stands in for a value.
@@ -92,6 +91,7 @@ impl StandIn {
         let text = whole.trim_start_matches(BOM);
         match Kind::of(name, text) {
             Kind::ToolSettings => Ok(tool_settings::without_credentials(real)),
+            Kind::GitConfig => Ok(git_config::stand_in(text)),
             Kind::Logins => Ok(keys::logins(text)),
             Kind::Keys => keys::keys(text),
             Kind::Mcp(_) if !settings::may_list_servers(text) => {

@@ -104,7 +104,7 @@ fn each_format_keeps_its_layout() {
         (
             ".npmrc",
             "@a:registry=https://u:REAL@r.example/\n//r.example/:_authToken=REAL\n",
-            "@a:registry=https://r.example/\n",
+            "@a:registry=https://r.example/\n//r.example/:_authToken=X\n",
         ),
     ] {
         assert_eq!(shown(name, real), expected);
@@ -160,7 +160,7 @@ fn a_tool_keeps_all_its_settings_but_logins() {
     for (real, expected) in [
         (
             "[user]\n\tname = A B\n[http]\n\textraheader = Authorization: Bearer REAL\nurl = ssh://git@h/x\n",
-            "[user]\n\tname = A B\n[http]\nurl = ssh://git@h/x\n",
+            "[user]\n\tname = A B\n[http]\n\textraheader = X-Vetto: vetto-stand-in\nurl = ssh://git@h/x\n",
         ),
         (
             "<id>corp</id><password>\n  hunter22\n</password>\n",

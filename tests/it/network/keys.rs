@@ -67,6 +67,36 @@ fn a_key_that_the_server_quotes_is_masked() {
 }
 
 #[test]
+fn a_redirect_within_the_server_goes_through_the_relay() {
+    let net = Internet::new();
+    let script = format!(
+        "{CALL} -L $VETTO_RELAY/a.test/?to=/new $VETTO_RELAY/a.test/?to=https://a.test/new"
+    );
+    assert_eq!(
+        keyed(&net, &["--secret=KEY@a.test"], &[], &script).ok(),
+        "hello from a.test\n".repeat(2)
+    );
+    let log = net.log();
+    let followed = log.lines().filter(|line| line.contains("GET /new ") && line.contains(&token()));
+    assert_eq!(followed.count(), 2, "{log}");
+}
+
+#[test]
+fn a_company_s_authority_adds_to_the_system_s() {
+    let net = Internet::new();
+    let company = rcgen::generate_simple_self_signed(["company.test".into()]).unwrap();
+    net.world.write("company.pem", company.cert.pem());
+    net.world.write("certs/ca-certificates.crt", net.world.read("ca.pem"));
+    let script = format!(
+        "mount --bind certs /etc/ssl/certs && KEY={} SSL_CERT_FILE=$PWD/company.pem {VETTO} run \
+         --secret=KEY@a.test -- sh -c 'curl -s $VETTO_RELAY/a.test/'",
+        token()
+    );
+    let ran = Ran::of(&mut net.command(&["unshare", "-rm", "sh", "-c", &script]));
+    assert_eq!(ran.ok(), "hello from a.test\n");
+}
+
+#[test]
 fn a_response_streams() {
     let script =
         "curl -sN $VETTO_RELAY/a.test/stream >got & until grep first got; do sleep 0.05; done";

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gzip
 import os
 import resource
 import socket
@@ -21,7 +22,11 @@ from pathlib import Path
 
 FOLDER = Path(sys.argv[1])
 PUBLIC = "203.0.113.10"
-ADDRESSES = {"private.test": "10.9.9.9", "loop.test": "127.0.0.1", "own.test": "198.51.100.1"}
+ADDRESSES = {
+    "private.test": "10.9.9.9",
+    "loop.test": "127.0.0.1",
+    "own.test": "198.51.100.1",
+}
 
 
 def log(line: str) -> None:
@@ -47,9 +52,13 @@ class Resolver(socketserver.DatagramRequestHandler):
         log(f"dns {name}")
         found = kind[:2] == b"\0\1" and not name.endswith(".invalid")
         reply = head[:2] + b"\x81\x80\0\1\0" + bytes([found]) + bytes(4)
-        reply += b"".join(bytes([len(label)]) + label for label in labels) + b"\0" + kind
+        reply += (
+            b"".join(bytes([len(label)]) + label for label in labels) + b"\0" + kind
+        )
         if found:
-            reply += b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + socket.inet_aton(ADDRESSES.get(name, PUBLIC))
+            reply += b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + socket.inet_aton(
+                ADDRESSES.get(name, PUBLIC)
+            )
         self.wfile.write(reply)
 
 
@@ -72,7 +81,9 @@ class Web(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def log_message(self, *_: object) -> None:
-        headers = " ".join(f"{name.lower()}={value}" for name, value in self.headers.items())
+        headers = " ".join(
+            f"{name.lower()}={value}" for name, value in self.headers.items()
+        )
         log(f"{self.connection.getsockname()[1]} {self.command} {self.path} {headers}")
 
     def answer(self, status: int, body: bytes, **headers: str) -> None:
@@ -105,15 +116,36 @@ class Web(BaseHTTPRequestHandler):
             ["git", "http-backend"], input=self.body(), env={**os.environ, **variables}
         )
         head, _, body = output.partition(b"\r\n\r\n")
-        self.answer(200, body, **dict(line.split(": ") for line in head.decode().split("\r\n")))
+        self.answer(
+            200, body, **dict(line.split(": ") for line in head.decode().split("\r\n"))
+        )
+
+    def refuses(self) -> bool:
+        """A path with `private` in it needs one of the lines of `accepted` as its Authorization."""
+        if "private" not in self.path:
+            return False
+        if (
+            self.headers["Authorization"]
+            in (FOLDER / "accepted").read_text().splitlines()
+        ):
+            return False
+        self.body()
+        self.answer(401, b"who are you?\n", WWW_Authenticate="Basic realm=test")
+        return True
 
     def do_POST(self) -> None:
+        if self.refuses():
+            return
         if ".git/" in self.path:
             self.git()
         else:
             self.answer(200, self.body())
 
+    do_PUT = do_POST
+
     def do_GET(self) -> None:
+        if self.refuses():
+            return
         if ".git/" in self.path:
             self.git()
         elif self.path.startswith("/bytes/"):
@@ -122,6 +154,11 @@ class Web(BaseHTTPRequestHandler):
         elif self.path == "/quote":
             key = self.headers["Authorization"]
             self.answer(401, f"bad {key} g".encode(), X_Bad=key)
+        elif self.path == "/quote-in-gzip":
+            quote = gzip.compress(f"got {self.headers['Authorization']}.".encode())
+            self.answer(200, quote, Content_Encoding="gzip")
+        elif "?to=" in self.path:
+            self.answer(302, b"", Location=self.path.partition("?to=")[2])
         elif self.path == "/moved":
             self.answer(302, b"", Location="https://other.test/")
         elif self.path == "/stream":
@@ -137,10 +174,14 @@ class Web(BaseHTTPRequestHandler):
             self.answer(200, f"hello from {self.headers['Host']}\n".encode())
 
     def do_CONNECT(self) -> None:
-        with socket.create_connection((PUBLIC, int(self.path.rpartition(":")[2]))) as server:
+        with socket.create_connection(
+            (PUBLIC, int(self.path.rpartition(":")[2]))
+        ) as server:
             self.send_response(200)
             self.end_headers()
-            threading.Thread(target=copy, args=(self.connection, server), daemon=True).start()
+            threading.Thread(
+                target=copy, args=(self.connection, server), daemon=True
+            ).start()
             copy(server, self.connection)
         self.close_connection = True
 

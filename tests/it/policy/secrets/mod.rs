@@ -117,7 +117,7 @@ fn the_npm_token_is_gone_and_the_registry_stays() {
     for tier in ["full", "fs-only"] {
         assert_eq!(
             world.inside(&["--tier", tier], "cat ~/.npmrc").ok(),
-            "registry=https://npm.example/\n"
+            "registry=https://npm.example/\n//npm.example/:_authToken=vetto-stand-in\n"
         );
     }
 }
@@ -169,30 +169,18 @@ fn one_session_cannot_uncover_a_secret_for_the_next() {
 }
 
 #[test]
-fn a_credential_in_gits_config_is_only_for_reaching_the_remote_and_is_never_lost() {
+fn a_credential_in_gits_config_is_shown_to_no_program_and_is_never_lost() {
     for tier in ["full", "fs-only"] {
         let world = repository();
         let header = format!("Authorization: basic {REAL}");
-        world.outside(&format!("git remote add origin probe://me:{REAL}@example.com/a; git config http.extraheader '{header}'")).ok();
-        let helper = format!("#!/bin/sh\ncase $2 in *{REAL}*) touch logged-in; esac\n");
-        world.write("git-remote-probe", helper);
-        world
-            .outside(&format!(
-                "chmod +x git-remote-probe; git remote add web https://me:{REAL}@example.com/a"
-            ))
-            .ok();
+        world.outside(&format!("git remote add web https://me:{REAL}@example.com/a; git config http.extraheader '{header}'")).ok();
         let before = world.outside("git config -l").ok();
-        let show = "cat .git/config; cat <> .git/config; git remote -v; git config -l; git -C . remote get-url web";
+        let show = "cat .git/config; cat <> .git/config; git remote -v; git config -l; git ls-remote --get-url web";
         assert!(world.outside(show).ok().contains(REAL));
         let save = "git config user.name A; git remote rename web site; git remote rename site web; sed -i 's/= A/= B/' .git/config
             cp README copy; cat .git/config > copy; cat copy > .git/config; git config --unset user.name";
-        let script = format!("{show}; {save}; PATH=$PATH:$PWD git fetch origin || rm logged-in");
-        let seen = quietly(&world, &["--tier", tier], &script);
-        assert!(
-            !seen.contains(REAL) && seen.contains("https://vetto-stand-in-1@example.com/a"),
-            "{seen}"
-        );
-        assert_eq!(world.events_of("secret_masked")[0]["meta"]["standing"], "observed");
+        let seen = quietly(&world, &["--tier", tier], &format!("{show}; {save}; {show}"));
+        assert!(!seen.contains(REAL) && seen.contains("https://example.com/a"), "{seen}");
         world.inside(&["--tier", tier], "sed -i s/example.com/example.net/ .git/config");
         assert_eq!(world.outside("test ! -x .git/config && git config -l").ok(), before);
         assert!(world.inside(&["--uncover", ".git/config"], "git remote -v").ok().contains(REAL));
