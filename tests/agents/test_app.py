@@ -80,7 +80,7 @@ class App(World):
         )
         self.write(
             "~/.npmrc",
-            f"@shop:registry={registry.url}/npm/\ncafile={self.home}/ca.pem\naudit=false\n"
+            f"registry={registry.url}/npm/\ncafile={self.home}/ca.pem\naudit=false\n"
             f"//{registry.address}/npm/:_authToken={registry.token}\n",
         )
         self.write(".gitignore", ".env\nnode_modules\ndist\n")
