@@ -96,7 +96,7 @@ impl Forwarder {
         let mut server = ServerConnection::reuse_or_open(kept.take(), context, &to, by).await?;
         if to.purpose != Purpose::Relay && server.takes_credentials {
             let at = (&to.target, to.tls);
-            let added = context.credentials.add(&mut request, at, &context.gate, by).await;
+            let added = context.credentials.add(&mut request, at);
             (secrets, withheld) = (added.secrets, added.withheld);
         }
         if !secrets.is_empty() {

@@ -1,7 +1,6 @@
 use hyper::Request;
 
-use super::choice::{Choice, Wanted};
-use crate::policy::Grant;
+use super::choice::{Choice, Grant, Wanted};
 use crate::policy::hosts::{ServerCredential, ServerKind, Target};
 
 fn credential(base: &str) -> ServerCredential {
