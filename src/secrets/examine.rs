@@ -150,7 +150,8 @@ impl<'a> Examiner<'a> {
         }
         let (relative, is_covered) = (&key(file.name)[start..], covered.is_some());
         let for_tests = has_word(relative, TEST_WORDS);
-        if !is_covered && !is_dotenv(file.name) && (for_tests || is_dependency(relative)) {
+        let is_test_key = for_tests && Kind::of(&file.file_name(), "") == Kind::Keys;
+        if !is_covered && (is_test_key || is_dependency(relative) && !is_dotenv(file.name)) {
             return None;
         }
         let content = read_no_symlinks(file.path, MAX_COMPARED_BYTES);

@@ -58,6 +58,7 @@ impl Remembered {
             return Ok(());
         }
         Self::update(places, |now| {
+            now.links.retain(|target, _| Path::new(target).exists());
             for Masked { path, tracked, link, .. } in masked {
                 let name = path.to_string_lossy().into_owned();
                 now.links.extend(link.iter().map(|it| (name.clone(), it.to_string_lossy().into())));

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use similar::{Algorithm, DiffOp};
 
 use super::classify::{BOM, Cut, Kind, MARK, NOTICE, Replaced, Rewritten, line_end, splice};
@@ -77,6 +77,17 @@ fn without_notice(draft: &str, line_end: &str) -> String {
 
 fn restore_settings(made: &Rewritten, draft: &str) -> Result<String, RestoreError> {
     let edited = made.format.read(draft).map_err(RestoreError::Draft)?;
+    // Such a draft was not made from this stand-in, and its marks would replace real values.
+    let replaced_keys =
+        HashSet::from_iter(made.replaced.iter().map(|it| &made.document.values[it.index].key));
+    let is_marked = |value: &&Value| value.text.contains(MARK);
+    let marked = HashSet::from_iter(edited.values.iter().filter(is_marked).map(|it| &it.key));
+    let is_lost = |it: &&Value| {
+        marked.contains(&it.key) && !replaced_keys.contains(&it.key) && !is_marked(it)
+    };
+    if let Some(lost) = made.document.values.iter().find(is_lost) {
+        return Err(RestoreError::WouldLose(lost.key.clone()));
+    }
     let mut expected: Vec<_> = edited.values.iter().map(|it| it.text.clone()).collect();
     let (mut edits, mut tail) = (Vec::new(), String::new());
     let mut places = HashMap::<_, Vec<_>>::default();

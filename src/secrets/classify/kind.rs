@@ -20,6 +20,16 @@ pub enum Kind {
     Keys,
 }
 
+const MCP_FILES: [&str; 7] = [
+    ".mcp.json",
+    "mcp.json",
+    "mcp_config.json",
+    "opencode.json",
+    "opencode.jsonc",
+    "config.toml",
+    "settings.json",
+];
+
 impl Kind {
     /// The kind of a file that is called `name` and holds `text`.
     pub fn of(name: &str, text: &str) -> Self {
@@ -29,7 +39,7 @@ impl Kind {
             "npmrc" => return Self::ToolSettings,
             "netrc" | "pgpass" | "git-credentials" => return Self::Logins,
             "pem" | "key" | "p8" | "p12" | "pfx" | "ppk" | "jks" => return Self::Keys,
-            _ if name.starts_with("id_") => return Self::Keys,
+            _ if name.starts_with("id_") && !name.contains('.') => return Self::Keys,
             _ if matches!(&*name, ".yarnrc.yml" | "uv.toml" | "pip.conf") => {
                 return Self::ToolSettings;
             }
@@ -43,12 +53,6 @@ impl Kind {
             _ if text.trim_start().starts_with('{') => Format::Json,
             _ => Format::Lines,
         };
-        let stem = name.rsplit_once('.').map_or("", |(stem, _)| stem);
-        if stem.contains("mcp") && format == Format::Json
-            || matches!(stem, "settings" | "opencode" | "config")
-        {
-            return Self::Mcp(format);
-        }
-        Self::Values(format)
+        if MCP_FILES.contains(&&*name) { Self::Mcp(format) } else { Self::Values(format) }
     }
 }

@@ -116,8 +116,8 @@ impl Rewritten {
                 port,
             }));
         }
-        let words = self.cuts.iter().flat_map(|cut| cut.text.split_whitespace());
-        hidden.extend(words.filter_map(hidden_in_comment));
+        let comments = self.cuts.iter().flat_map(|cut| cut.text.lines());
+        hidden.extend(comments.flat_map(hidden_in_comment));
         if self.format.has_comments() && !self.replaced.is_empty() {
             return StandIn {
                 content: [NOTICE, line_end(&self.real), &self.body].concat(),
@@ -128,15 +128,26 @@ impl Rewritten {
     }
 }
 
-/// A word of a comment, if it is a reason to cover a file whose values are all plain.
-fn hidden_in_comment(word: &str) -> Option<Hidden> {
-    let (key, value) = word.split_once('=').unwrap_or(("", word));
-    let value = value.trim_matches(['"', '\'']);
-    let mut parts = hidden_parts(key, value).into_iter();
-    if let Some(secret) = parts.find(|part| part.class == Class::Secret) {
-        return Some(Hidden::secret(&value[secret.at]));
+/// What in a line of a comment is a reason to cover a file whose values are all plain: a setting
+/// that was commented out, or a word like a token.
+fn hidden_in_comment(line: &str) -> Vec<Hidden> {
+    let mut hidden = Vec::new();
+    let mut judge = |key: &str, value: &str, least: Class| {
+        let value = value.trim().trim_matches(['"', '\'']);
+        let parts = hidden_parts(key, value).into_iter().filter(|part| part.class >= least);
+        hidden
+            .extend(parts.map(|Part { at, class }| Hidden { class, ..Hidden::secret(&value[at]) }));
+    };
+    // Prose has colons too, so after one only a secret counts.
+    for (sign, least) in [('=', Class::Unknown), (':', Class::Secret)] {
+        if let Some((before, value)) = line.split_once(sign) {
+            judge(before.split_whitespace().next_back().unwrap_or_default(), value, least);
+        }
     }
-    has_noise(word).then(|| Hidden { class: Class::Unknown, ..Hidden::secret(word) })
+    for word in line.split_whitespace().filter(|word| word.len() >= 16) {
+        judge("", word, if has_noise(word) { Class::Unknown } else { Class::Secret });
+    }
+    hidden
 }
 
 /// The values that are not plain, each with what stands in for it.

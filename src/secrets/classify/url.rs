@@ -65,7 +65,7 @@ fn default_port(scheme: &str) -> Option<u16> {
 fn after_scheme(url: &str) -> Option<&str> {
     let (scheme, rest) = url.split_once("://")?;
     let fits = scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c));
-    (fits && (1..=30).contains(&scheme.len()) && is_wordlike(scheme)).then_some(rest)
+    (fits && (1..=30).contains(&scheme.len()) && scheme.split(':').all(is_wordlike)).then_some(rest)
 }
 
 /// The login, the host with its port, and all that follows them.

@@ -11,7 +11,8 @@ use super::super::{Shown, StandIn, restore};
 type Layouts = (&'static str, [&'static str; 2], &'static [&'static str]);
 
 #[rustfmt::skip]
-const FILES: [Layouts; 8] = [
+const FILES: [Layouts; 9] = [
+    ("settings.env", ["", ""], &["K=V\n"]),
     (".env", ["", ""], &["K=V\n", "export K='V'\n", " K = \"V\" # x\n", "K=`a\nV`\n", "K: V\n", "# K=V\n", "K=a #V\n",
         "K=\"a\"V\n", "K=a\\\nV\n", "K=-----BEGIN A-----\nV\n-----END A-----\n", "\n"]),
     (".envrc", ["use nix\n", ""], &["export K=${K:-V}\n", "export K=\"$(echo V)\"\n", "A=1 K=V\n", "use V\n"]),

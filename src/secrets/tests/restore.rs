@@ -42,6 +42,8 @@ fn a_moved_stand_in_stays_one_and_the_real_value_is_not_lost() {
             "{restored}"
         );
     }
+    let onto_plain = edited(".env", DOTENV, |it| it.replace("PORT=1", "PORT=X"));
+    assert_eq!(onto_plain, Err(RestoreError::WouldLose("PORT".into())));
     let wrapped = edited(".env", DOTENV, |it| it.replace("PORT=1", "VITE_A=\"") + "\"\n").unwrap();
     assert!(wrapped.contains("VITE_A=\"\n\nAPI_KEY='X'\nDB=pg://u:X@h:1/a\n\"\n"), "{wrapped}");
 }

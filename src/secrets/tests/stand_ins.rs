@@ -99,6 +99,7 @@ fn each_format_keeps_its_layout() {
             "-----BEGIN PRIVATE KEY-----\nREAL\n-----END PRIVATE KEY-----\n",
             "-----BEGIN PRIVATE KEY-----\nX\n-----END PRIVATE KEY-----\n",
         ),
+        ("secrets.yaml", "port: 1\n# password: sunshine\n", "port: 1\n"),
         ("master.key", "REAL\n", ""),
         (".netrc", "machine a login b password REAL", ""),
         (

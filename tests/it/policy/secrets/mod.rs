@@ -190,14 +190,14 @@ fn a_credential_in_gits_config_is_shown_to_no_program_and_is_never_lost() {
 #[test]
 fn a_secret_is_unreadable_under_any_name_layout_or_encoding() {
     let world = World::new();
-    for name in [".env-local", ".env~", "#.env#", ".envrc.local", ".env copy"] {
+    for name in [".env-local", ".env~", "#.env#", ".envrc.local", ".env copy", "settings.env"] {
         world.write(name, dotenv());
     }
     for (name, text) in [
         ("secrets.yaml", "- password: @\n"),
         (".secrets.yaml.swp", "b0VIM\0@"),
         ("credentials.json", "[\"@\"]"),
-        ("terraform.tfstate.backup", "{\"outputs\": {\"a\": {\"value\": \"@\"}}}"),
+        ("test/terraform.tfstate.backup", "{\"outputs\": {\"a\": {\"value\": \"@\"}}}"),
         (".mcp.json", "{\"mcpServers\": {\"a\": {\"env\": {\"TOKEN\": \"@\"}}}}"),
         (".envrc", ": ${TOKEN:-@}\n"),
         ("binary.key", "\0@"),
@@ -207,7 +207,7 @@ fn a_secret_is_unreadable_under_any_name_layout_or_encoding() {
     world.write("large/.env", dotenv() + &"\n".repeat(1 << 20));
     world.write("wide/.env", Vec::from_iter(dotenv().encode_utf16().flat_map(u16::to_le_bytes)));
     let script = format!("find . -type f -exec cat {{}} + | tr -d '\\0' | grep -o {REAL} | wc -l");
-    assert_eq!(world.outside(&script).ok(), "14\n");
+    assert_eq!(world.outside(&script).ok(), "15\n");
     for options in [["--observe", "off"], ["--tier", "fs-only"], ["--observe", "full"]] {
         assert_eq!(world.inside(&options, &script).ok(), "0\n", "{options:?}");
     }

@@ -1,6 +1,6 @@
 //! Secret files that git tracks.
 
-use super::super::{REAL, quietly, repository};
+use super::super::{PAUSE, REAL, meanwhile, quietly, repository};
 use super::dotenv;
 use crate::support::{World, token};
 
@@ -33,6 +33,21 @@ fn every_program_sees_the_committed_file_in_the_place_of_such_an_edit() {
     world.write(".env", dotenv());
     let script = "git status -s; git diff; git checkout -q .; git show HEAD:.env | cmp - .env; stat -c %s .env";
     assert_eq!(quietly(&world, &[], script), format!("{}\n", PLACEHOLDER.len()));
+}
+
+#[test]
+fn an_edit_that_comes_during_the_session_is_kept_out_of_git_too() {
+    let world = with_committed(PLACEHOLDER);
+    world.write("~/real", dotenv());
+    let script = format!(
+        "{PAUSE}; git checkout -q .; git diff; git commit -qam all; git status -s; cat .env"
+    );
+    let shown = meanwhile(&world, &[], &script, "cat ~/real > .env").ok();
+    assert!(shown.ends_with(PLACEHOLDER) && !shown.contains(REAL), "{shown}");
+    assert_eq!(
+        world.outside("git log --format=%s -1; cat .env").ok(),
+        format!("env\n{}", dotenv())
+    );
 }
 
 #[test]

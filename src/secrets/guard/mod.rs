@@ -1,28 +1,25 @@
 //! Decides watched calls on secret files. The host's secrets get their stand-in, even if they came
 //! or changed after the start.
 
+mod cache;
+mod reads;
+
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{Read, Seek};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
-use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::examine::{Candidate, Examined, Examiner, Secret};
+use super::examine::{Examined, Secret};
 use super::ownership::{Ownership, Writer};
 use super::remembered::Remembered;
 use super::{Kind, git_crypt, git_files, leftovers, readers, scan};
 use crate::event::meta::{SecretMasked, Standing};
 use crate::event::{Body, Bus};
-use crate::fs::{changed_at, open_beneath, relative};
-use crate::git::Repository;
 use crate::observe::{Call, Guarded, Ruling};
-use crate::policy::{Access, Entry, Error, Exposure, Masked, Refusal, Scan, Verdict, View};
+use crate::policy::{Access, Error, Masked, Refusal, Scan, Verdict, View};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
 
@@ -31,23 +28,13 @@ const MAX_REMEMBERED: usize = 10_000;
 /// The clock of file times is coarse, so two changes within this time may get the same one.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 
-/// Changes whenever what a file is may have changed.
-#[derive(PartialEq)]
-struct Stamp {
-    inode: u64,
-    changed: SystemTime,
-    /// When git's index changed.
-    staged: Option<SystemTime>,
-    uncovered_keys: usize,
-}
-
 pub struct Guard {
     view: Arc<ArcSwap<View>>,
     bus: Bus,
     redactor: Redactor,
     control: Control,
     started: SystemTime,
-    examined: HashMap<PathBuf, (Stamp, Option<Arc<Examined>>)>,
+    examined: HashMap<PathBuf, (cache::Stamp, Option<Arc<Examined>>)>,
     ownership: Ownership,
     /// The secrets that came after the start.
     later: Vec<Masked>,
@@ -127,18 +114,24 @@ impl Guard {
                 return Some(Ruling::Fail(Errno::EXIST));
             }
             // Version control would commit a stand-in, which a later checkout would put in the real
-            // file's place. And without a mount, it would pair the content with the real file's size.
+            // file's place.
             (Some(content), tracked)
-                if reads
-                    && (!by_version_control
-                        || refusal.expected
-                        || tracked && self.control.has_mounts()) =>
+                if reads && (!by_version_control || refusal.expected || tracked) =>
             {
-                self.record_read(attempt, &examined, refusal);
-                return Some(match self.mounted_stand_in(attempt, secret, content) {
-                    Some(file) => Ruling::Give(file.into()),
-                    None => Ruling::give_content(content),
-                });
+                let mounted = reads::mounted(attempt, content);
+                // It would also pair the content with the size that `stat` gave it before the mount.
+                let is_in_doubt = by_version_control && tracked && mounted.is_none();
+                let file = mounted.or_else(|| self.mount(attempt, &secret.rule, content));
+                if !is_in_doubt {
+                    self.record_read(attempt, &examined, refusal);
+                    return Some(file.map_or_else(
+                        || Ruling::give_content(content),
+                        |it| Ruling::Give(it.into()),
+                    ));
+                }
+                if file.is_some() {
+                    refusal.fix = Some("run the command again; the file is covered now".into());
+                }
             }
             (Some(_), false) if saves && !by_version_control => return None,
             (Some(_), false) if by_version_control => {
@@ -178,36 +171,6 @@ impl Guard {
         all.filter(|it| !it.tracked).map(|it| it.path.clone()).collect()
     }
 
-    /// The host's secret at `path`, which was reached by `name`.
-    fn examine(&mut self, path: &Path, name: &Path) -> Option<Arc<Examined>> {
-        let (view, found) = (self.view.load(), path.symlink_metadata().ok()?);
-        let writer = self.ownership.writer(path);
-        if writer == Some(Writer::Other) && !git_files::is_config(path) {
-            return None;
-        }
-        let index =
-            Repository::around(path).and_then(|it| it.git_dir.join("index").metadata().ok());
-        let stamp = Stamp {
-            inode: found.ino(),
-            changed: changed_at(&found),
-            staged: index.as_ref().map(changed_at),
-            uncovered_keys: view.rules.uncovered_keys(path).count(),
-        };
-        if let Some((_, known)) = self.examined.get(name).filter(|(known, _)| *known == stamp) {
-            return known.clone();
-        }
-        let is_settled = stamp.changed.elapsed().is_ok_and(|age| age > CLOCK_TICK);
-        let file = Candidate { path, name, checked_out: writer.is_some() };
-        let examined = Examiner::new(&self.redactor).examine(&view, file).map(Arc::new);
-        if self.examined.len() >= MAX_REMEMBERED {
-            self.examined.clear();
-        }
-        if is_settled {
-            self.examined.insert(name.to_owned(), (stamp, examined.clone()));
-        }
-        examined
-    }
-
     /// Rules on a file that has a secret's name but is none of the host's secrets.
     fn on_plain_file(&mut self, attempt: &Guarded) -> Option<Ruling> {
         let (view, path) = (self.view.load(), &attempt.path);
@@ -233,7 +196,7 @@ impl Guard {
                     .chain(&self.later)
                     .any(|it| it.path == *path && it.tracked) =>
             {
-                while self.is_covered_inside(attempt) && self.control.uncover(path).is_ok() {}
+                while reads::is_covered_inside(attempt) && self.control.uncover(path).is_ok() {}
             }
             _ => {}
         }
@@ -257,73 +220,6 @@ impl Guard {
             Call::RenameOnto { from } => self.ownership.adopt(from, writer()),
             _ => Ok(()),
         };
-    }
-
-    /// Records the read of a stand-in: as an alarm if the file is shown, and once if it is loaded.
-    fn record_read(&mut self, attempt: &Guarded, examined: &Examined, mut refusal: Refusal) {
-        let name = attempt.link.as_ref().unwrap_or(&attempt.path).file_name().unwrap_or_default();
-        let shows = || readers::shows(attempt, &name.to_string_lossy());
-        let view = self.view.load();
-        let is_agent =
-            || view.policy.agent.as_ref().is_some_and(|it| readers::is_agent(attempt, it));
-        refusal.expected |= match examined.kind {
-            Some(_) if examined.hidden.is_empty() => true,
-            Some(Kind::Values(_)) => !shows() && !is_agent(),
-            Some(Kind::Mcp(_)) => !shows(),
-            Some(Kind::GitConfig) => true,
-            _ => examined.secret.tracked,
-        };
-        self.gave_stand_in |= !examined.hidden.is_empty();
-        let reader = (attempt.path.clone(), attempt.proc.comm.as_str().to_owned());
-        if refusal.expected && (self.listed.len() >= MAX_REMEMBERED || !self.listed.insert(reader))
-        {
-            return;
-        }
-        let mut keys: Vec<_> =
-            examined.hidden.iter().map(|it| &*it.key).filter(|it| !it.is_empty()).collect();
-        keys.dedup();
-        if let (Some(fix), false) = (&mut refusal.fix, keys.is_empty()) {
-            let more = if keys.len() > 5 { ", ..." } else { "" };
-            *fix += &format!(
-                ", or with :KEY for one of {}{more}",
-                keys[..keys.len().min(5)].join(", ")
-            );
-        }
-        self.bus.emit(attempt.denial(&refusal, true));
-    }
-
-    /// The file as the process's own mounts show it.
-    fn open_inside(attempt: &Guarded, flags: OFlags) -> Option<File> {
-        let root = File::open(format!("/proc/{}/root", attempt.host_pid)).ok()?;
-        open_beneath(&root, relative(&attempt.path), flags).ok()
-    }
-
-    fn is_covered_inside(&self, attempt: &Guarded) -> bool {
-        let inside = Self::open_inside(attempt, OFlags::PATH).and_then(|it| it.metadata().ok());
-        let both = inside.zip(attempt.path.metadata().ok());
-        both.is_some_and(|(inside, real)| (inside.dev(), inside.ino()) != (real.dev(), real.ino()))
-    }
-
-    /// The stand-in as it is mounted, so that `cp` and `tar` get the file that they saw in `stat`.
-    /// Mounts it first if the real file or an older stand-in shows.
-    fn mounted_stand_in(&self, attempt: &Guarded, secret: &Secret, content: &[u8]) -> Option<File> {
-        if !self.control.has_mounts() {
-            return None;
-        }
-        let mounted = || {
-            let (mut file, mut shown) = (Self::open_inside(attempt, OFlags::RDONLY)?, Vec::new());
-            (&file).take(content.len() as u64 + 1).read_to_end(&mut shown).ok()?;
-            (shown == content && file.rewind().is_ok()).then_some(file)
-        };
-        if self.is_covered_inside(attempt)
-            && let Some(file) = mounted()
-        {
-            return Some(file);
-        }
-        let exposure = Exposure::StandIn(content.into());
-        let entry = Entry { path: attempt.path.clone(), exposure, rule: secret.rule.clone() };
-        self.control.expose(&[entry]).ok()?;
-        mounted()
     }
 
     /// Records, once, a secret that the scan at the start did not find.
