@@ -16,6 +16,7 @@ mod mounts;
 pub mod plan;
 mod processes;
 mod quotas;
+mod raw_bytes;
 mod raw_path;
 mod reaper;
 mod wire;

@@ -78,9 +78,9 @@ pub enum Action {
     Devpts,
     Link(#[serde(with = "raw_path")] PathBuf),
     /// A read-only file with this content, over what is there.
-    Cover(Vec<u8>),
+    Cover(#[serde(with = "super::raw_bytes")] Vec<u8>),
     /// A read-only file with this content, whether or not anything is there.
-    File(Vec<u8>),
+    File(#[serde(with = "super::raw_bytes")] Vec<u8>),
     /// An empty, unreadable file or folder over what is there.
     Hide,
 }
