@@ -209,7 +209,7 @@ impl SessionState {
         self.denials.list()
     }
 
-    /// The files that were allowed: changed ones first, then by path.
+    /// The files that were allowed: changed ones first, git's own last among them, then by path.
     pub fn files(&self) -> Capped<FileUse> {
         self.files.list()
     }

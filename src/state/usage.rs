@@ -27,6 +27,12 @@ impl FileUse {
     pub fn changed(&self) -> bool {
         self.accesses.iter().copied().any(Access::changes)
     }
+
+    /// Whether it is one of git's own files, of which one commit touches dozens.
+    pub fn is_bookkeeping(&self) -> bool {
+        let inside = self.path.as_str().split_once("/.git/").map(|(_, rest)| rest);
+        inside.is_some_and(|rest| !rest.contains("hooks") && !rest.contains("config"))
+    }
 }
 
 const ACCESSES: [Access; 9] = {
@@ -94,7 +100,7 @@ impl Files {
         let mut list: Vec<_> = self.changed.iter().chain(self.read.iter()).map(entry).collect();
         let (changed, read) = list.split_at_mut(self.changed.len());
         for part in [changed, read] {
-            part.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+            part.sort_by_cached_key(|file| (file.is_bookkeeping(), file.path.clone()));
         }
         Capped::new(list, self.omitted)
     }

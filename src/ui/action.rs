@@ -75,6 +75,7 @@ actions! {
     Denials "denials" [Prefix List Replay] ["d"] "denials" "only denials, or all events again";
     Degraded "degraded" [Prefix List Replay] ["D"] "degraded" "only losses of protection or of events";
     NextFilter "next-filter" [List Replay] ["f"] "filter" "the next filter";
+    Steps "view-steps" [List Replay] ["0"] "steps" "steps: what the agent did";
     Events "view-events" [List Replay] ["1"] "events" "events";
     Tree "view-tree" [List Replay] ["2"] "tree" "the process tree";
     Files "view-files" [List Replay] ["3"] "files" "files";
@@ -82,7 +83,7 @@ actions! {
     Policy "view-policy" [List Replay] ["5"] "policy" "the policy, and what is enforced";
     Export "export" [List Replay] ["e"] "export" "save what is shown to a file";
     Grant "grant" [List] ["a"] "allow" "ask to allow the selected denial or server";
-    Arguments "arguments" [List] ["c"] "command" "show a process's arguments, which are not stored";
+    Arguments "arguments" [List] ["c"] "command" "show the steps' command lines or a process's arguments";
     Play "play" [Replay] ["space"] "play" "play or pause";
     StepForward "step-forward" [Replay] ["."] "step" "one event on";
     StepBack "step-back" [Replay] [","] "step back" "one event back";

@@ -73,6 +73,7 @@ pub struct SplitScreen {
     chain_break: Option<String>,
     /// How many alarms there had been at the last update.
     alarms: usize,
+    destructive: u64,
 }
 
 impl SplitScreen {
@@ -92,6 +93,7 @@ impl SplitScreen {
             resume_at: None,
             chain_break: None,
             alarms: 0,
+            destructive: 0,
         }
     }
 
@@ -110,6 +112,7 @@ impl SplitScreen {
         self.resume_at = self.panel.refresh(data, now);
         self.pane_zoom &= self.pane_focused;
         self.announce_new_denial(data, now);
+        self.announce_destruction(data, now);
         let fault = data.log.chain_break();
         if fault != self.chain_break
             && let Some(fault) = &fault
@@ -133,6 +136,18 @@ impl SplitScreen {
             let target =
                 fit(&item.target, usize::from(self.columns).saturating_sub(lead.len() + 20));
             self.show_message(Message::new(format!("{lead} {target}"), Tone::Bad), now);
+        }
+    }
+
+    /// Shows a new destructive step in the status line, wherever the event pane is.
+    fn announce_destruction(&mut self, data: &SessionData, now: Instant) {
+        let steps = &data.state.steps;
+        if std::mem::replace(&mut self.destructive, steps.destructive) < steps.destructive
+            && data.reached.is_none()
+            && let Some(step) = steps.iter().rfind(|step| step.is_alarming())
+        {
+            let text = format!("! step {}: {}", step.number, step.destruction().join("; "));
+            self.show_message(Message::new(text, Tone::Bad), now);
         }
     }
 

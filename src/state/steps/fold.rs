@@ -209,6 +209,10 @@ impl Steps {
     }
 
     fn executed(&mut self, proc: &Proc, exec: &Exec, row: u64) {
+        // The oldest logs have no forks.
+        if self.member(proc.pid).is_none() {
+            self.forked(proc, row);
+        }
         let Some(member) = self.member(proc.pid) else { return };
         self.update_of(proc, row, |step| {
             step.force_push |= exec.force_push;

@@ -69,6 +69,10 @@ pub struct StepDenial {
 }
 
 impl Step {
+    pub fn is_own(&self) -> bool {
+        self.kind == StepKind::Own
+    }
+
     /// Whether it destroyed something that git cannot bring back, or overwrote a remote's history.
     pub fn is_destructive(&self) -> bool {
         self.force_push || self.changes.as_ref().is_some_and(|changes| changes.is_destructive())
@@ -79,10 +83,14 @@ impl Step {
         self.force_push || self.is_destructive() && !self.undone
     }
 
-    /// Whether it is housekeeping that turned out to do nothing of note.
+    /// Whether it is the agent's housekeeping or edit, and turned out to do nothing of note.
     pub fn is_folded(&self) -> bool {
         let changed = self.changes.is_some() || !self.attempted.is_empty();
-        self.kind == StepKind::Housekeeping && !changed && self.denials == 0 && !self.force_push
+        let is_edit = self.is_own() && self.programs.is_empty();
+        (self.kind == StepKind::Housekeeping || is_edit)
+            && !changed
+            && self.denials == 0
+            && !self.force_push
     }
 
     pub(super) fn ran(&mut self, exec: &Exec) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Step;
 use crate::event::Operational;
-use crate::event::meta::{ChangeKind, FileChange, RefChange, StepChanged, StepKind};
+use crate::event::meta::{ChangeKind, FileChange, FolderChange, RefChange, StepChanged};
 use crate::state::{DenialKind, Tone, duration, join, number, plural};
 
 /// A step that took less is not worth timing.
@@ -37,6 +37,14 @@ impl FileChange {
         }
         .trim_end()
         .to_owned()
+    }
+}
+
+impl FolderChange {
+    /// `node_modules (1,204 files)`.
+    pub fn words(&self) -> String {
+        let noun = if self.files == 1 { "file" } else { "files" };
+        format!("{} ({} {noun})", self.path, number(self.files))
     }
 }
 
@@ -86,15 +94,7 @@ impl StepChanged {
                 vec![format!("{files} {}", line_counts(self.added, self.removed)).trim_end().into()]
             }
         };
-        let folders = self.folders.iter().take(2);
-        parts.extend(folders.map(|folder| {
-            format!(
-                "{} ({} file{})",
-                folder.path,
-                number(folder.files),
-                if folder.files == 1 { "" } else { "s" }
-            )
-        }));
+        parts.extend(self.folders.iter().take(2).map(FolderChange::words));
         parts
             .extend(self.refs.first().map(|first| first_of(first.words(), self.refs.len() as u64)));
         parts.extend((self.staged && parts.is_empty()).then(|| "changed git's index".into()));
@@ -105,13 +105,13 @@ impl StepChanged {
 impl Step {
     /// Built only from program names and the words of vetto's own table.
     pub fn name(&self) -> String {
-        let edited = self.changes.is_some() || !self.attempted.is_empty() || self.denials == 0;
+        let edited = self.changes.is_some() || !self.attempted.is_empty();
         match &self.shell {
             _ if self.programs.omitted > 0 => format!("{}, …", join(self.programs.iter())),
             _ if !self.programs.is_empty() => join(self.programs.iter()),
-            _ if self.kind == StepKind::Own && edited => "edit".into(),
+            _ if self.is_own() && edited => "edit".into(),
             Some(shell) => shell.to_string(),
-            None if self.kind == StepKind::Own => "a process".into(),
+            None if self.is_own() => "a process".into(),
             None => "subshell".into(),
         }
     }
@@ -137,7 +137,7 @@ impl Step {
             _ if self.is_open(is_over) => ("…", Tone::Plain),
             _ if self.failed() || self.denials > 0 => ("✗", Tone::Warn),
             Some(0) => ("✓", Tone::Good),
-            None if self.kind == StepKind::Own => ("✓", Tone::Good),
+            None if self.is_own() => ("✓", Tone::Good),
             _ => ("·", Tone::Dim),
         }
     }
@@ -149,7 +149,7 @@ impl Step {
     /// How it ended: `exit 1`, `running`. Empty for the agent's own step.
     pub fn ending(&self, is_over: bool) -> String {
         match self.exit_code {
-            _ if self.kind == StepKind::Own => String::new(),
+            _ if self.is_own() => String::new(),
             _ if self.ended_with_session => "ended with the session".into(),
             Some(0) if self.is_open(is_over) => "running in the background".into(),
             Some(code) => format!("exit {code}"),
@@ -186,7 +186,7 @@ impl Step {
             let verb = if denial.kind == DenialKind::Secret { "SECRET" } else { "DENIED" };
             add(format!("{verb} {}", first_of(short(&denial.target), self.denials)), Tone::Bad);
         }
-        if self.exit_code != Some(0) && self.kind != StepKind::Own || self.is_open(is_over) {
+        if self.exit_code != Some(0) && !self.is_own() || self.is_open(is_over) {
             add(self.ending(is_over), if self.failed() { Tone::Warn } else { Tone::Dim });
         }
         if let Some(changes) = &self.changes {

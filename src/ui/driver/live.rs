@@ -66,7 +66,10 @@ impl<'a> Live<'a> {
         let waker = wake::waker(session.waker().try_clone_to_owned()?);
         let log = Log::live(session.folder(), waker.clone()).map_err(io::Error::other)?;
         let state = lock(&session.state()).clone();
-        let model = LiveModel::new(SplitScreen::new(Rc::new(settings), start));
+        let mut model = LiveModel::new(SplitScreen::new(Rc::new(settings), start));
+        let steps = session.parts.steps.clone();
+        model.split_screen.panel.commands =
+            Some(Rc::new(move |step| steps.command(step).as_ref().map(ToString::to_string)));
         waker();
         Ok(Self {
             session,
@@ -261,7 +264,7 @@ impl<'a> Live<'a> {
             Effect::Propose(about) => self.propose(&about)?,
             Effect::Arguments(about) => self.show_arguments(&about)?,
             Effect::Export => {
-                let data = SessionData { state: &self.state, log: &self.log, reached: None };
+                let data = SessionData::live(&self.state, &self.log);
                 let export = self.model.split_screen.panel.export(&data);
                 let message =
                     export::save(&export, &self.log, &self.session.parts.places.vetto_home);
@@ -306,7 +309,7 @@ impl<'a> Live<'a> {
 impl App for Live<'_> {
     fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>) {
         self.now = now;
-        let data = SessionData { state: &self.state, log: &self.log, reached: None };
+        let data = SessionData::live(&self.state, &self.log);
         match event {
             AppEvent::Key(key) => {
                 let effect = self.model.key(key, &data, self.now);
@@ -328,12 +331,11 @@ impl App for Live<'_> {
                 requests.push(AppRequest::Quit);
             }
         }
-        self.model
-            .refresh(&SessionData { state: &self.state, log: &self.log, reached: None }, self.now);
+        self.model.refresh(&SessionData::live(&self.state, &self.log), self.now);
     }
 
     fn draw(&mut self, buf: &mut Buffer) -> Layout {
-        let data = SessionData { state: &self.state, log: &self.log, reached: None };
+        let data = SessionData::live(&self.state, &self.log);
         let used_rows = self.pane.screen().used_height();
         self.model.draw(buf, self.pane.position(), used_rows, &data, self.now)
     }

@@ -44,6 +44,8 @@ pub struct Replay {
     /// How many rows have happened, and the state after them.
     reached: usize,
     state: SessionState,
+    /// The state after the last row that is indexed.
+    whole: SessionState,
     /// Keep the position at the end as more of the log is indexed.
     at_end: bool,
     /// The time that the screen shows: the clock's, or that of an opened event.
@@ -84,6 +86,7 @@ impl Replay {
             clock: Clock::new(1.0),
             reached: 1,
             state: SessionState::default(),
+            whole: SessionState::default(),
             at_end: false,
             shown: Duration::ZERO,
             origin: Timestamp::default(),
@@ -103,17 +106,21 @@ impl Replay {
         }
     }
 
-    /// Jumps to the end of the session, and shows its process tree.
+    /// Jumps to the end of the session, and gives its steps the focus.
     pub(super) fn show_outcome(&mut self) {
         (self.at_end, self.split_screen.pane_focused) = (true, true);
-        self.view(|split_screen, data| split_screen.act(Action::Tree, data));
         self.refresh();
     }
 
     fn view<T>(&mut self, act: impl FnOnce(&mut SplitScreen, &SessionData) -> T) -> T {
         act(
             &mut self.split_screen,
-            &SessionData { state: &self.state, log: &self.log, reached: Some(self.reached) },
+            &SessionData {
+                state: &self.state,
+                whole: &self.whole,
+                log: &self.log,
+                reached: Some(self.reached),
+            },
         )
     }
 
@@ -189,6 +196,9 @@ impl Replay {
         }
         self.reached = self.reached.min(self.log.len()).max(1);
         self.log.seek(&mut self.state, self.reached.max(OPENING_ROWS));
+        if self.whole.rows != self.log.len() as u64 {
+            self.whole = self.log.state_at(self.log.len());
+        }
         let (now, row) = (self.now, self.reached - 1);
         let opened = self.view(|split_screen, data| {
             split_screen.refresh(data, now);

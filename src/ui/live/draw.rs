@@ -62,6 +62,7 @@ impl LiveModel {
             _ if self.exited.is_some() => &[Action::Quit],
             Subject::Event(row) if denied(row) => &[Action::Grant],
             Subject::Port(_) => &[Action::Grant],
+            Subject::Step(_) if self.split_screen.panel.on_timeline() => &[Action::Arguments],
             Subject::Process(_) => &[Action::Arguments],
             _ => &[],
         }

@@ -260,6 +260,7 @@ impl LiveModel {
             Action::Help => self.help(),
             Action::Export => return Some(Effect::Export),
             Action::Grant => return Some(Effect::Propose(self.split_screen.panel.subject(data))),
+            Action::Arguments if self.split_screen.panel.toggle_commands() => {}
             Action::Arguments => {
                 return Some(Effect::Arguments(self.split_screen.panel.subject(data)));
             }

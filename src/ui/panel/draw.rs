@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::{ClickTarget, PageContent, Panel, SessionData, TABS, items};
+use super::{ClickTarget, PageContent, Panel, STEPS, SessionData, TABS, items};
 use crate::state::{DenialKind, Filter, RowSet, SessionState};
 use crate::ui::Settings;
 use crate::ui::action::Action;
@@ -41,7 +41,9 @@ impl Panel {
     pub fn hints(&self) -> &'static [Action] {
         use Action::*;
         match self.list() {
+            None if matches!(self.page().about, Subject::Step(_)) => &[In, Out, Export],
             None => &[Out, NextDenial, Export],
+            Some(_) if self.on_timeline() && self.tab == STEPS => &[In, Events, Denials, Search],
             Some(_) if self.on_timeline() => &[In, Denials, Search, NextFilter, Export],
             Some(_) => &[In, Out, Search, Export],
         }
@@ -59,7 +61,10 @@ impl Panel {
         self.targets.clear();
         self.draw_tabs(buf, take_top(&mut area, 1), marked, settings);
         let header = take_top(&mut area, 1);
-        if self.on_timeline() {
+        if self.on_timeline() && self.tab == STEPS {
+            Line::styled("─".repeat(area.width.into()), settings.theme.border).render(header, buf);
+            self.draw_pinned(buf, &mut area, data, settings);
+        } else if self.on_timeline() {
             self.draw_filters(buf, header, data, settings);
             if buf.area.height >= 36 {
                 let line = Line::styled("─".repeat(area.width.into()), settings.theme.border);
@@ -74,7 +79,7 @@ impl Panel {
             rule(buf, header, vec![trail.into()], settings);
         }
         if let Subject::Process(id) = self.page().about
-            && let Some(process) = data.state.processes.get(id)
+            && let Some(process) = data.state.processes.get(id).or(data.whole.processes.get(id))
         {
             items::process(process, data.state).draw(buf, take_top(&mut area, 1), false, settings);
             rule(buf, take_top(&mut area, 1), vec!["its events".into()], settings);
@@ -88,6 +93,7 @@ impl Panel {
         match self.body() {
             PageContent::List(list) => list.draw(buf, area, marked, data, settings),
             PageContent::Sheet(sheet) => sheet.draw(buf, inset(area), &settings.theme),
+            PageContent::Step(page) => page.sheet.draw(buf, inset(area), &settings.theme),
         }
     }
 
@@ -109,10 +115,7 @@ impl Panel {
             });
         }
         let expected = data.log.count(Filter::Deny).saturating_sub(data.log.count(RowSet::Alarms));
-        if self.on_timeline()
-            && self.filter == Some(Filter::Deny)
-            && expected > 0
-            && parts.is_empty()
+        if self.on_events() && self.filter == Some(Filter::Deny) && expected > 0 && parts.is_empty()
         {
             parts.push(format!("{} expected, so no alarm", number(expected as u64)));
         }
@@ -144,13 +147,17 @@ impl Panel {
         let theme = &settings.theme;
         let tabs = TABS.iter().enumerate().map(|(index, &action)| {
             let style = if index == self.tab { theme.heading.underlined() } else { theme.faint };
-            let key = if area.width >= 50 { settings.keymap.label(action) } else { None };
+            let key = if area.width >= 57 { settings.keymap.label(action) } else { None };
             let key = key
                 .map(|key| Span::styled(key + " ", if marked { theme.key } else { theme.faint }));
-            let name = Span::styled(action.info().hint, style);
+            let is_short = action == Action::Network && area.width < 40;
+            let name = Span::styled(if is_short { "net" } else { action.info().hint }, style);
             (Line::from_iter(key.into_iter().chain([name])), ClickTarget::Act(action))
         });
-        self.draw_strip(buf, area, if area.width >= 38 { 2 } else { 1 }, tabs.collect());
+        // In the narrowest pane, the last view shows only in the first one's place.
+        let hidden = usize::from(area.width < 36 && self.tab == TABS.len() - 1);
+        let gap = if matches!(area.width, 45..57 | 62..) { 2 } else { 1 };
+        self.draw_strip(buf, area, gap, tabs.skip(hidden).collect());
     }
 
     fn draw_filters(
@@ -192,7 +199,7 @@ impl Panel {
             self.pinned.0 = worth_pinning(data.state);
         }
         let mut shown: Vec<_> = self.pinned.0.iter().take(usize::from(area.height) / 4).collect();
-        if shown.is_empty() || self.filter == Some(Filter::Deny) {
+        if shown.is_empty() || self.on_events() && self.filter == Some(Filter::Deny) {
             return;
         }
         shown.sort_by_key(|item| item.time);

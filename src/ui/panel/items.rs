@@ -13,12 +13,12 @@ use crate::ui::view::text::{PathShortener, number};
 /// Deeper processes are drawn at this depth.
 const MAX_DEPTH: usize = 12;
 
-fn omitted(count: u64, noun: &str) -> Option<Item> {
+pub fn omitted(count: u64, noun: &str) -> Option<Item> {
     let text = format!("{} not kept here; the log has all", plural(count, noun));
     (count > 0).then(|| Item::new("more", text, Tone::Warn))
 }
 
-fn unwatched(what: &str, state: &SessionState) -> Item {
+pub fn unwatched(what: &str, state: &SessionState) -> Item {
     Item::new("no signal", what, Tone::Warn).note(format!("observation: {}", state.observation()))
 }
 
@@ -48,9 +48,16 @@ pub fn process(process: &ProcessNode, state: &SessionState) -> Item {
 }
 
 pub fn tree(state: &SessionState) -> Vec<Item> {
+    let unseen = (!state.sees_calls()).then(|| unwatched("processes may be missing", state));
+    let notes = unseen.into_iter().chain(omitted(state.processes.omitted, "process"));
+    notes.chain(branches(state.processes.tree(), state)).collect()
+}
+
+/// Processes with their depths, as the lines of a tree.
+pub fn branches(tree: Vec<(usize, &ProcessNode)>, state: &SessionState) -> Vec<Item> {
     // From the last line up, `open[depth]` says whether a later sibling needs that column's line.
     let mut open: Vec<bool> = Vec::new();
-    let lines = state.processes.tree().into_iter().rev().map(|(depth, node)| {
+    let lines = tree.into_iter().rev().map(|(depth, node)| {
         open.resize(depth + 1, false);
         let columns = open[..depth].iter().skip(1).take(MAX_DEPTH);
         let mut branch: String = columns.map(|&open| if open { "│ " } else { "  " }).collect();
@@ -60,8 +67,6 @@ pub fn tree(state: &SessionState) -> Vec<Item> {
         Item { branch, ..process(node, state) }
     });
     let mut items: Vec<_> = lines.collect();
-    items.extend(omitted(state.processes.omitted, "process"));
-    items.extend((!state.sees_calls()).then(|| unwatched("processes may be missing", state)));
     items.reverse();
     items
 }
@@ -90,11 +95,6 @@ fn with_denials(state: &SessionState, kinds: &[DenialKind], allowed: Vec<Item>) 
     items
 }
 
-fn is_bookkeeping(path: &str) -> bool {
-    let inside = path.split_once("/.git/").map(|(_, rest)| rest);
-    inside.is_some_and(|rest| !rest.contains("hooks") && !rest.contains("config"))
-}
-
 /// Whether the record says that `port` was forwarded to the host.
 pub fn is_published(state: &SessionState, port: u16) -> bool {
     let mut about_it = state.notices.iter().filter(|notice| notice.port == Some(port));
@@ -108,12 +108,9 @@ pub fn files(state: &SessionState) -> Vec<Item> {
         let item = Item::new("held", paths.short(&held.path.to_string()), Tone::Warn);
         item.note("see vetto review").link(Subject::Mentions(held.path.to_string()))
     }));
-    // One commit touches dozens of git's own files, which would bury the work.
-    let mut sorted: Vec<_> = files.iter().collect();
-    sorted.sort_by_key(|file| (!file.changed(), is_bookkeeping(file.path.as_str())));
-    items.extend(sorted.into_iter().map(|file| {
+    items.extend(files.iter().map(|file| {
         let verb = if file.changed() { "change" } else { "read" };
-        let routine = !file.changed() || is_bookkeeping(file.path.as_str());
+        let routine = !file.changed() || file.is_bookkeeping();
         let tone = if routine { Tone::Dim } else { Tone::Plain };
         let accesses: Vec<_> =
             if file.changed() { file.accesses.iter().map(word).collect() } else { Vec::new() };

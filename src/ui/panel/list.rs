@@ -9,12 +9,13 @@ use ratatui::text::Line;
 use ratatui::widgets::Widget;
 
 use super::SessionData;
+use super::steps::{self, Commands};
 use crate::state::{RowSet, SessionState, Tone};
 use crate::store::{LogRow, RowQuery};
 use crate::ui::Settings;
 use crate::ui::selection::{Motion, Selection};
 use crate::ui::view::inset;
-use crate::ui::view::item::{Item, Subject};
+use crate::ui::view::item::{Item, Shape, Subject};
 use crate::ui::view::text::PathShortener;
 
 /// How many rows of the log a search reads between two frames.
@@ -24,19 +25,22 @@ const SLICE: usize = 8192;
 const REBUILD_DELAY_PER_ITEM: Duration = Duration::from_micros(50);
 
 pub enum ListSource {
-    /// The rows of `select` from `first` up to `last`; with `pid`, only those of that process.
+    /// The rows of `select` from `first` up to `last`; with `pids`, only those of these processes.
     Log {
         select: RowSet,
-        pid: Option<u32>,
+        pids: Option<Vec<u32>>,
         first: usize,
         last: Option<usize>,
     },
     State(fn(&SessionState) -> Vec<Item>),
+    /// With `Commands`, each shows its command line.
+    Steps(Option<Commands>),
+    ProcessesOfStep(u32),
 }
 
 impl ListSource {
     pub fn log(select: impl Into<RowSet>) -> Self {
-        Self::Log { select: select.into(), pid: None, first: 0, last: None }
+        Self::Log { select: select.into(), pids: None, first: 0, last: None }
     }
 }
 
@@ -70,8 +74,25 @@ impl List {
 
     /// Shows only the items that contain `text`.
     pub fn set_search(&mut self, text: &str) {
-        (self.search, self.found) = (text.to_owned(), Vec::new());
-        (self.read, self.made) = (None, None);
+        self.search = text.to_owned();
+        self.invalidate();
+    }
+
+    /// Has the items made anew at the next refresh.
+    pub fn invalidate(&mut self) {
+        (self.read, self.made, self.found) = (None, None, Vec::new());
+    }
+
+    /// Switches a list of steps between their names and their command lines.
+    pub fn toggle_commands(&mut self, commands: &Commands) {
+        if let ListSource::Steps(shown) = &mut self.source {
+            *shown = shown.is_none().then(|| commands.clone());
+            self.invalidate();
+        }
+    }
+
+    fn is_steps(&self) -> bool {
+        matches!(self.source, ListSource::Steps(_))
     }
 
     pub fn is_log(&self) -> bool {
@@ -81,7 +102,7 @@ impl List {
     /// The list's set of rows, if the log's index can give it without a search.
     fn indexed(&self) -> Option<RowSet> {
         match self.source {
-            ListSource::Log { select, pid: None, .. } if self.search.is_empty() => Some(select),
+            ListSource::Log { select, pids: None, .. } if self.search.is_empty() => Some(select),
             _ => None,
         }
     }
@@ -89,8 +110,11 @@ impl List {
     /// Does one frame's share of searching or rebuilding. Returns when to call again, if work is
     /// left.
     pub fn refresh(&mut self, data: &SessionData, now: Instant) -> Option<Instant> {
-        let ListSource::State(make) = self.source else { return self.scan(data).then_some(now) };
-        let rows = Some(data.state.rows as usize);
+        let rows = match self.source {
+            ListSource::Log { .. } => return self.scan(data).then_some(now),
+            ListSource::State(_) => Some(data.state.rows as usize),
+            ListSource::Steps(_) | ListSource::ProcessesOfStep(_) => Some(data.whole.rows as usize),
+        };
         if self.read != rows {
             let next_rebuild =
                 self.made.map(|made| made + REBUILD_DELAY_PER_ITEM * self.items.len() as u32);
@@ -98,14 +122,19 @@ impl List {
                 return next_rebuild;
             }
             (self.read, self.made) = (rows, Some(now));
-            self.replace_items(make(data.state));
+            self.replace_items(match &self.source {
+                ListSource::Log { .. } => Vec::new(),
+                ListSource::State(make) => make(data.state),
+                ListSource::Steps(commands) => steps::list(data, commands.as_ref()),
+                ListSource::ProcessesOfStep(number) => steps::processes(*number, data.whole),
+            });
         }
         None
     }
 
     /// Searches the next slice of the log. Returns whether more is left.
     pub fn scan(&mut self, data: &SessionData) -> bool {
-        let (ListSource::Log { select, pid, first, last }, None) = (&self.source, self.indexed())
+        let (ListSource::Log { select, pids, first, last }, None) = (&self.source, self.indexed())
         else {
             return false;
         };
@@ -114,9 +143,8 @@ impl List {
         let to = end.min(from + SLICE).max(from);
         // The log has whole paths, where the list shows short ones.
         let text = PathShortener::of(data.state).long(&self.search);
-        let found = data
-            .log
-            .scan(&RowQuery { select: *select, text, pids: pid.map(|pid| vec![pid]) }, from..to);
+        let found =
+            data.log.scan(&RowQuery { select: *select, text, pids: pids.clone() }, from..to);
         self.found.extend(found.into_iter().map(|row| row as u32));
         self.read = Some(to);
         to < end
@@ -148,12 +176,21 @@ impl List {
     pub fn row(&self, index: usize, data: &SessionData) -> Option<usize> {
         match self.indexed() {
             Some(select) => data.log.nth(select, index),
+            None if let Some(Item { shape: Shape::Step(step), .. }) = self.items.get(index) => {
+                Some(step.moment)
+            }
             None => self.found.get(index).map(|&row| row as usize),
         }
     }
 
     /// Selects the last item whose row in the log is at or before `row`.
     pub fn select_row(&mut self, row: usize, data: &SessionData) {
+        if self.is_steps() {
+            let begun = |item: &Item| matches!(&item.shape, Shape::Step(step) if step.row <= row);
+            self.selection
+                .select(self.items.iter().rposition(begun).unwrap_or(0), self.items.len());
+            return self.leave_rule(true);
+        }
         let through = match self.indexed() {
             Some(select) => data.log.rank(select, row + 1),
             None => self.found.partition_point(|&found| found as usize <= row),
@@ -176,9 +213,19 @@ impl List {
 
     fn items_at(&self, indexes: Range<usize>, data: &SessionData) -> Vec<Item> {
         match self.source {
-            ListSource::State(_) => self.items.get(indexes).unwrap_or_default().to_vec(),
             ListSource::Log { .. } => {
                 events(indexes.map_while(|index| self.row(index, data)), data)
+            }
+            _ => {
+                let mut items = self.items.get(indexes).unwrap_or_default().to_vec();
+                for item in &mut items {
+                    if let (Shape::Step(step), Some(reached)) = (&item.shape, data.reached)
+                        && step.row >= reached
+                    {
+                        item.tone = Tone::Dim;
+                    }
+                }
+                items
             }
         }
     }
@@ -188,8 +235,20 @@ impl List {
         let len = self.len(data);
         let at_end = self.selection.selected(len) == len.checked_sub(1);
         self.selection.go(motion, len);
-        if motion == Motion::Bottom || self.is_log() && at_end && motion.apply(1, 2) > 1 {
+        let (forward, grows) = (motion.apply(1, 2) > 1, self.is_log() || self.is_steps());
+        self.leave_rule(forward);
+        if motion == Motion::Bottom || grows && at_end && forward {
             self.selection.follow();
+        }
+    }
+
+    /// Moves the selection off a prompt's line, which is always followed by a step.
+    pub fn leave_rule(&mut self, forward: bool) {
+        if let Some(index) = self.selection.selected(self.items.len())
+            && matches!(self.items[index].shape, Shape::Rule)
+        {
+            let next = if forward || index == 0 { index + 1 } else { index - 1 };
+            self.selection.select(next, self.items.len());
         }
     }
 
@@ -235,6 +294,7 @@ impl List {
                     "no signal: this was not watched"
                 }
                 _ if !data.log.indexed() => "reading…",
+                ListSource::Steps(_) if !data.is_over() => "no step yet",
                 _ => "nothing recorded",
             };
             Line::styled(words, settings.theme.faint).render(inset(area), buf);

@@ -1,9 +1,11 @@
-//! The event pane: five views of a session, and the pages that open from them.
+//! The event pane: six views of a session, and the pages that open from them.
 
 mod draw;
 mod items;
 mod list;
 mod page;
+mod step_page;
+mod steps;
 
 use std::time::Instant;
 
@@ -21,13 +23,23 @@ pub use items::is_published;
 pub use list::events;
 use list::{List, ListSource};
 use page::{Page, PageContent};
+pub use steps::Commands;
 
 /// The session that is shown. The model reads rows from `log` on demand, and changes nothing here.
 pub struct SessionData<'a> {
     pub state: &'a SessionState,
+    /// The state after the last row, even where a replay has not come so far.
+    pub whole: &'a SessionState,
     pub log: &'a Log,
     /// In a replay, how many rows have happened.
     pub reached: Option<usize>,
+}
+
+impl<'a> SessionData<'a> {
+    #[cfg(target_os = "linux")]
+    pub fn live(state: &'a SessionState, log: &'a Log) -> Self {
+        Self { state, whole: state, log, reached: None }
+    }
 }
 
 /// The content of a page, for saving to a file.
@@ -39,14 +51,18 @@ pub enum Export {
 }
 
 /// The views, as the actions that show them.
-const TABS: [Action; 5] =
-    [Action::Events, Action::Tree, Action::Files, Action::Network, Action::Policy];
+const TABS: [Action; 6] =
+    [Action::Steps, Action::Events, Action::Tree, Action::Files, Action::Network, Action::Policy];
+const STEPS: usize = 0;
+const EVENTS: usize = 1;
 
 pub struct Panel {
     tab: usize,
     /// For each view: its own list, then what was opened from it.
     pages: [Vec<Page>; TABS.len()],
     filter: Option<Filter>,
+    /// In a live session, the source of the steps' command lines.
+    pub commands: Option<Commands>,
     /// The denials pinned below the events, and the total of denials when they were chosen.
     pinned: (Vec<Item>, u64),
     /// Where the last frame put the list, and the other things that a click can hit.
@@ -61,6 +77,7 @@ enum ClickTarget {
     Open(Subject),
 }
 
+#[allow(dead_code)]
 impl Panel {
     pub fn new(filter: Option<Filter>) -> Self {
         let view = |title, make| {
@@ -70,7 +87,9 @@ impl Panel {
                 List::new(ListSource::State(make), Selection::at_top()),
             )]
         };
+        let steps = List::new(ListSource::Steps(None), Selection::default());
         let pages = [
+            vec![Page::list("steps", Subject::Itself, steps)],
             vec![Page::events(filter)],
             view("tree", items::tree),
             view("files", items::files),
@@ -78,7 +97,8 @@ impl Panel {
             view("policy", items::policy),
         ];
         Self {
-            tab: 0,
+            tab: if filter.is_some() { EVENTS } else { STEPS },
+            commands: None,
             pages,
             filter,
             pinned: Default::default(),
@@ -106,9 +126,58 @@ impl Panel {
         if let PageContent::List(list) = self.body() { Some(list) } else { None }
     }
 
-    /// Whether the session's events are shown, with nothing opened.
+    /// Whether the session's steps or events are shown, with nothing opened.
     pub fn on_timeline(&self) -> bool {
-        self.tab == 0 && self.pages[0].len() == 1
+        self.tab <= EVENTS && self.pages[self.tab].len() == 1
+    }
+
+    fn on_events(&self) -> bool {
+        self.on_timeline() && self.tab == EVENTS
+    }
+
+    /// The lists of the steps and of the events.
+    fn timelines(&mut self) -> impl Iterator<Item = &mut List> {
+        self.pages[..=EVENTS].iter_mut().filter_map(|pages| {
+            if let PageContent::List(list) = &mut pages[0].body { Some(list) } else { None }
+        })
+    }
+
+    /// The step that is selected or opened.
+    pub fn selected_step(&self, data: &SessionData) -> Option<u32> {
+        let opened = self.pages[self.tab].iter().map(|page| page.about.clone());
+        opened.chain([self.subject(data)]).find_map(|subject| {
+            if let Subject::Step(number) = subject { Some(number) } else { None }
+        })
+    }
+
+    /// The step whose diff the driver should read and pass to [`Self::show_diff`].
+    pub fn wanted_diff(&self) -> Option<u32> {
+        match &self.page().body {
+            PageContent::Step(page) if page.wants_diff() => Some(page.number),
+            _ => None,
+        }
+    }
+
+    pub fn show_diff(&mut self, diff: Vec<Paragraph>, data: &SessionData, now: Instant) {
+        if let PageContent::Step(page) = self.body() {
+            page.set_diff(diff);
+        }
+        self.refresh(data, now);
+    }
+
+    /// Has the steps listed anew, for a change that no event records.
+    pub fn invalidate_steps(&mut self) {
+        self.timelines().take(1).for_each(List::invalidate);
+    }
+
+    /// Switches the steps between their names and their command lines. Returns false unless the
+    /// steps are shown.
+    pub fn toggle_commands(&mut self) -> bool {
+        let on_steps = self.tab == STEPS && self.on_timeline();
+        if let Some(commands) = self.commands.clone().filter(|_| on_steps) {
+            self.timelines().for_each(|list| list.toggle_commands(&commands));
+        }
+        on_steps
     }
 
     pub fn following(&self) -> bool {
@@ -118,6 +187,10 @@ impl Panel {
     /// Does one frame's share of searching or rebuilding. Returns when to call again, if work is
     /// left.
     pub fn refresh(&mut self, data: &SessionData, now: Instant) -> Option<Instant> {
+        let commands = self.commands.clone();
+        if let PageContent::Step(page) = self.body() {
+            page.refresh(data, commands.as_ref());
+        }
         self.list_mut()?.refresh(data, now)
     }
 
@@ -132,18 +205,14 @@ impl Panel {
         }
     }
 
-    /// Makes the events follow the end again.
+    /// Makes the steps and the events follow the end again.
     pub fn follow(&mut self) {
-        if let PageContent::List(list) = &mut self.pages[0][0].body {
-            list.selection.follow();
-        }
+        self.timelines().for_each(|list| list.selection.follow());
     }
 
-    /// Moves the selection among the events to the log's `row`.
+    /// Moves the selection among the steps and the events to the log's `row`.
     pub fn select_row(&mut self, row: usize, data: &SessionData) {
-        if let PageContent::List(list) = &mut self.pages[0][0].body {
-            list.select_row(row, data);
-        }
+        self.timelines().for_each(|list| list.select_row(row, data));
     }
 
     /// What is selected, or else what the page is about.
@@ -162,12 +231,12 @@ impl Panel {
     }
 
     fn set_filter(&mut self, filter: Option<Filter>) {
-        (self.tab, self.filter, self.pages[0]) = (0, filter, vec![Page::events(filter)]);
+        (self.tab, self.filter, self.pages[EVENTS]) = (EVENTS, filter, vec![Page::events(filter)]);
     }
 
     /// Returns false if there was nothing to do.
     pub fn act(&mut self, action: Action, data: &SessionData) -> bool {
-        let (current, shown) = (self.filter, self.on_timeline());
+        let (current, shown) = (self.filter, self.on_events());
         let toggled = |filter| if shown && current == Some(filter) { None } else { Some(filter) };
         match action {
             Action::Denials => self.set_filter(toggled(Filter::Deny)),
@@ -175,6 +244,9 @@ impl Panel {
             Action::NextFilter => self.set_filter(Filter::next(current)),
             Action::NextDenial => return self.go_to_alarm(true, data),
             Action::PreviousDenial => return self.go_to_alarm(false, data),
+            Action::In if let Subject::Step(number) = self.page().about => {
+                self.open(&Item::default().link(Subject::StepProcesses(number)), data);
+            }
             Action::In => match self.list().and_then(|list| list.selected(data)) {
                 Some(item) => self.open(&item, data),
                 None => return false,
@@ -206,13 +278,15 @@ impl Panel {
         match self.body() {
             PageContent::List(list) => list.go(motion, data),
             PageContent::Sheet(sheet) => sheet.go(motion),
+            PageContent::Step(page) => page.sheet.go(motion),
         }
     }
 
     /// Selects the next or previous unexpected denial: within the tree, files or network view if
     /// one is shown, and otherwise among the session's events. Returns whether there is one.
     fn go_to_alarm(&mut self, forward: bool, data: &SessionData) -> bool {
-        if let Some(list) = self.list_mut().filter(|list| !list.is_log()) {
+        let on_timeline = self.on_timeline();
+        if let Some(list) = self.list_mut().filter(|list| !list.is_log() && !on_timeline) {
             return list.go_to_alarm(forward);
         }
         let (log, opened) = (data.log, self.list().is_none());
@@ -229,8 +303,8 @@ impl Panel {
         let Some(row) = index.and_then(|index| log.nth(RowSet::Alarms, index)) else {
             return false;
         };
-        self.tab = 0;
-        self.pages[0].truncate(1);
+        self.tab = EVENTS;
+        self.pages[EVENTS].truncate(1);
         self.select_row(row, data);
         if self.selected_event(data) != Some(row) {
             self.set_filter(None);
@@ -270,6 +344,7 @@ impl Panel {
                             || list.selection.following() =>
                     {
                         list.selection.select(index, len);
+                        list.leave_rule(true);
                     }
                     Some(_) => drop(self.act(Action::In, data)),
                     None => {}
@@ -287,6 +362,7 @@ impl Panel {
             ),
             PageContent::List(list) => Export::Text(list.items().iter().map(Item::text).collect()),
             PageContent::Sheet(sheet) => Export::Text(sheet.text()),
+            PageContent::Step(page) => Export::Text(page.sheet.text()),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use super::SessionData;
 use super::list::{List, ListSource};
+use super::step_page::StepPage;
+use super::steps;
 use crate::state::{Filter, RowSet, Tone};
 use crate::ui::selection::Selection;
 use crate::ui::view::item::{Item, Subject};
@@ -11,6 +13,7 @@ use crate::ui::view::text::PathShortener;
 pub enum PageContent {
     List(List),
     Sheet(Sheet),
+    Step(Box<StepPage>),
 }
 
 /// A view, or something opened from one.
@@ -42,6 +45,25 @@ impl Page {
         match &item.link {
             Subject::Event(row) => Self::event(*row, data),
             Subject::Process(id) => Self::process(*id, data),
+            Subject::Step(number) => {
+                let body = PageContent::Step(StepPage::new(*number).into());
+                Some(Self { title: format!("step {number}"), about: item.link.clone(), body })
+            }
+            Subject::StepProcesses(number) => {
+                let list = List::new(ListSource::ProcessesOfStep(*number), Selection::at_top());
+                Some(Self::list("processes", item.link.clone(), list))
+            }
+            Subject::StepEvents(number) => {
+                let step = data.whole.steps.get(*number)?;
+                let (first, pids) = (step.row as usize, steps::pids(step, data.whole));
+                let last = (!step.is_open(data.is_over())).then_some(step.last_row as usize);
+                let source = ListSource::Log { select: RowSet::All, pids, first, last };
+                Some(Self::list(
+                    "events",
+                    item.link.clone(),
+                    List::new(source, Selection::at_top()),
+                ))
+            }
             Subject::Mentions(text) => {
                 let mut list = List::new(ListSource::log(None), Selection::at_top());
                 list.set_search(text);
@@ -77,12 +99,14 @@ impl Page {
 
     /// The events of a process, from its first alarm if it has one.
     fn process(id: u64, data: &SessionData) -> Option<Self> {
-        let processes = &data.state.processes;
+        let processes =
+            &if data.state.processes.get(id).is_some() { data.state } else { data.whole }.processes;
         let process = processes.get(id)?;
         // The pid is this process's until another one starts with it.
         let successor = processes.iter().find(|next| next.pid == process.pid && next.row > id);
         let (first, last) = (id as usize, successor.map(|next| next.row as usize - 1));
-        let source = ListSource::Log { select: RowSet::All, pid: Some(process.pid), first, last };
+        let source =
+            ListSource::Log { select: RowSet::All, pids: Some(vec![process.pid]), first, last };
         let mut list = List::new(source, Selection::at_top());
         if process.alarms > 0 {
             list.scan(data);

@@ -58,14 +58,14 @@ impl LiveFixture {
     }
 
     fn look(&mut self, size: (u16, u16)) -> String {
-        let data = SessionData { state: &self.state, log: &self.log, reached: None };
+        let data = SessionData::live(&self.state, &self.log);
         self.model.refresh(&data, self.now);
         picture(size, |buf| self.model.draw(buf, Scroll::default(), 99, &data, self.now))
     }
 
     /// Presses keys as the event loop delivers them: those for the agent never reach the model.
     fn press(&mut self, names: &str) -> Vec<Effect> {
-        let data = SessionData { state: &self.state, log: &self.log, reached: None };
+        let data = SessionData::live(&self.state, &self.log);
         let effects = keys(names).filter_map(|key| {
             let ours = !self.model.agent_focused()
                 || key == self.model.split_screen.settings.keymap.prefix;
@@ -94,14 +94,18 @@ fn the_live_screen_at_each_size() {
 fn each_view_and_the_way_down_to_a_rule() {
     let size = SIZES[0];
     for (name, keys) in [
-        ("events", "tab"),
+        ("steps", "tab"),
+        ("step", "tab k enter"),
+        ("step-processes", "tab k enter enter"),
+        ("step-events", "tab k enter enter enter"),
+        ("events", "tab 1"),
         ("tree", "tab 2"),
         ("process", "tab 2 ] ] enter"),
         ("detail", "tab 2 ] ] enter enter"),
         ("files", "tab 3"),
         ("network", "tab 4"),
         ("policy", "tab 5"),
-        ("search", "tab / P a r t 4 enter"),
+        ("search", "tab 1 / P a r t 4 enter"),
         ("help", "?"),
     ] {
         let mut live = LiveFixture::new();

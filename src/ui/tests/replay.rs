@@ -48,6 +48,17 @@ fn every_way_to_a_moment_shows_the_same() {
 }
 
 #[test]
+fn every_step_is_listed_from_the_start_and_takes_the_replay_to_its_moment() {
+    let sample = Sample::new();
+    let start = after(&mut replay(&sample), "", SIZES[1]);
+    assert!(start.contains("3 ✓ grep") && start.contains("0 denials"), "{start}");
+    let files = |keys: &str| after(&mut replay(&sample), &format!("{keys} 3"), SIZES[1]);
+    assert!(files("j").contains("id_rsa") && !files("j").contains("part0"));
+    assert!(files("j j").contains("part0"));
+    assert_eq!(files("j j k"), files("j"));
+}
+
+#[test]
 fn an_export_holds_what_the_filter_and_the_search_show() {
     let sample = Sample::new();
     assert!(after(&mut replay(&sample), "d / p a s t e enter e", SIZES[2]).contains("1 saved in"));
@@ -79,7 +90,7 @@ fn the_browser_lists_searches_and_opens_sessions() {
     }
     assert!(after(&mut browser, "enter", SIZES[1]).contains("is gone"));
     assert!(!after(&mut browser, "/ s r v enter", SIZES[1]).contains("other"));
-    assert!(after(&mut browser, "enter ] ] enter enter", SIZES[1]).contains("deny ~/.ssh"));
+    assert!(after(&mut browser, "enter 2 ] ] enter enter", SIZES[1]).contains("deny ~/.ssh"));
     assert!(after(&mut browser, "esc esc esc", SIZES[1]).contains("/srv/app"));
 }
 

@@ -1,4 +1,4 @@
-//! One line of a list. Every list has the same columns, so the eye learns them once.
+//! One line of a list. All but the steps have the same columns, so the eye learns them once.
 
 use jiff::Timestamp;
 use ratatui::buffer::Buffer;
@@ -8,6 +8,8 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 use unicode_width::UnicodeWidthStr;
 
+use super::rule;
+use super::step_line::StepLine;
 use super::text::{fit, pad};
 use crate::state::Tone;
 use crate::ui::Settings;
@@ -26,6 +28,20 @@ pub enum Subject {
     Mentions(String),
     /// A server inside.
     Port(u16),
+    /// The step with this number, its processes, or its events.
+    Step(u32),
+    StepProcesses(u32),
+    StepEvents(u32),
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Shape {
+    /// The columns that most lists share.
+    #[default]
+    Columns,
+    /// A line across the list, with the target and the time. It cannot be selected.
+    Rule,
+    Step(StepLine),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +59,7 @@ pub struct Item {
     pub note: String,
     pub tone: Tone,
     pub link: Subject,
+    pub shape: Shape,
 }
 
 impl Item {
@@ -64,6 +81,9 @@ impl Item {
 
     /// All of it, for a search or an export.
     pub fn text(&self) -> String {
+        if let Shape::Step(step) = &self.shape {
+            return step.text().trim().to_owned();
+        }
         let Self { verb, branch, target, note, .. } = self;
         let who = self.who.as_ref().map(|who| format!("{who} ")).unwrap_or_default();
         format!("{verb:<9} {who}{branch}{target}  {note}").trim().to_owned()
@@ -71,6 +91,21 @@ impl Item {
 
     pub fn draw(&self, buf: &mut Buffer, area: Rect, selected: bool, settings: &Settings) {
         let (theme, columns) = (&settings.theme, usize::from(area.width));
+        match &self.shape {
+            Shape::Columns => {}
+            Shape::Rule => {
+                let time =
+                    self.time.map(|time| settings.zone.to_datetime(time).strftime(" · %H:%M"));
+                let title =
+                    self.target.clone() + &time.map(|time| time.to_string()).unwrap_or_default();
+                return rule(buf, area, vec![Span::styled(title, theme.faint)], settings);
+            }
+            Shape::Step(step) => {
+                return step
+                    .line(columns, selected, self.tone == Tone::Dim, theme)
+                    .render(area, buf);
+            }
+        }
         let alarm = self.tone == Tone::Bad;
         // A selected line is one block of colour: dim or coloured text would break it up.
         let ink = |style: Style| if selected { theme.selected } else { style };

@@ -6,6 +6,7 @@ pub mod scrubber;
 pub mod session_table;
 pub mod sheet;
 pub mod status;
+pub mod step_line;
 pub mod text;
 
 use ratatui::buffer::Buffer;

@@ -19,6 +19,9 @@ pub enum Paragraph {
     /// A label and its text.
     Field(String, String, Tone),
     Text(String, Tone),
+    /// A line of a diff, after its line number and sign.
+    #[allow(dead_code)]
+    Code(String, String, Tone),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,17 +46,19 @@ pub fn lay_out<'a>(
     });
     let indent = labels.max().unwrap_or(0).min(MAX_LABEL_WIDTH).min(columns / 3) + 2;
     entries.iter().flat_map(move |entry| {
+        let is_code = matches!(entry, Paragraph::Code(..));
         let (mut label, indent, text, style): (&str, _, _, Style) = match entry {
             Paragraph::Heading(text) => ("", 0, text, theme.heading),
             Paragraph::Field(label, text, tone) => (label, indent, text, theme.tone(*tone)),
             Paragraph::Text(text, tone) => ("", 0, text, theme.tone(*tone)),
+            Paragraph::Code(gutter, text, tone) => {
+                (gutter, gutter.width(), text, theme.tone(*tone))
+            }
         };
+        let label_style = if is_code { theme.faint.patch(style) } else { theme.accent };
         wrap(text, columns.saturating_sub(indent)).into_iter().map(move |part| {
             let label = pad(std::mem::take(&mut label), indent);
-            Line::from(vec![
-                Span::styled(label, theme.accent),
-                Span::styled(part.to_owned(), style),
-            ])
+            Line::from(vec![Span::styled(label, label_style), Span::styled(part.to_owned(), style)])
         })
     })
 }
@@ -61,6 +66,11 @@ pub fn lay_out<'a>(
 impl Sheet {
     pub fn new(entries: Vec<Paragraph>) -> Self {
         Self { entries, ..Self::default() }
+    }
+
+    /// Shows `entries` from the same line on.
+    pub fn replace(&mut self, entries: Vec<Paragraph>) {
+        (self.entries, self.area.width) = (entries, 0);
     }
 
     pub fn go(&mut self, motion: Motion) {
@@ -76,6 +86,7 @@ impl Sheet {
     pub fn text(&self) -> Vec<String> {
         let text = |entry: &Paragraph| match entry {
             Paragraph::Field(label, text, _) => format!("{label}: {text}"),
+            Paragraph::Code(gutter, text, _) => format!("{gutter}{text}"),
             Paragraph::Heading(text) | Paragraph::Text(text, _) => text.clone(),
         };
         self.entries.iter().map(text).collect()

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
 use super::blank;
-use crate::state::{Badge, ChainStatus, SessionState, Tone};
+use crate::state::{Badge, ChainStatus, SessionState, Tone, plural};
 use crate::ui::theme::Theme;
 
 /// One part of the line.
@@ -39,7 +39,7 @@ impl Chip {
     }
 }
 
-/// The count of denials, and the badges.
+/// The counts of destructive steps and of denials, and the badges.
 pub fn chips(state: &SessionState, chain: ChainStatus, theme: &Theme) -> Vec<Chip> {
     let denials = state.denial_counts();
     let count = match denials.tone() {
@@ -49,7 +49,13 @@ pub fn chips(state: &SessionState, chain: ChainStatus, theme: &Theme) -> Vec<Chi
             Chip { line: Span::styled(denials.to_string(), style).into(), tone: Tone::Dim }
         }
     };
-    [count].into_iter().chain(state.badges(chain).iter().map(|b| Chip::badge(b, theme))).collect()
+    let destructive = (state.steps.destructive > 0)
+        .then(|| Chip::new(plural(state.steps.destructive, "destructive step"), Tone::Bad, theme));
+    destructive
+        .into_iter()
+        .chain([count])
+        .chain(state.badges(chain).iter().map(|b| Chip::badge(b, theme)))
+        .collect()
 }
 
 /// Draws `chips`, dropping those that are no warning if that frees `wanted` columns at the right.

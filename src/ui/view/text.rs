@@ -20,13 +20,23 @@ fn fitting(chars: impl Iterator<Item = char>, columns: usize) -> usize {
 
 /// `text` in at most `columns`. A path loses its middle, since its end says most; other text its end.
 pub fn fit(text: &str, columns: usize) -> Cow<'_, str> {
+    // Keep the end of a host name too, since the domain tells who owns it.
+    let is_name = text.starts_with(['/', '~']) || !text.contains(' ') && text.contains(['/', ':']);
+    cut(text, columns, if is_name { 4 } else { 1 })
+}
+
+/// `text` in at most `columns`, without its end if need be.
+pub fn cut_end(text: &str, columns: usize) -> Cow<'_, str> {
+    cut(text, columns, 1)
+}
+
+/// `text` in at most `columns`. One in `parts` of what is kept comes from its start.
+fn cut(text: &str, columns: usize, parts: usize) -> Cow<'_, str> {
     if text.width() <= columns {
         return text.into();
     }
     let Some(room) = columns.checked_sub(1) else { return "".into() };
-    // Keep the end of a host name too, since the domain tells who owns it.
-    let is_name = text.starts_with(['/', '~']) || !text.contains(' ') && text.contains(['/', ':']);
-    let head = if is_name { room / 4 } else { room };
+    let head = room / parts;
     let (start, end) = (fitting(text.chars(), head), fitting(text.chars().rev(), room - head));
     format!("{}…{}", &text[..start], &text[text.len() - end..]).into()
 }

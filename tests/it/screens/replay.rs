@@ -37,7 +37,7 @@ fn the_browser_drills_down_from_a_session_to_the_rule() {
     tmux.wait("running");
     tmux.keys(&["j", "Enter"]);
     tmux.wait("afterwards");
-    tmux.keys(&["]", "Enter", "Enter"]);
+    tmux.keys(&["2", "]", "Enter", "Enter"]);
     tmux.wait("--uncover ~/.ssh/id_rsa");
 }
 
