@@ -54,9 +54,9 @@ impl LogCopy for SystemLog {
 
     fn copy(&mut self, lines: &[u8], events: &[Event]) -> io::Result<()> {
         let pairs = events.iter().zip(lines.split(|&byte| byte == b'\n'));
-        for (event, line) in
-            pairs.filter(|(event, _)| RowTags::of_routine(event.body.kind()).is_none())
-        {
+        for (event, line) in pairs.filter(|(event, _)| {
+            event.severity > Severity::Info || RowTags::of_routine(event.body.kind()).is_none()
+        }) {
             let priority = match event.severity {
                 Severity::High => 4,
                 Severity::Medium => 5,
