@@ -134,7 +134,10 @@ impl Pattern {
 #[derive(Clone, Debug)]
 pub struct Patterns<T> {
     all: Vec<(Pattern, T)>,
-    tails: Box<[bool; TAILS]>,
+    /// For each tail, the number of its group, counted from 1; 0 if no pattern has it.
+    tails: Box<[u16; TAILS]>,
+    /// The patterns that share a tail.
+    groups: Vec<Vec<usize>>,
     /// The patterns that have no fixed tail.
     open_ended: Vec<usize>,
 }
@@ -147,7 +150,12 @@ fn tail(name: &[u8]) -> Option<usize> {
 
 impl<T> Default for Patterns<T> {
     fn default() -> Self {
-        Self { all: Vec::new(), tails: Box::new([false; TAILS]), open_ended: Vec::new() }
+        Self {
+            all: Vec::new(),
+            tails: Box::new([0; TAILS]),
+            groups: Vec::new(),
+            open_ended: Vec::new(),
+        }
     }
 }
 
@@ -166,27 +174,38 @@ impl<T> Patterns<T> {
                 .filter(|_| text.matches('{').count() == 1),
         };
         match fixed {
-            Some(tails) => tails.into_iter().for_each(|tail| self.tails[tail] = true),
+            Some(tails) => tails.into_iter().for_each(|tail| {
+                if self.tails[tail] == 0 {
+                    self.groups.push(Vec::new());
+                    self.tails[tail] = self.groups.len() as u16;
+                }
+                self.groups[usize::from(self.tails[tail]) - 1].push(self.all.len());
+            }),
             None => self.open_ended.push(self.all.len()),
         }
         self.all.push((pattern, value));
         Ok(())
     }
 
+    /// The indices of the patterns that the tail of `name` does not rule out.
+    #[inline]
+    fn candidates(&self, name: &[u8]) -> impl Iterator<Item = usize> {
+        let group = tail(name).and_then(|tail| usize::from(self.tails[tail]).checked_sub(1));
+        group.map_or(&[][..], |at| &self.groups[at]).iter().chain(&self.open_ended).copied()
+    }
+
     /// Whether a path with this last component can match.
     #[inline]
     pub fn may_match(&self, name: &[u8]) -> bool {
-        match tail(name).is_some_and(|tail| self.tails[tail]) {
-            true => self.all.iter().any(|(pattern, _)| pattern.may_match(name)),
-            false => self.open_ended.iter().any(|&at| self.all[at].0.may_match(name)),
-        }
+        self.candidates(name).any(|at| self.all[at].0.may_match(name))
     }
 
     /// The value of the latest pattern that matches `path` itself.
     #[inline]
     pub fn find(&self, path: &[u8]) -> Option<&T> {
-        split_name(path).filter(|(_, name)| self.may_match(name))?;
-        self.all.iter().rev().find(|(pattern, _)| pattern.matches(path)).map(|(_, value)| value)
+        let (_, name) = split_name(path)?;
+        let matches = |&at: &usize| self.all[at].0.may_match(name) && self.all[at].0.matches(path);
+        self.candidates(name).filter(matches).max().map(|at| &self.all[at].1)
     }
 
     /// As [`Self::find`], for `path` or a folder above it that is longer than `floor` bytes.

@@ -1,21 +1,23 @@
 //! The files that a command line runs: its programs, and the scripts that it gives to an
 //! interpreter. Other arguments, such as the sources that a linter reads, are not among them.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::normalize;
 use crate::policy::pattern::starts_like;
 
 /// Programs and shell words whose first operand is run in its turn.
-const LAUNCHERS: &str = "! . bash bun bundle bunx command dash deno do dotenv elif else env exec fish \
+const LAUNCHERS: &str = "! . bash bun bundle bunx command dash deno do elif else env exec fish \
     go if java lua mise nice node nodejs nohup npx osascript pdm perl php pipenv pipx pnpm poetry \
     pwsh python* Rscript ruby setsid sh source source_env source_env_if_exists stdbuf sudo then time \
     timeout ts-node tsx until uv uvx while xargs yarn zsh {";
 const SUBCOMMANDS: &str = "run exec x";
 /// Options of a launcher whose value is code to load.
-const LOADERS: &str = "-r --require --import --loader --preload --env-file";
+const LOADERS: &str = "-r --require --import --loader --preload";
 /// Options of a launcher whose value is not the script.
-const WITH_VALUE: &str = "-o -I -W -X --config --from --package --project --python --with";
+const WITH_VALUE: &str =
+    "-o -I -W -X --config --env-file --from --package --project --python --with";
 /// How the variables that stand for the project's folder end.
 const PROJECT: &str =
     "PROJECT_DIR PWD WORKTREE_ROOT workspaceFolder WorkspaceFolder config_root root";
@@ -73,7 +75,13 @@ impl Shell<'_> {
                         let name = word.rsplit('/').next().unwrap_or(word);
                         let is_launcher = is_in(LAUNCHERS, name) && !name.ends_with(".py");
                         if word.contains('/') {
-                            found.extend(self.path(word, &cwd));
+                            // A line of a list or of a message can look like a command.
+                            let is_data = |path: &PathBuf| {
+                                !launched
+                                    && !word.starts_with(['.', '$'])
+                                    && path.metadata().is_ok_and(|it| it.mode() & 0o111 == 0)
+                            };
+                            found.extend(self.path(word, &cwd).filter(|path| !is_data(path)));
                         } else if launched && !is_launcher {
                             found.extend(self.script(word, &cwd));
                         }

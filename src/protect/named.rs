@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::Content;
 use super::commands::{Shell, is_in};
-use super::tool_settings::{self, USERS_FILES};
+use super::tool_settings::{self, GIT_HOOKS, USERS_FILES};
 use crate::agent::path_from_variable;
 use crate::fs::{changed_at, key, read_no_symlinks, real_path};
 use crate::git::config::{self, Setting};
@@ -21,10 +21,6 @@ const GIT_COMMANDS: &str = "alternaterefscommand askpass cccmd clean cmd command
     difffilter driver editor external fsmonitor gitproxy headercmd helper httpd packobjectshook pager \
     path process program receivepack recentobjectshook sendmailcmd smtpserver smudge sshcommand \
     textconv tocmd tunnel update uploadpack";
-const GIT_HOOKS: &str = "applypatch-msg commit-msg fsmonitor-watchman post-applypatch post-checkout \
-    post-commit post-index-change post-merge post-receive post-rewrite post-update pre-applypatch \
-    pre-auto-gc pre-commit pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg \
-    proc-receive push-to-checkout reference-transaction sendemail-validate update";
 
 /// The inode, size and time of change of the file that a path leads to, if there is one.
 pub type Stamp = Option<(u64, u64, SystemTime)>;

@@ -20,7 +20,7 @@ pub fn protection(view: &View, path: &Path) -> Option<(Protection, Rule)> {
         rule.source > Source::Default
             || !is_by_name(rule)
             || !is_dependency(relative)
-            || (!is_installed(relative) && has_word(rule.value.as_bytes(), "envrc mise"))
+            || (!is_installed(relative) && has_word(rule.value.as_bytes(), "envrc direnv mise"))
     };
     view.rules.protection(path, at.start, git::looks_bare, applies)
 }

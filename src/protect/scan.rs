@@ -39,7 +39,9 @@ pub(super) fn protect_named(
 ) -> Result<BTreeMap<PathBuf, Stamp>, Error> {
     let before = scan.view.clone();
     seen.extend_from_slice(&before.findings.protected_files);
-    seen.retain(|path| protection(&before, path).is_some());
+    // A file with a secret in it is covered instead, and its commands count all the same.
+    let is_covered = |path: &Path| before.tree.zone(path) == Zone::Covered;
+    seen.retain(|path| protection(&before, path).is_some() || is_covered(path));
     let mut named = Named::new(&before);
     named.read_git(seen.iter().filter_map(|path| repository_marked_by(path)).collect(), redactor);
     named.read_usual_files();

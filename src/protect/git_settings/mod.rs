@@ -87,9 +87,9 @@ pub fn is_harmless(
 struct Before<'a> {
     view: &'a View,
     git_dir: &'a Path,
-    /// Each remote, and whether it is the user's own.
+    /// Each remote, and whether all its addresses are the user's own.
     remotes: HashMap<&'a str, bool>,
-    /// The names and addresses of the user's own remotes.
+    /// The addresses that the user gave to remotes.
     own: HashSet<&'a str>,
     /// The remotes that git uses without being told to.
     defaults: HashSet<&'a str>,
@@ -125,11 +125,12 @@ impl<'a> Before<'a> {
         for setting in settings {
             let (subsection, value) = (&*setting.subsection, setting.text());
             match &*setting.name {
-                "remote.*.url" | "remote.*.pushurl" => {
+                "remote.*.url" => {
                     let is_own = !is_sessions_remote(value);
-                    *this.remotes.entry(subsection).or_default() |= is_own;
-                    this.own.extend([subsection, value].into_iter().filter(|_| is_own));
+                    *this.remotes.entry(subsection).or_insert(true) &= is_own;
+                    this.own.extend(is_own.then_some(value));
                 }
+                "remote.*.pushurl" => _ = this.remotes.entry(subsection).or_insert(true),
                 "submodule.*.url" => _ = this.submodules.insert(subsection),
                 name if is_listed(PROTECTIVE, setting) => {
                     this.protective.insert(name, canonical(setting));
@@ -142,11 +143,13 @@ impl<'a> Before<'a> {
 
     fn may_add(&self, setting: &Setting) -> bool {
         let (name, subsection, value) = (&*setting.name, &*setting.subsection, setting.text());
+        // Renaming a branch or a remote moves its settings.
+        let is_moved = self.removed.contains(&(name, value))
+            && (name.starts_with("branch.") || !self.renamed.is_empty());
         if let Some(remote) = chosen_remote(setting) {
-            // `git branch -m` moves a branch's settings to its new name.
-            let is_moved = name.starts_with("branch.") && self.removed.contains(&(name, value));
+            let is_own = self.remotes.get(remote).copied().unwrap_or(self.own.contains(remote));
             return is_plain_address(remote)
-                && (self.own.is_empty() || remote == "." || self.own.contains(remote) || is_moved);
+                && (self.own.is_empty() || remote == "." || is_own || is_moved);
         }
         // As `git clone --mirror` makes it. Nothing in it is the user's.
         let is_mirror = || {
@@ -155,15 +158,13 @@ impl<'a> Before<'a> {
         match name {
             "remote.*.url" | "remote.*.pushurl" => {
                 is_plain_address(value)
+                    && (name == "remote.*.url" || is_moved)
                     && !self.remotes.contains_key(subsection)
                     && !subsection.contains([':', '/'])
                     && !subsection.starts_with('.')
                     && (self.own.is_empty() || !self.defaults.contains(subsection))
             }
-            "remote.*.fetch" => {
-                let is_moved = !self.renamed.is_empty() && self.removed.contains(&(name, value));
-                is_tracking_refspec(subsection, value) || is_moved || is_mirror()
-            }
+            "remote.*.fetch" => is_tracking_refspec(subsection, value) || is_moved || is_mirror(),
             "remote.*.mirror" => is_mirror(),
             "submodule.*.url" => is_plain_address(value) && !self.submodules.contains(subsection),
             "core.worktree" => self.is_own_tree(value),
@@ -270,3 +271,6 @@ fn is_plain_address(address: &str) -> bool {
         && !rest.split('[').next().is_some_and(|start| start.contains("::"))
         && !address.contains(char::is_control)
 }
+
+#[cfg(test)]
+mod tests;
