@@ -60,6 +60,7 @@ impl Shell<'_> {
                         self.read_line(value(), cwd.clone(), depth + 1, found);
                         break;
                     }
+                    "--check" => break,
                     "-m" => {
                         let module = self.path(&(value().replace('.', "/") + ".py"), &cwd);
                         found.extend(module.filter(|path| path.is_file()));
@@ -164,7 +165,7 @@ mod tests {
             ("sh \"$(git rev-parse --show-toplevel)/a b.sh\"", "a b.sh"),
             ("# don't\nif ! ./a; then . ~/b; fi # ./c", "a /no/h/b"),
             ("npx -y prettier --write src/x.ts; npx @scope/server src", ""),
-            ("python -m mypy src/x.py; shellcheck a.sh; grep 'a|src/x.rs' y", ""),
+            ("python -m mypy src/x.py; node --check a.js; grep 'a|src/x.rs' y", ""),
             (".venv/bin/python a.py; target/debug/server; $UNKNOWN/x; node -e 'a.b()'", "a.py"),
         ] {
             let found = shell.files_run_by(line);
