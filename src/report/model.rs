@@ -19,6 +19,8 @@ use crate::state::{
 use crate::store::{self, ChainVerdict, SessionFiles};
 
 const SCHEMA: &str = "vetto.session-stats/1";
+/// One search reads thousands, which would make the report larger than the log.
+const MAX_READ_FILES: usize = 500;
 
 /// What one vetto session did, and how much of that is proven. Where nothing watched, a value is
 /// `null`, never zero. A list that reached its cap says how many events it `omitted`.
@@ -215,7 +217,7 @@ impl Report {
             suspicious: findings::suspicious(state, &denied),
             recommendations: Vec::new(),
             denied,
-            files: state.files(),
+            files: used_files(state),
             hosts: state.hosts(),
             processes: state
                 .sees_calls()
@@ -242,6 +244,17 @@ impl Report {
         report.recommendations = findings::recommendations(&report);
         report
     }
+}
+
+/// Every changed file that the state has, and the first of those that were only read.
+fn used_files(state: &SessionState) -> Capped<FileUse> {
+    let files = state.files();
+    let changed = files.iter().filter(|file| file.changed()).count();
+    let (listed, rest) = files.split_at(files.len().min(changed + MAX_READ_FILES));
+    Capped::new(
+        listed.to_vec(),
+        rest.iter().map(|file| file.count).fold(files.omitted, u64::saturating_add),
+    )
 }
 
 /// Sorts the protections by standing. None counts unless the log shows that the sandbox was built.

@@ -5,7 +5,9 @@ use std::fmt::Display;
 use super::document::{Section, cells};
 use super::{Report, work};
 use crate::event::meta::{Capability, Standing};
-use crate::state::{DenialKind, DenialSummary, bytes, endpoint, join, plural, rule, word};
+use crate::state::{
+    DenialKind, DenialSummary, bytes, endpoint, join, plural, rule, word, work_first,
+};
 
 fn or_unknown(value: Option<impl Display>) -> String {
     value.map_or("not recorded".into(), |value| value.to_string())
@@ -133,7 +135,7 @@ fn file_section(report: &Report) -> Section {
 }
 
 fn file_use(report: &Report) -> Section {
-    let used = report.files.iter().map(|file| {
+    let used = work_first(&report.files).into_iter().map(|file| {
         cells![join(file.accesses.iter().map(word)), report.shorten(&file.path), file.count]
     });
     let masked = report

@@ -32,7 +32,7 @@ pub use steps::{
     CommandLine, Decided, MAX_STEPS, Progress, Step, StepDenial, Steps, Tracker, line_counts,
 };
 pub use subjects::subjects;
-pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS};
+pub use usage::{FileUse, HostUse, MAX_FILES, MAX_HOSTS, work_first};
 pub use words::{bytes, duration, join, number, plural, word};
 
 use crate::event::meta::*;
@@ -209,7 +209,7 @@ impl SessionState {
         self.denials.list()
     }
 
-    /// The files that were allowed: changed ones first, git's own last among them, then by path.
+    /// The files that were allowed: changed ones first, then by path.
     pub fn files(&self) -> Capped<FileUse> {
         self.files.list()
     }

@@ -35,6 +35,13 @@ impl FileUse {
     }
 }
 
+/// `files` for a reader: the changed ones first, and git's own last among those and among the rest.
+pub fn work_first(files: &[FileUse]) -> Vec<&FileUse> {
+    let mut sorted: Vec<_> = files.iter().collect();
+    sorted.sort_by_key(|file| (!file.changed(), file.is_bookkeeping()));
+    sorted
+}
+
 const ACCESSES: [Access; 9] = {
     use Access::*;
     [Read, Write, Create, Rename, Delete, Chmod, Exec, Connect, Unknown]
@@ -100,7 +107,7 @@ impl Files {
         let mut list: Vec<_> = self.changed.iter().chain(self.read.iter()).map(entry).collect();
         let (changed, read) = list.split_at_mut(self.changed.len());
         for part in [changed, read] {
-            part.sort_by_cached_key(|file| (file.is_bookkeeping(), file.path.clone()));
+            part.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         }
         Capped::new(list, self.omitted)
     }

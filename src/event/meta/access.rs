@@ -105,12 +105,14 @@ impl Access {
 }
 
 impl FileObserved {
-    /// The path in `folder` that the call would change.
+    /// The path in `folder` that the call would change, unless it is one of git's own.
     pub fn changes_in(&self, folder: &Path) -> Option<&Path> {
         if !self.access.is_some_and(Access::changes) {
             return None;
         }
         let paths = std::iter::once(&self.path).chain(&self.to);
-        paths.map(|path| Path::new(path.as_str())).find(|path| path.starts_with(folder))
+        paths.map(|path| Path::new(path.as_str())).find(|path| {
+            path.strip_prefix(folder).is_ok_and(|rest| rest.iter().all(|part| part != ".git"))
+        })
     }
 }

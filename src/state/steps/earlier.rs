@@ -47,7 +47,9 @@ impl EarlierLog {
         let argv: Vec<String> = match &exec.argv {
             Some(argv) => argv.iter().map(|word| word.as_str().into()).collect(),
             // For a script, `argv0` is the interpreter and the process's name is the script's.
-            None if matches!(proc.comm.as_str(), "" | "exe") => vec![exec.name().into()],
+            None if proc.comm.as_str() == "exe" || exec.name().starts_with(proc.comm.as_str()) => {
+                vec![exec.name().into()]
+            }
             None => vec![proc.comm.as_str().into()],
         };
         let preset = find_preset(self.agent.as_str());

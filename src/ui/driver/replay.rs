@@ -246,6 +246,10 @@ impl Replay {
             }
             Action::StepForward => self.stop_at(self.reached),
             Action::StepBack => self.stop_at(self.reached.saturating_sub(2)),
+            // The session goes on after its last step.
+            Action::Bottom if self.split_screen.panel.on_steps() => {
+                self.stop_at(self.log.len().saturating_sub(1));
+            }
             Action::Faster => self.clock.scale(2.0),
             Action::Slower => self.clock.scale(0.5),
             Action::SeekForward => self.seek(self.shown + stride),

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
 
-use super::{ClickTarget, PageContent, Panel, STEPS, SessionData, TABS, items};
+use super::{ClickTarget, PageContent, Panel, SessionData, TABS, items};
 use crate::state::{DenialKind, Filter, RowSet, SessionState};
 use crate::ui::Settings;
 use crate::ui::action::Action;
@@ -43,7 +43,7 @@ impl Panel {
         match self.list() {
             None if matches!(self.page().about, Subject::Step(_)) => &[In, Out, Export],
             None => &[Out, NextDenial, Export],
-            Some(_) if self.on_timeline() && self.tab == STEPS => &[In, Events, Denials, Search],
+            Some(_) if self.on_steps() => &[In, Events, Denials, Search],
             Some(_) if self.on_timeline() => &[In, Denials, Search, NextFilter, Export],
             Some(_) => &[In, Out, Search, Export],
         }
@@ -61,7 +61,7 @@ impl Panel {
         self.targets.clear();
         self.draw_tabs(buf, take_top(&mut area, 1), marked, settings);
         let header = take_top(&mut area, 1);
-        if self.on_timeline() && self.tab == STEPS {
+        if self.on_steps() {
             Line::styled("─".repeat(area.width.into()), settings.theme.border).render(header, buf);
             self.draw_pinned(buf, &mut area, data, settings);
         } else if self.on_timeline() {

@@ -6,6 +6,7 @@ use crate::event::Operational;
 use crate::event::meta::Standing;
 use crate::state::{
     DenialKind, DenialSummary, ProcessNode, SessionState, Tone, bytes, endpoint, plural, word,
+    work_first,
 };
 use crate::ui::view::item::{Item, Subject};
 use crate::ui::view::text::{PathShortener, number};
@@ -108,7 +109,7 @@ pub fn files(state: &SessionState) -> Vec<Item> {
         let item = Item::new("held", paths.short(&held.path.to_string()), Tone::Warn);
         item.note("see vetto review").link(Subject::Mentions(held.path.to_string()))
     }));
-    items.extend(files.iter().map(|file| {
+    items.extend(work_first(&files).into_iter().map(|file| {
         let verb = if file.changed() { "change" } else { "read" };
         let routine = !file.changed() || file.is_bookkeeping();
         let tone = if routine { Tone::Dim } else { Tone::Plain };

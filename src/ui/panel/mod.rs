@@ -131,6 +131,10 @@ impl Panel {
         self.tab <= EVENTS && self.pages[self.tab].len() == 1
     }
 
+    pub fn on_steps(&self) -> bool {
+        self.on_timeline() && self.tab == STEPS
+    }
+
     fn on_events(&self) -> bool {
         self.on_timeline() && self.tab == EVENTS
     }
@@ -173,7 +177,7 @@ impl Panel {
     /// Switches the steps between their names and their command lines. Returns false unless the
     /// steps are shown.
     pub fn toggle_commands(&mut self) -> bool {
-        let on_steps = self.tab == STEPS && self.on_timeline();
+        let on_steps = self.on_steps();
         if let Some(commands) = self.commands.clone().filter(|_| on_steps) {
             self.timelines().for_each(|list| list.toggle_commands(&commands));
         }

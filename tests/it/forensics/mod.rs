@@ -2,6 +2,7 @@
 
 mod foreign;
 mod formats;
+mod steps;
 
 use std::fs;
 use std::io::{BufRead, BufReader};

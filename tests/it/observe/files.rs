@@ -9,9 +9,10 @@ use crate::support::World;
 fn observed(world: &World) -> Vec<String> {
     let mut events = world.events_of("file_observed");
     for burst in world.events_of("files_observed") {
-        for (folder, names) in burst["meta"]["paths"].as_object().unwrap() {
+        let under = burst["meta"]["paths"]["under"].as_str().unwrap();
+        for (folder, names) in burst["meta"]["paths"]["names"].as_object().unwrap() {
             events.extend(names.as_array().unwrap().iter().map(|name| {
-                let path = format!("{folder}{}", name.as_str().unwrap());
+                let path = format!("{under}{folder}{}", name.as_str().unwrap());
                 json!({"proc": burst["proc"], "meta": {"access": burst["meta"]["access"], "path": path}})
             }));
         }
