@@ -60,6 +60,9 @@ pub struct Preset {
     pub preambles: BTreeMap<String, String>,
     /// Files and folders that are copied in, and whose changes are held for review.
     pub settings: Vec<String>,
+    /// The protected file of a project in which the agent saves the user's answers to its own
+    /// prompts. A change is held with no question, and later sessions of this agent see it.
+    pub answers_file: Option<std::path::PathBuf>,
     /// Folders among the settings that the agent fills by itself.
     pub generated: Vec<String>,
     /// Tables of TOML settings in which the agent notes what it has shown. They need no review.

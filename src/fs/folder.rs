@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -193,22 +193,6 @@ impl Folder {
     pub fn copy(&self, path: &Path, original: File) -> io::Result<()> {
         let found = original.metadata()?;
         self.write_with(path, original, FileMode::Exact(found.mode()), found.modified().ok())
-    }
-
-    /// Changes the file `name` in place, which is not atomic but keeps the mounts on it. A link, a
-    /// read-only file or a file with several hard links gives way to a new file with `mode`.
-    pub fn overwrite(&self, name: &OsStr, content: &[u8], mode: u32) -> io::Result<File> {
-        let is_reusable = |it: Metadata| it.is_file() && it.nlink() == 1 && it.mode() & 0o200 != 0;
-        let mut file = if self.metadata(name).is_some_and(is_reusable) {
-            open_beneath(&self.file, Path::new(name), OFlags::WRONLY)?
-        } else {
-            self.unlink(name)?;
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            fs::openat(&self.file, name, flags, Mode::from_raw_mode(mode))?.into()
-        };
-        file.write_all(content)?;
-        file.set_len(content.len() as u64)?;
-        Ok(file)
     }
 
     /// Creates the symbolic link `name`. Fails if something has that name.

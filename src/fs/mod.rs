@@ -29,7 +29,7 @@ pub use metadata::{born_at, changed_at, identity_if_linked, set_executable};
 pub use open::{open_beneath, open_no_symlinks, read_beneath, read_no_symlinks, relative};
 pub use path::{Route, ancestors, key, normalize, parent_and_name, real_path, split_name};
 pub use private::{create_private, create_private_dir, open_private, replace_private};
-pub use replace::{Destination, FileMode, temporary_name};
+pub use replace::{Destination, FileMode, is_temporary_name, temporary_name};
 #[cfg(target_os = "linux")]
 pub use tree::{move_tree, regular_files, remove_older_than, remove_tree};
 #[cfg(target_os = "linux")]

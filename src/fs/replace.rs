@@ -101,6 +101,14 @@ pub fn temporary_name() -> String {
     format!(".vetto-{}", uuid::Uuid::now_v7().simple())
 }
 
+/// Whether the last component of `path` is a [`temporary_name`].
+pub fn is_temporary_name(path: &[u8]) -> bool {
+    let start = path.len().checked_sub("/.vetto-".len() + uuid::fmt::Simple::LENGTH);
+    start
+        .and_then(|at| path[at..].strip_prefix(b"/.vetto-"))
+        .is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit))
+}
+
 /// Fails unless `found` is a regular file with one name, so that a write changes nothing else.
 pub(super) fn require_plain_file(found: &Stat) -> io::Result<()> {
     match FileType::from_raw_mode(found.st_mode) {

@@ -38,9 +38,8 @@ fn nothing_is_read_through_a_link_or_from_outside() {
 
 #[test]
 fn a_write_replaces_a_link_and_leaves_its_target() {
-    let writes: [fn(&Folder, &str) -> io::Result<()>; 3] = [
+    let writes: [fn(&Folder, &str) -> io::Result<()>; 2] = [
         |folder, name| folder.write(name, b"new"),
-        |folder, name| folder.overwrite(name.as_ref(), b"new", 0o600).map(drop),
         |folder, name| replace_private(&folder.path().join(name), b"new"),
     ];
     for write in writes {
@@ -59,7 +58,7 @@ fn a_write_replaces_a_link_and_leaves_its_target() {
 }
 
 #[test]
-fn a_write_keeps_the_mode_and_only_overwrite_keeps_the_inode() {
+fn a_write_keeps_the_mode_in_a_new_inode() {
     let (_top, folder, _) = with_links();
     let path = folder.path().join("script");
     let inode = || path.metadata().unwrap().ino();
@@ -68,8 +67,6 @@ fn a_write_keeps_the_mode_and_only_overwrite_keeps_the_inode() {
     fs::set_permissions(&path, Permissions::from_mode(0o754)).unwrap();
 
     let first = inode();
-    folder.overwrite("script".as_ref(), b"2nd", 0o600).unwrap();
-    assert_eq!((fs::read(&path).unwrap(), inode(), mode(&path)), (b"2nd".into(), first, 0o754));
     folder.write("script", b"third").unwrap();
     assert_eq!((inode() == first, mode(&path)), (false, 0o754));
     replace_private(&path, b"fourth").unwrap();

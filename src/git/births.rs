@@ -6,20 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use sha2::Digest;
-
 use super::{Oid, Repository, ShortId, id_len, number};
 use crate::fs::{born_at, changed_at, read_no_symlinks};
 
 const MAX_PACK_INDEX_BYTES: u64 = 1 << 30;
-
-/// The hash of `bytes` in a repository whose names have this length.
-pub(super) fn hash(bytes: &[u8], id_len: usize) -> Vec<u8> {
-    match id_len {
-        32 => sha2::Sha256::digest(bytes).to_vec(),
-        _ => sha1::Sha1::digest(bytes).to_vec(),
-    }
-}
 
 impl Repository {
     /// The name under which git would store a file with `content`.
@@ -33,7 +23,7 @@ impl Repository {
     }
 }
 
-/// The objects in the files of `git_dir` that were made after `since`, at a time that `counts`.
+/// The objects in the files of `git_dir` that were made from `since` on, at a time that `counts`.
 /// It goes by birth, since a local clone links the files, which counts as a change.
 pub fn objects_born(
     git_dir: &Path,
@@ -42,11 +32,11 @@ pub fn objects_born(
 ) -> Vec<ShortId> {
     let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
     let has_changed =
-        |folder: &DirEntry| folder.metadata().is_ok_and(|found| changed_at(&found) > since);
+        |folder: &DirEntry| folder.metadata().is_ok_and(|found| changed_at(&found) >= since);
     let mut ids = Vec::new();
     for folder in entries(&git_dir.join("objects")).filter(has_changed) {
         for file in entries(&folder.path()) {
-            if !file.metadata().is_ok_and(|it| born_at(&it) > since && counts(born_at(&it))) {
+            if !file.metadata().is_ok_and(|it| born_at(&it) >= since && counts(born_at(&it))) {
                 continue;
             }
             let name = [folder.file_name().as_bytes(), file.file_name().as_bytes()].concat();

@@ -2,6 +2,7 @@
 //! would run whatever that project has configured.
 
 mod births;
+mod command;
 pub mod config;
 mod index;
 mod objects;
@@ -14,10 +15,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use births::objects_born;
+pub use command::CommandLine;
 pub use index::Index;
 pub use objects::{Commit, Objects, TreeEntry};
 pub use oid::{Oid, ShortId};
-pub use refs::{parse_ref_list, refs};
+pub use refs::{parse_ref_list, refs, resolve_head};
 
 use crate::fs::{ancestors, normalize, read_no_symlinks, real_path, split_name};
 
@@ -104,6 +106,26 @@ pub fn is_git_dir_place(path: &[u8]) -> bool {
 /// Whether `path` is `.git` or lies in it.
 pub fn is_internal(path: &[u8]) -> bool {
     ancestors(path).any(|(_, name)| name == b".git")
+}
+
+/// Whether a path in git's folder, given from the slash after that folder, holds history. Locks and
+/// temporary files do not.
+pub fn is_history(relative: &[u8]) -> bool {
+    let mut names = relative.split(|&byte| byte == b'/');
+    let top = names.next().filter(|before| before.is_empty()).and(names.next());
+    let last = names.next_back().unwrap_or_default();
+    let is_temporary = last.ends_with(b".lock")
+        || last.starts_with(b"tmp")
+        || memchr::memmem::find(last, b"_git2_").is_some();
+    matches!(
+        top,
+        Some(b"HEAD" | b"index" | b"objects" | b"refs" | b"packed-refs" | b"reftable" | b"logs")
+    ) && !is_temporary
+}
+
+/// Whether a process with this name is git, one of its helpers, or jj. Any process can say so.
+pub fn is_version_control(program: &str) -> bool {
+    matches!(program, "git" | "jj") || program.starts_with("git-")
 }
 
 /// Whether the folder `path` holds git's objects. A submodule may itself be called `objects`.

@@ -27,3 +27,11 @@ pub fn parse_ref_list(text: &str) -> BTreeMap<String, Oid> {
     };
     text.lines().filter_map(parse).collect()
 }
+
+/// The commit that a `HEAD` file with this content names.
+pub fn resolve_head(head: &[u8], refs: &BTreeMap<String, Oid>) -> Option<Oid> {
+    match head.trim_ascii().strip_prefix(b"ref: ") {
+        Some(name) => refs.get(str::from_utf8(name).ok()?).copied(),
+        None => Oid::from_hex(head.trim_ascii()),
+    }
+}

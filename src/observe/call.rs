@@ -66,7 +66,7 @@ impl Ruling {
     }
 }
 
-pub fn sealed_file(content: &[u8]) -> io::Result<File> {
+fn sealed_file(content: &[u8]) -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let file = File::from(rustix::fs::memfd_create("stand-in", flags)?);
     file.write_all_at(content, 0)?;
@@ -111,6 +111,11 @@ impl Guarded {
     /// The event that records this call as refused, or as answered with a stand-in if `covered`.
     pub fn denial(&self, refusal: &Refusal, covered: bool) -> Draft {
         denial(&self.path, self.access(), refusal, covered).by(self.proc.clone())
+    }
+
+    /// Whether the call is an open that changes nothing if the file exists.
+    pub fn only_reads(&self) -> bool {
+        matches!(self.call, Call::Open { flags, .. } if open_access(flags, true) == Access::Read)
     }
 
     /// Whether the call is an open with `flag`.

@@ -38,7 +38,7 @@ use std::io;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-pub use call::{Call, Guarded, Ruling, sealed_file};
+pub use call::{Call, Guarded, Ruling};
 pub use hooks::{Done, Hooks};
 pub use setup::{Sandboxed, Setup};
 pub use sockets::Sockets;

@@ -30,6 +30,8 @@ pub enum Grant {
     Change {
         path: PathBuf,
         diff: String,
+        /// The held changes that are applied.
+        ids: Vec<String>,
     },
 }
 

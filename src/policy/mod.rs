@@ -25,7 +25,7 @@ pub use hint::{Hint, HintValue};
 pub use layer::{Layer, Options};
 pub use model::{Limits, NetMode, Observation, Policy, Probe, Rule, Source, Sourced, Tier};
 pub use places::{Places, expand_home, vetto_home};
-pub use resolve::{Resolved, resolve};
+pub use resolve::{Resolved, built_in, resolve};
 pub use saved::{ProjectFile, save_grant};
 pub use verdict::{Access, Entry, Exposure, Refusal, Verdict};
 #[cfg(target_os = "linux")]

@@ -64,6 +64,12 @@ impl Places {
         }
     }
 
+    /// As [`Self::shorten`], but a path in the project starts at its top.
+    pub fn shorten_in_project(&self, path: &Path) -> String {
+        path.strip_prefix(&self.project)
+            .map_or_else(|_| self.shorten(path), |it| it.display().to_string())
+    }
+
     /// `path` as a user wrote it, made absolute: `~` is the home, and the rest starts at `base`.
     pub fn expand(&self, path: &Path, base: &Path) -> PathBuf {
         normalize(&in_home(path).map_or_else(|| base.join(path), |rest| self.home.join(rest)))

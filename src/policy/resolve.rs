@@ -22,18 +22,21 @@ pub struct Resolved {
     pub notes: Vec<String>,
 }
 
-/// The policy without the preset's layer, which `agent` adds.
-/// `interactive` says that someone can be asked.
-pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<Resolved, Error> {
-    let mut policy = Policy {
-        project: places.project.clone(),
-        home: places.home.clone(),
-        net: if interactive { NetMode::Ask } else { NetMode::Allowlist },
-        ..Policy::default()
-    };
+/// The policy of the lowest layer alone.
+pub fn built_in(places: &Places) -> Result<Policy, Error> {
+    let mut policy =
+        Policy { project: places.project.clone(), home: places.home.clone(), ..Policy::default() };
     let defaults =
         TomlFile { path: "defaults.toml".into(), text: include_str!("defaults.toml").into() };
     Layer::parse(&defaults)?.apply(&mut policy, Source::Default, places, &places.project);
+    Ok(policy)
+}
+
+/// The policy without the preset's layer, which `agent` adds.
+/// `interactive` says that someone can be asked.
+pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<Resolved, Error> {
+    let mut policy = built_in(places)?;
+    policy.net = if interactive { NetMode::Ask } else { NetMode::Allowlist };
     if let Some(file) = TomlFile::read(&places.vetto_home.join("policy.toml"))? {
         Layer::parse(&file)?.apply(&mut policy, Source::User, places, &places.project);
     }

@@ -1,4 +1,4 @@
-//! What is at a path, read and written without following a link that a sandbox could have planted.
+//! What is at a path, read without following a link that a sandbox could have planted.
 
 use std::ffi::OsString;
 use std::io;
@@ -11,11 +11,12 @@ use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Digest;
-use crate::fs::{Folder, open_no_symlinks, parent_and_name, read_no_symlinks, set_executable};
+use crate::fs::{open_no_symlinks, read_no_symlinks};
+use crate::git::{Oid, Repository};
 use crate::redact::Redactor;
 
 /// The largest file that is held.
-pub const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +32,8 @@ pub enum Content {
 }
 
 impl Content {
+    pub const EMPTY_FILE: Self = Self::File { bytes: Vec::new(), executable: false };
+
     /// What the host has at `path`, which is absolute.
     pub fn at(path: &Path) -> io::Result<Self> {
         let open = match open_no_symlinks(path, OFlags::PATH) {
@@ -66,26 +69,24 @@ impl Content {
         Digest::of(&[&kind.map(u8::from), self.bytes()].concat())
     }
 
-    /// Makes this the content of `path`. A file is changed in place: a rename would detach the
-    /// mounts that protect it in running sessions.
-    pub fn put(&self, path: &Path) -> io::Result<()> {
-        self.put_with(path, 0o777)
+    pub fn is_empty_file(&self) -> bool {
+        matches!(self, Self::File { bytes, .. } if bytes.is_empty())
     }
 
-    /// As [`Self::put`], with no more than `mode` for what it has to create.
-    pub(super) fn put_with(&self, path: &Path, mode: u32) -> io::Result<()> {
-        let (folder, name) = parent_and_name(path)?;
-        let folder = Folder::create(folder, mode)?;
+    /// Its mode in one of git's trees.
+    pub fn git_mode(&self) -> u32 {
         match self {
-            Self::Absent => folder.unlink(name),
-            Self::Link(target) => {
-                folder.unlink(name)?;
-                folder.symlink(name, Path::new(target))
-            }
-            Self::File { bytes, executable } => {
-                set_executable(&folder.overwrite(name, bytes, mode & 0o666)?, *executable)
-            }
+            Self::Link(_) => libc::S_IFLNK,
+            _ if self.is_executable() => libc::S_IFREG | 0o755,
+            _ => libc::S_IFREG | 0o644,
         }
+    }
+
+    /// The blobs from which git may have checked it out: as it is, or before its line ends became CRLF.
+    pub fn blob_ids(&self, repository: &Repository) -> [Oid; 2] {
+        let bytes = self.bytes();
+        let kept = (0..bytes.len()).filter(|at| !bytes[*at..].starts_with(b"\r\n"));
+        [repository.blob_oid(bytes), repository.blob_oid(&Vec::from_iter(kept.map(|at| bytes[at])))]
     }
 
     /// The unified diff from this to `new`, redacted but not escaped. What only looks like a
@@ -98,14 +99,14 @@ impl Content {
         };
         let diff = self.plain_diff(new);
         let whole: Vec<_> = diff.lines().filter(|line| hides_code(line)).collect();
-        match whole.is_empty() {
-            true => redactor.redact(&diff).into_owned(),
-            false => format!(
-                "WARNING: masked text may be code; `vetto review` shows it whole\n{}\nthose lines, whole:\n{}\n",
-                redactor.redact(&diff).trim_end(),
-                whole.join("\n")
-            ),
+        if whole.is_empty() {
+            return redactor.redact(&diff).into_owned();
         }
+        format!(
+            "WARNING: masked text may be code; `vetto review` shows it whole\n{}\nthose lines, whole:\n{}\n",
+            redactor.redact(&diff).trim_end(),
+            whole.join("\n")
+        )
     }
 
     fn plain_diff(&self, new: &Self) -> String {

@@ -12,15 +12,17 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::origins::Origins;
 use super::sweep::{Sweep, Swept};
-use super::{Content, FORMAT, Origins};
+use super::{Content, FORMAT};
 use crate::fs::{changed_at, create_private_dir, key};
 use crate::git;
-use crate::policy::{Error, Exposure, Observation, Places, Policy, View};
+use crate::policy::view::DRAFTS_PREFIX;
+use crate::policy::{Error, Exposure, Places, Policy, View};
 
 /// How often a session that could leave something behind notes that it is alive. What changes
 /// later than that after a kill is the user's.
-const HEARTBEAT: Duration = Duration::from_millis(250);
+pub(super) const HEARTBEAT: Duration = Duration::from_millis(250);
 
 /// A file's inode and its time of change.
 pub(super) type Stamp = (u64, SystemTime);
@@ -58,7 +60,8 @@ pub(super) struct Baseline {
     pub policy: Policy,
     pub files: Vec<Known>,
     /// The read-only mounts, each with the inode of the folder that it lies in.
-    pub shields: Vec<(OsString, u64)>,
+    #[serde(rename = "shields")]
+    pub mounts: Vec<(OsString, u64)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +81,7 @@ pub(super) struct Notes {
     pub settled: HashSet<PathBuf>,
     /// What the sandbox wrote where it is not protected yet.
     written: HashSet<Place>,
-    /// The files that the sandbox deleted, each with its content and its repository's folder.
+    /// The files that the sandbox deleted, each with its content and the folder that must go too.
     pub deleted: HashMap<PathBuf, (Content, PathBuf)>,
 }
 
@@ -121,37 +124,39 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn begin(policy: &Policy, places: &Places, view: &View) -> Result<Self, Error> {
-        let watched = policy.observe == Observation::Full;
+    pub fn begin(view: &View) -> Result<Self, Error> {
+        let (places, watched) = (&view.places, view.capabilities.intercepts_calls);
         let known = |path: &PathBuf| {
             // A file's own mount is lost when the host saves it by rename. Its folder's is not.
             let safe =
-                watched || view.read_only_mount(path).is_some_and(|shield| shield.path != *path);
+                watched || view.read_only_mount(path).is_some_and(|mount| mount.path != *path);
             let content = if safe { None } else { Content::at(path).ok() };
             Some(Known { path: path.into(), stamp: stamp(path)?, content })
         };
-        let shields = view.entries().iter().filter(|entry| {
+        let mounts = view.entries().iter().filter(|entry| {
             entry.exposure == Exposure::Read && view.has_mounts() && view.is_writable(&entry.path)
         });
-        let baseline = Baseline {
-            version: FORMAT,
-            began: SystemTime::now(),
-            policy: policy.clone(),
-            files: view.findings.protected_files.iter().filter_map(known).collect(),
-            shields: shields
-                .filter_map(|it| Some((it.path.clone().into(), folder_of(&it.path)?)))
-                .collect(),
-        };
         let folder = journals(places);
         let create = || {
             create_private_dir(&folder)?;
             let file = tempfile::Builder::new().prefix("session-").tempfile_in(&folder)?;
             file.as_file().lock()?;
-            write_line(file.as_file(), &baseline).map(|()| file)
+            let baseline = Baseline {
+                version: FORMAT,
+                began: file_clock(file.as_file())?,
+                policy: Policy::clone(&view.policy),
+                files: view.findings.protected_files.iter().filter_map(known).collect(),
+                mounts: mounts
+                    .filter_map(|it| Some((it.path.clone().into(), folder_of(&it.path)?)))
+                    .collect(),
+            };
+            write_line(file.as_file(), &baseline).map(|()| (file, baseline))
         };
+        let (file, baseline) = create().map_err(Error::at(&folder))?;
+        super::recover::remember_place(places);
         let journal = Self {
-            file: create().map_err(Error::at(&folder))?,
-            origins: Origins::new(places, baseline.began),
+            origins: Origins::new(places, baseline.began, file.path()),
+            file,
             baseline,
             places: places.clone(),
             notes: Mutex::default(),
@@ -161,6 +166,20 @@ impl Journal {
             journal.beat().map_err(Error::at(&folder))?;
         }
         Ok(journal)
+    }
+
+    /// When the session began, by the clock that stamps files.
+    pub fn began(&self) -> SystemTime {
+        self.baseline.began
+    }
+
+    pub fn drafts_folder(&self) -> PathBuf {
+        drafts_folder(&self.places, self.file.path())
+    }
+
+    /// Whether no protected file was at `path` when the session began.
+    pub fn is_new(&self, path: &Path) -> bool {
+        !self.baseline.files.iter().any(|known| known.path == path.as_os_str())
     }
 
     /// The sandbox is about to write the protected file at `path` in place.
@@ -182,7 +201,7 @@ impl Journal {
         self.note(&Note::Written(place))
     }
 
-    /// The sandbox deletes a protected file, which stands only if the repository goes `with` it.
+    /// The sandbox deletes a protected file, which stands only if the folder `with` goes too.
     pub fn deleted(&self, path: &Path, content: Content, with: &Path) -> io::Result<()> {
         self.note(&Note::Deleted { path: path.into(), content, with: with.into() })
     }
@@ -232,13 +251,22 @@ impl Journal {
 
     /// Sweeps, once the sandbox has ended.
     pub fn finish(&self, view: &View) -> Result<Swept, Error> {
-        let Self { baseline, places, origins, .. } = self;
+        let Self { baseline, origins, .. } = self;
         let notes = &self.notes();
-        let sweep = Sweep { view, places, baseline, notes, origins, killed_by: None };
+        let sweep = Sweep { view, baseline, notes, origins, killed_by: None };
         let swept = sweep.run(&super::scan::find_protected_files(view))?;
         fs::remove_file(self.file.path()).map_err(Error::at(self.file.path()))?;
         Ok(swept)
     }
+}
+
+/// The time by the clock that stamps files, which can lag behind the system's by a tick. No later
+/// change to any file gets an earlier stamp.
+fn file_clock(file: &File) -> io::Result<SystemTime> {
+    // From Linux 6.13, a file whose stamp was just read gets a fine-grained one at its next change.
+    file.metadata()?;
+    file.set_len(0)?;
+    Ok(changed_at(&file.metadata()?))
 }
 
 fn write_line(mut file: &File, value: &impl Serialize) -> io::Result<()> {
@@ -249,44 +277,46 @@ fn journals(places: &Places) -> PathBuf {
     places.store().join("unswept")
 }
 
-fn unswept(places: &Places) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(journals(places)).into_iter().flatten().flatten()
+/// The journals of the sessions that run, or were killed and have not been swept for.
+pub(super) fn all(places: &Places) -> Vec<PathBuf> {
+    fs::read_dir(journals(places)).into_iter().flatten().flatten().map(|it| it.path()).collect()
 }
 
-/// When each session began that has not been swept yet.
-pub(super) fn starts(places: &Places) -> impl Iterator<Item = SystemTime> {
-    unswept(places).filter_map(|entry| entry.metadata().ok()?.created().ok())
+/// Where the session with this `journal` keeps its drafts.
+pub(super) fn drafts_folder(places: &Places, journal: &Path) -> PathBuf {
+    let name = journal.file_name().unwrap_or_default().to_string_lossy();
+    places.store().join("held").join(format!("{DRAFTS_PREFIX}{name}"))
 }
 
-/// Sweeps for each killed session of this project, and returns what to tell the user. It must run
-/// before the policy is read, since a planted file could be part of that.
-pub fn sweep_abandoned(
-    places: &Places,
-    scan: impl Fn(&Policy) -> Result<View, Error>,
-) -> Result<Vec<String>, Error> {
-    let mut told = Vec::new();
-    for path in unswept(places).map(|entry| entry.path()) {
-        let Some(file) = File::open(&path).ok().filter(|file| file.try_lock().is_ok()) else {
-            continue;
-        };
-        let found = file.metadata().map_err(Error::at(&path))?;
-        // An empty one is about to be locked, and one with no name has just been swept.
-        if found.len() == 0 || found.nlink() == 0 {
-            continue;
+/// Reads a journal, with its paths moved to where the `project` is now. Also gives the error of a
+/// damaged note, if one was left out. A last line that a kill cut short is no damage.
+pub(super) fn parse(
+    bytes: &[u8],
+    project: &Path,
+) -> io::Result<(Baseline, Notes, Option<io::Error>)> {
+    let mut lines = bytes.split_inclusive(|&byte| byte == b'\n');
+    let mut baseline: Baseline = serde_json::from_slice(lines.next().unwrap_or_default())?;
+    let former = std::mem::replace(&mut baseline.policy.project, project.to_owned());
+    let relocate = |path: &mut OsString| {
+        if let Ok(relative) = Path::new(path).strip_prefix(&former) {
+            *path = project.join(relative).into();
         }
-        let mut lines = serde_json::Deserializer::from_reader(io::BufReader::new(&file));
-        // One that was cut short is from a session that never began.
-        if let Ok(baseline) = &Baseline::deserialize(&mut lines) {
-            let notes = &mut Notes::default();
-            lines.into_iter().map_while(Result::ok).for_each(|note| _ = notes.add(&note));
-            let view = &scan(&baseline.policy)?;
-            let origins = &Origins::new(places, baseline.began);
-            let killed_by = Some(changed_at(&found) + 2 * HEARTBEAT);
-            let sweep = Sweep { view, places, baseline, notes, origins, killed_by };
-            let swept = sweep.run(&view.findings.protected_files)?;
-            told.extend(swept.held_note().into_iter().chain(swept.left_notes()));
+    };
+    baseline.files.iter_mut().for_each(|known| relocate(&mut known.path));
+    baseline.mounts.iter_mut().for_each(|(path, _)| relocate(path));
+    let (mut notes, mut damaged) = (Notes::default(), None);
+    for line in lines.filter(|line| line.ends_with(b"\n")) {
+        match serde_json::from_slice(line) {
+            Ok(mut note) => {
+                match &mut note {
+                    Note::Unjudged { path, .. } | Note::Settled(path) => relocate(path),
+                    Note::Deleted { path, with, .. } => [path, with].into_iter().for_each(relocate),
+                    Note::Written(_) => {}
+                }
+                notes.add(&note);
+            }
+            Err(error) => damaged = Some(error.into()),
         }
-        fs::remove_file(&path).map_err(Error::at(&path))?;
     }
-    Ok(told)
+    Ok((baseline, notes, damaged))
 }

@@ -43,14 +43,3 @@ pub fn can_protect(view: &View, path: &Path) -> bool {
 fn is_installed(relative: &[u8]) -> bool {
     ancestors(relative).any(|(_, name)| matches!(name, b"node_modules" | b"site-packages"))
 }
-
-/// The `.git`, or the bare folder, of the innermost repository around `path` that lay within the
-/// project when the view was built. The project's own is not one.
-pub fn nested_repository<'a>(view: &'a View, path: &Path) -> Option<&'a Path> {
-    let holds_path = |git: &&Path| match git.parent() {
-        Some(top) if git.ends_with(".git") => path.starts_with(top),
-        _ => path.starts_with(git),
-    };
-    let around = view.findings.nested_repositories.iter().map(AsRef::as_ref).filter(holds_path);
-    around.max_by_key(|git: &&Path| git.components().count())
-}

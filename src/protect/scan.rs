@@ -122,8 +122,6 @@ fn other_names(view: &View, files: &[PathBuf]) -> Vec<(PathBuf, Rule)> {
 
 fn mount_read_only(scan: &mut Scan, tops: Vec<(Hit, Rule)>) {
     for (Hit { path, kind }, rule) in tops {
-        let nested = nested_repository_of(&scan.view, &path);
-        scan.view.findings.nested_repositories.extend(nested);
         if scan.view.has_mounts()
             && matches!(kind, FileType::RegularFile | FileType::Directory | FileType::Symlink)
         {
@@ -169,17 +167,6 @@ fn files_in(view: &View, tops: &[(Hit, Rule)]) -> Vec<PathBuf> {
     let all = files.into_iter().chain(beneath);
     let kept = all.filter(|hit| matches!(hit.kind, FileType::RegularFile | FileType::Symlink));
     kept.map(|hit| hit.path).filter(|path| protection(view, path).is_some()).collect()
-}
-
-/// The nested repository that the protected file at `path` marks, if it marks one.
-fn nested_repository_of(view: &View, path: &Path) -> Option<PathBuf> {
-    let git = match protection(view, path) {
-        Some((Protection::Git(Role::Config), _)) if path.ends_with("config") => path.parent()?,
-        _ if path.ends_with(".git") => path,
-        _ => return None,
-    };
-    let relative = git.strip_prefix(&view.places.project).ok()?;
-    (relative != Path::new(".git") && relative != Path::new("")).then(|| git.to_owned())
 }
 
 /// Tells the user if git is going to run into mounts that only watching gets it past.

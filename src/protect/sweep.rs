@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::journal::{Baseline, Known, Notes, Stamp, folder_of, stamp};
-use super::{Change, Content, Held, Origins, is_harmless};
+use super::origins::Origins;
+use super::{Change, Content, Held, host, judge, list_paths, rebase};
 use crate::fs::born_at;
 use crate::git::{Index, Repository};
-use crate::policy::{Error, Observation, Places, View};
+use crate::policy::{Error, Places, View};
 
 pub(super) struct Sweep<'a> {
     pub view: &'a View,
-    pub places: &'a Places,
     pub baseline: &'a Baseline,
     pub notes: &'a Notes,
     pub origins: &'a Origins,
@@ -52,11 +52,21 @@ impl Sweep<'_> {
         for (path, now) in changed {
             self.judge(path, now, gone.get(path.as_path()).copied(), &mut swept)?;
         }
-        for (path, (content, repository)) in &self.notes.deleted {
-            self.judge_deletion(path, content, repository, &mut swept)?;
+        for (path, (content, folder)) in &self.notes.deleted {
+            self.judge_deletion(path, content, folder, &mut swept)?;
         }
-        let configs = files.iter().filter(|path| path.ends_with("config"));
-        self.origins.list_gains(&Vec::from_iter(configs.filter_map(|path| path.parent())))?;
+        let git_dirs =
+            files.iter().filter(|it| it.ends_with("config")).filter_map(|it| it.parent());
+        for (path, left, safe) in
+            rebase::left_with_commands(&Vec::from_iter(git_dirs), self.baseline.began)
+        {
+            if stamp(&path)
+                .is_some_and(|(_, changed)| self.killed_by.is_none_or(|end| changed <= end))
+            {
+                self.undo(&path, &safe, left, &mut swept)?;
+            }
+        }
+        self.origins.list_gains(files)?;
         Ok(swept)
     }
 
@@ -76,9 +86,9 @@ impl Sweep<'_> {
         }
         // A save by rename detaches a file's mount, after which the sandbox could write too.
         let replaced = known.is_some_and(|it| it.stamp.0 != inode && it.content.is_some());
-        let shielded = !replaced && self.is_shielded(path);
-        let unseen = in_time && !shielded && self.baseline.policy.observe != Observation::Full;
-        if !seen && !unseen && (shielded || known.is_some()) {
+        let mounted = !replaced && self.is_mounted(path);
+        let unseen = in_time && !mounted && !self.baseline.policy.capabilities().intercepts_calls;
+        if !seen && !unseen && (mounted || known.is_some()) {
             return Ok(());
         }
         let old = unjudged.or(known.and_then(|known| known.content.as_ref()));
@@ -87,7 +97,17 @@ impl Sweep<'_> {
             return Ok(());
         };
         let before = old.unwrap_or(&Content::Absent);
-        if is_harmless(self.view, path, before, &new) || self.origins.is_users(path, &new) {
+        if seen && new.is_empty_file() {
+            // A placeholder, or a checkout that had not begun.
+            return host::put(&self.view.places, path, before, None).map_err(Error::at(path));
+        } else if self.is_harmless(path, before, &new) {
+            let is_sessions = (seen || unseen) && path.ends_with("config");
+            return if is_sessions {
+                self.origins.note_remotes(self.view, before, &new)
+            } else {
+                Ok(())
+            };
+        } else if self.origins.lists.is_accepted(path, &new) || self.origins.is_users(path, &new) {
             return Ok(());
         }
         match old {
@@ -100,30 +120,37 @@ impl Sweep<'_> {
         }
     }
 
-    /// Whether a read-only mount of the start still lies over `path`.
-    fn is_shielded(&self, path: &Path) -> bool {
-        self.baseline.shields.iter().any(|(shield, folder)| {
-            path.starts_with(shield) && folder_of(Path::new(shield)) == Some(*folder)
+    fn is_harmless(&self, path: &Path, old: &Content, new: &Content) -> bool {
+        judge::is_harmless(self.view, path, old, new, &|url| {
+            self.origins.lists.is_sessions_remote(url)
         })
     }
 
-    /// A file that the sandbox deleted comes back if the rest of its `repository` stayed.
+    /// Whether a read-only mount of the start still lies over `path`.
+    fn is_mounted(&self, path: &Path) -> bool {
+        self.baseline.mounts.iter().any(|(mount, folder)| {
+            path.starts_with(mount) && folder_of(Path::new(mount)) == Some(*folder)
+        })
+    }
+
+    /// A file that the sandbox deleted comes back if the rest of its `folder` stayed.
     fn judge_deletion(
         &self,
         path: &Path,
         old: &Content,
-        repository: &Path,
+        folder: &Path,
         swept: &mut Swept,
     ) -> Result<(), Error> {
-        let found = repository.symlink_metadata();
-        // One that was half deleted is no repository any more.
-        let stayed = found.is_ok_and(|found| {
-            born_at(&found) <= self.baseline.began
-                && (found.is_file() || repository.join("HEAD").exists())
-        });
+        let is_empty = folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let stayed = !is_empty
+            && folder.symlink_metadata().is_ok_and(|it| born_at(&it) < self.baseline.began);
         match Content::at(path) {
             Ok(Content::Absent) if stayed => self.undo(path, old, Content::Absent, swept),
-            Ok(new) if stayed && !is_harmless(self.view, path, old, &new) => {
+            Ok(new)
+                if stayed
+                    && !self.is_harmless(path, old, &new)
+                    && !self.origins.is_users(path, &new) =>
+            {
                 self.offer(path, old, &new, swept)
             }
             _ => Ok(()),
@@ -136,9 +163,9 @@ impl Sweep<'_> {
         });
         let change =
             Change::new(path, old, new, "found by the sweep, and taken out of the project");
-        let change = Change { swept: true, checked_out, ..change };
-        Held::of(self.places).keep(&change)?;
-        match old.put(path) {
+        let change = Change { only_copy: true, checked_out, ..change };
+        Held::of(&self.view.places).keep(&change)?;
+        match host::put(&self.view.places, path, old, None) {
             Ok(()) => out.held.push(change),
             Err(_) => out.left.push(path.to_owned()),
         }
@@ -156,23 +183,23 @@ impl Sweep<'_> {
         let reason = "its content before a change that nothing watched";
         let change = Change::new(path, new, old.clone(), reason);
         out.edited.push(path.to_owned());
-        Held::of(self.places).keep(&Change { swept: true, restores: true, ..change })
+        Held::of(&self.view.places).keep(&Change { only_copy: true, restores: true, ..change })
     }
 }
 
 impl Swept {
     /// What to tell the user of the changes that were taken out of the project.
-    pub fn held_note(&self) -> Option<String> {
-        let names = listed(self.held.iter().map(Change::path))?;
+    pub fn held_note(&self, places: &Places) -> Option<String> {
+        let names = list_paths(self.held.iter().map(Change::path), places)?;
         Some(format!(
             "held back what your machine would run: {names}; if that is your work, `vetto review apply` puts it back"
         ))
     }
 
     /// What to tell the user of the files that were left.
-    pub fn left_notes(&self) -> impl Iterator<Item = String> + use<> {
+    pub fn left_notes(&self, places: &Places) -> impl Iterator<Item = String> + use<> {
         let note = |paths: &[PathBuf], advice: &str| {
-            let names = listed(paths.iter().map(PathBuf::as_path))?;
+            let names = list_paths(paths.iter().map(PathBuf::as_path), places)?;
             Some(format!(
                 "your machine may run these, which changed with no approval: {names}; {advice}"
             ))
@@ -182,11 +209,4 @@ impl Swept {
             .into_iter()
             .chain(note(&self.left, "check that the change is yours"))
     }
-}
-
-fn listed<'a>(paths: impl ExactSizeIterator<Item = &'a Path>) -> Option<String> {
-    let more = paths.len().saturating_sub(5);
-    let mut names: Vec<_> = paths.take(5).map(|path| path.display().to_string()).collect();
-    names.extend((more > 0).then(|| format!("{more} more")));
-    (!names.is_empty()).then(|| names.join(", "))
 }

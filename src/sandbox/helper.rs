@@ -87,7 +87,7 @@ fn serve(helper_channel: &Channel, root: &NewRoot) {
                 socket(family, kind, protocol).map(Some)
             }
             HelperRequest::Mount(steps) => root.extend(&steps).map(|()| None),
-            HelperRequest::Unmount(path) => root.unmount(&path).map(|()| None),
+            HelperRequest::Unmount(path, inode) => root.unmount(&path, inode).map(|()| None),
             HelperRequest::Open { path, flags } => {
                 root.open_on_host(&path, OFlags::from_bits_retain(flags)).map(Some)
             }

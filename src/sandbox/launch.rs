@@ -180,7 +180,18 @@ impl Control {
 
     /// Unmounts the stand-in or empty file that covers `path`.
     pub fn uncover(&self, path: &Path) -> Result<(), StepError> {
-        self.request(&HelperRequest::Unmount(path.to_owned())).map(drop)
+        self.request(&HelperRequest::Unmount(path.to_owned(), None)).map(drop)
+    }
+
+    /// Mounts the host's file or folder `from` over what the sandbox has `at` a path.
+    pub fn mount_read_only(&self, from: &Path, at: &Path) -> Result<(), StepError> {
+        let step = Step::bind(from, at, super::plan::BindMode::ReadOnly);
+        self.request(&HelperRequest::Mount(vec![step])).map(drop)
+    }
+
+    /// Removes the mount at `path`, if it shows the file with this inode.
+    pub fn unmount_if(&self, path: &Path, inode: u64) -> Result<(), StepError> {
+        self.request(&HelperRequest::Unmount(path.to_owned(), Some(inode))).map(drop)
     }
 
     /// Opens one regular file of the host, to be handed to a process inside. `flags` are those of

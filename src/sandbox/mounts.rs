@@ -140,9 +140,14 @@ impl NewRoot {
         attach(&staged, &self.mount_point(&top.at, staged.metadata()?.is_dir())?)
     }
 
-    /// Removes the mount at `path`.
-    pub fn unmount(&self, path: &Path) -> Result<(), StepError> {
+    /// Removes the mount at `path`, unless it shows another file than `inode`.
+    pub fn unmount(&self, path: &Path, inode: Option<u64>) -> Result<(), StepError> {
         let unmount = || -> io::Result<()> {
+            if inode.is_some()
+                && inode != Some(rustix::fs::fstat(open_path(&self.root, path)?)?.st_ino)
+            {
+                return Ok(());
+            }
             let (parent, name) = split(path)?;
             rustix::process::fchdir(open_path(&self.root, parent)?)?;
             Ok(rustix::mount::unmount(name, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?)

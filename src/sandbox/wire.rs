@@ -31,7 +31,8 @@ pub enum HelperRequest {
         protocol: u32,
     },
     Mount(Vec<Step>),
-    Unmount(#[serde(with = "raw_path")] PathBuf),
+    /// Removes the mount at a path; if an inode is given, only a mount that shows that inode.
+    Unmount(#[serde(with = "raw_path")] PathBuf, Option<u64>),
     Open {
         #[serde(with = "raw_path")]
         path: PathBuf,

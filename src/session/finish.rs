@@ -52,11 +52,7 @@ impl Session {
         let mut notes = outcome.notes;
         notes.iter().for_each(|note| self.parts.bus.emit(Body::notice("home", note).into()));
         if let Some(guard) = self.guard.take() {
-            for change in outcome.held {
-                let held = guard.hold(&change.path, change.content.as_deref(), &change.reason);
-                notes.extend(held.err().map(|error| error.to_string()));
-            }
-            notes.extend(guard.finish());
+            notes.extend(guard.finish(outcome.held));
         }
 
         let status = *self.life.status();

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use super::Error;
 use super::life::Life;
 use super::network::Network;
-use super::refresh::Refresher;
+use super::remount::Remounter;
 use crate::approval::Grantor;
 use crate::policy::{Grant, Places, Scope, View, save_grant};
 use crate::redact::Redactor;
@@ -19,7 +19,7 @@ pub struct Grants {
     pub redactor: Redactor,
     pub control: Control,
     pub life: Arc<Life>,
-    pub refresher: Refresher,
+    pub remounter: Remounter,
     pub protected: Arc<crate::protect::Refresher>,
     /// Set once the broker runs, which itself needs somewhere to ask.
     pub network: OnceLock<Network>,
@@ -31,8 +31,9 @@ impl Grants {
             Grant::Read(_) | Grant::Write(_) | Grant::Uncover(_) => {
                 self.protected.exclusively(|| self.give_path(grant, scope))?;
             }
-            // Whoever waits for these acts on the answer.
-            Grant::Change { .. } => {}
+            Grant::Change { ids, .. } => {
+                crate::protect::Held::of(&self.places).apply_approved(ids)?
+            }
             _ if scope == Scope::Once => {}
             _ => self.network.get().iter().try_for_each(|network| network.grant(grant))?,
         }
@@ -58,7 +59,7 @@ impl Grants {
             self.control.expose(&entries)?;
         }
         self.view.store(Arc::new(next));
-        Ok(self.refresher.watch(&entries)?)
+        Ok(self.remounter.watch(&entries)?)
     }
 }
 

@@ -13,7 +13,7 @@ mod opening;
 mod options;
 mod parts;
 pub mod record;
-mod refresh;
+mod remount;
 mod setup;
 mod stage;
 mod start;

@@ -7,7 +7,6 @@ use super::{Error, Setup};
 use crate::agent;
 use crate::home::{Home, Mount};
 use crate::policy::{Grant, Observation, Scan, Source, Sourced, Tier, View};
-use crate::protect::guard;
 use crate::sandbox::Cgroup;
 use crate::sandbox::plan::{Action, BindMode, Launch, Plan, Step};
 use crate::secrets::Servers;
@@ -73,8 +72,7 @@ impl Setup {
         network.environment(&mut env);
         home.environment(&mut env);
 
-        let mut argv = agent::command_line(preset, &self.command, &env);
-        guard::pass_held_answers(&mut argv, &self.places);
+        let argv = agent::command_line(preset, &self.command, &env);
         let launch = Launch {
             program: self.program.clone(),
             argv,

@@ -12,7 +12,7 @@ use super::grants::Grants;
 use super::life::Life;
 use super::live::Running;
 use super::network::Prepared;
-use super::refresh::Refresher;
+use super::remount::Remounter;
 use super::stage::Staged;
 use super::{Error, Parts, Session, Setup, watch};
 use crate::approval::{Approvals, EXPIRY};
@@ -62,7 +62,7 @@ impl Setup {
             redactor: self.redactor.clone(),
             control: control.clone(),
             life: life.clone(),
-            refresher: Refresher::new(view.clone(), control.clone()),
+            remounter: Remounter::new(view.clone(), control.clone()),
             network: OnceLock::new(),
         };
         let grants = Arc::new(grants);
@@ -123,12 +123,13 @@ impl Setup {
         let network = session.grants.network.get_or_init(|| network);
         session
             .grants
-            .refresher
+            .remounter
             .watch(parts.view.load().entries())
             .during("watch the granted files")?;
         let guard = session.guard.insert(Guard::start(guard::Context {
             view: parts.view.clone(),
-            places: parts.places.clone(),
+            refresher: parts.protected.clone(),
+            answers_file: self.preset.as_ref().and_then(|preset| preset.answers_file.clone()),
             bus: parts.bus.clone(),
             asker: parts.asker.clone(),
             redactor: parts.redactor.clone(),
@@ -136,6 +137,7 @@ impl Setup {
         })?);
 
         let mut launched = session.sandbox.launched()?;
+        guard.show_held();
         let pid = launched.pid;
         (session.pid, session.master) = (pid, launched.terminal.take());
         session

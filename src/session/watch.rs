@@ -68,7 +68,8 @@ impl Hooks for Joined {
     }
 
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
-        self.guard.decide(attempt, done)
+        self.guard.decide(attempt, done);
+        None
     }
 
     fn copy_on_write(&self, path: &Path, access: Access) -> bool {

@@ -81,6 +81,14 @@ pub fn read(tid: HostPid, file: &str) -> Option<Vec<u8>> {
     Some(content)
 }
 
+/// The umask of a thread, or of this process.
+pub fn umask(tid: Option<HostPid>) -> u32 {
+    let status = read(tid.unwrap_or_else(HostPid::current), "status").unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let octal = status.lines().find_map(|line| line.strip_prefix("Umask:\t"));
+    octal.and_then(|it| u32::from_str_radix(it, 8).ok()).unwrap_or(0o022)
+}
+
 /// The flags of an open descriptor, with `CLOEXEC`.
 pub fn descriptor_flags(tid: HostPid, fd: i32) -> Option<OFlags> {
     let info = String::from_utf8(read(tid, &format!("fdinfo/{fd}"))?).ok()?;

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use super::refusal::{Attempt, quoted};
 use super::tree::Location;
-use super::{Hidden, Masked, Protection, Zone};
-use crate::fs::{ancestors, key, split_name};
+use super::{DRAFTS_PREFIX, Hidden, Masked, Protection, Zone};
+use crate::fs::{ancestors, is_temporary_name, key};
 use crate::git::{self, OwnFile};
 use crate::policy::{Access, Refusal, Rule, Source, Verdict};
 
 const UNRECORDED: Verdict = Verdict::Allow { record: false };
 
 pub fn verdict(attempt: Attempt) -> Verdict {
-    let Attempt { view, path, access, .. } = attempt;
+    let Attempt { view, path, access, program } = attempt;
     let (at, can) = (view.tree.locate(path), view.capabilities);
     match at.zone {
         Zone::Shared { write } => in_shared(attempt, at, write),
@@ -34,10 +34,11 @@ pub fn verdict(attempt: Attempt) -> Verdict {
         Zone::Own => UNRECORDED,
         Zone::System if !attempt.changes() => UNRECORDED,
         Zone::Covered => Verdict::Covered(attempt.secret_refusal(at.rule)),
-        // The copy that the sandbox was given to write a held change into.
+        // A draft that the sandbox was given to write a held change into.
         Zone::Hidden(Hidden::VettoHome)
             if access == Access::Chmod
-                && split_name(key(path)).is_some_and(|(_, name)| name.starts_with(b".staged-")) =>
+                && ancestors(key(path))
+                    .any(|(_, name)| name.starts_with(DRAFTS_PREFIX.as_bytes())) =>
         {
             UNRECORDED
         }
@@ -45,6 +46,15 @@ pub fn verdict(attempt: Attempt) -> Verdict {
         _ if !can.confines_files => UNRECORDED,
         Zone::System | Zone::Hidden(Hidden::Socket) => {
             Verdict::Refuse(Refusal { prompt: false, ..attempt.read_only(at.rule) })
+        }
+        // `protect` notes what git pushes from a repository in the private `/tmp` too.
+        Zone::Scratch
+            if can.mounts
+                && access == Access::Read
+                && program == "git"
+                && OwnFile::at(key(path)) == Some(OwnFile::Config) =>
+        {
+            Verdict::Protected(Refusal::needs_review(at.rule.clone()))
         }
         Zone::Home | Zone::Scratch | Zone::Outside => out_of_sight(attempt, at),
     }
@@ -64,6 +74,22 @@ fn in_shared(attempt: Attempt, at: Location, write: bool) -> Verdict {
     }
     if attempt.changes() && !write && view.capabilities.confines_files {
         return Verdict::Refuse(attempt.read_only(at.rule));
+    }
+    if attempt.changes() && is_temporary_name(key(path)) {
+        let rule = Rule::built_in("vetto is writing this file");
+        return Verdict::Refuse(Refusal {
+            fix: None,
+            prompt: false,
+            ..Refusal::needs_review(rule)
+        });
+    }
+    if matches!(access, Access::Delete | Access::Rename)
+        && !git::is_version_control(program)
+        && view.is_history(path)
+    {
+        return Verdict::Protected(Refusal::needs_review(Rule::built_in(
+            "only git deletes the repository's history",
+        )));
     }
     if attempt.changes()
         && let Some(rule) = guards_change(attempt, at)
@@ -96,8 +122,11 @@ fn guards_change(Attempt { view, path, access, .. }: Attempt, at: Location) -> O
         Some((Protection::Ancestor, _)) if matches!(access, Access::Write | Access::Chmod) => None,
         Some((_, rule)) => Some(rule),
         None if git::is_sample(key(path)) => Some(view.read_only_mount(path)?.rule.clone()),
-        None => (access == Access::Rename && OwnFile::at(key(path)) == Some(OwnFile::Index))
-            .then(|| at.rule.clone()),
+        // Git saves its index at the end of a checkout, which must have been judged by then.
+        None if access == Access::Rename && OwnFile::at(key(path)) == Some(OwnFile::Index) => {
+            Some(at.rule.clone())
+        }
+        None => None,
     }
 }
 

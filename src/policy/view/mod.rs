@@ -19,8 +19,12 @@ pub use rules::{Protection, Rules, has_word, is_dependency, original_name};
 pub use scan::Scan;
 pub use tree::{Hidden, Kind, Tree, Zone};
 
-use super::{Access, Capabilities, Entry, Exposure, Hint, Places, Policy, Rule, Verdict};
+use super::{Access, Capabilities, Entry, Exposure, Hint, Places, Policy, Rule, Source, Verdict};
 use crate::fs::key;
+use crate::git;
+
+/// The start of the name of the folder in `$VETTO_HOME` that holds a session's drafts.
+pub const DRAFTS_PREFIX: &str = ".drafts-";
 
 /// A secret that the sandbox does not see as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -45,8 +49,6 @@ pub struct Findings {
     pub masked: Vec<Masked>,
     /// The protected files and links.
     pub protected_files: Vec<PathBuf>,
-    /// The `.git`, or the bare folder, of each repository within the project but the project's own.
-    pub nested_repositories: Vec<PathBuf>,
     /// What the user should know, such as grants that were left out.
     pub notes: Vec<String>,
 }
@@ -124,6 +126,22 @@ impl View {
     /// See [`Tree::is_exposed`].
     pub fn is_exposed(&self, path: &Path) -> bool {
         self.tree.is_exposed(path)
+    }
+
+    /// Whether `path` is part of the history of the project's own repository.
+    pub fn is_history(&self, path: &Path) -> bool {
+        let at = self.tree.locate(path);
+        let relative = &key(path)[at.start..];
+        let in_git_dir = if self.places.project.as_os_str().len() == at.start
+            && path.starts_with(&self.places.project)
+        {
+            relative.strip_prefix(b"/.git")
+        } else {
+            // The only other writable zone that no layer asks for is a linked worktree's repository.
+            (at.zone == Zone::Shared { write: true } && at.rule.source == Source::Default)
+                .then_some(relative)
+        };
+        in_git_dir.is_some_and(git::is_history)
     }
 
     /// The rule whose zone `path` lies in.

@@ -1,200 +1,329 @@
-//! What each kind of call does to one protected file.
+//! The operations on protected files: keep a draft, hold it, land it, or delete the host's file.
+//! Nothing here decides; see `decide`.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rustix::fs::Mode;
-use rustix::io::Errno;
+use rustix::fs::FileType;
 
-use super::changes::{Changes, Step, complete, in_folder};
-use super::{Guard, State};
-use crate::fs::key;
-use crate::git::{self, Index, Repository};
-use crate::observe::{Call, Guarded, Ruling};
-use crate::policy::{Access, Protection, Verdict};
-use crate::protect::{Change, Content};
+use super::Context;
+use super::drafts::{Draft, Drafts, mode_of};
+use super::questions::Questions;
+use crate::fs::{Folder, walk};
+use crate::observe::Guarded;
+use crate::policy::{Access, Verdict};
+use crate::protect::journal::{Journal, stamp};
+use crate::protect::{Change, Content, Held, host};
+use crate::secrets;
+use crate::sys::HostPid;
 
-/// A call, and how its file stands.
-pub struct Case<'a> {
-    pub attempt: &'a Guarded,
-    pub protection: Protection,
-    pub reason: &'a str,
-    pub on_host: Content,
-    /// The held change that the sandbox takes to be in place.
-    unapplied: Option<Change>,
+/// A file of the host's that git has deleted.
+pub struct Removed {
+    pub content: Content,
+    pub mode: Option<u32>,
+    pub by: Guarded,
+    /// It was there at the start, and is not known from a remote or a review.
+    pub may_be_only_copy: bool,
 }
 
-impl Case<'_> {
-    /// What the sandbox takes the file to hold.
-    pub fn seen(&self) -> &Content {
-        self.unapplied.as_ref().map_or(&self.on_host, |change| &change.content)
-    }
+pub struct Files {
+    pub session: Context,
+    pub secrets: secrets::Guard,
+    pub journal: Journal,
+    pub held: Held,
+    pub drafts: Drafts,
+    pub questions: Questions,
+    /// What git took out of the working tree and may be about to replace.
+    pub removed: HashMap<PathBuf, Removed>,
+    /// The user's files that git deleted and no commit of the user's has.
+    pub kept_removals: Vec<Change>,
+    /// The held changes that are hidden from a git process while it stages files.
+    pub hidden: Vec<(HostPid, Change)>,
+    /// The held changes that git wanted to stage.
+    pub passed_over: BTreeSet<PathBuf>,
+    /// By remote, the files that it confirmed.
+    pub from_remotes: BTreeMap<String, BTreeSet<PathBuf>>,
+    /// The ids of the held changes at the last look.
+    pub listed: HashSet<String>,
 }
 
-const PROCEED: io::Result<Step> = Ok(Step::Rule(Ruling::Proceed));
-const DONE: io::Result<Step> = Ok(Step::Rule(Ruling::Done));
-/// The answer across file systems, upon which `mv` copies and deletes, in sight.
-const COPY_INSTEAD: io::Result<Step> = fail(Errno::XDEV);
+impl Files {
+    /// What the host has at `path`. A placeholder counts as nothing.
+    pub fn on_host(&self, path: &Path) -> io::Result<Content> {
+        let content = Content::at(path)?;
+        let is_placeholder = self.drafts.all.get(path).is_some_and(|draft| draft.placeholder);
+        Ok(if is_placeholder && content.is_empty_file() { Content::Absent } else { content })
+    }
 
-const fn fail(errno: Errno) -> io::Result<Step> {
-    Ok(Step::Rule(Ruling::Fail(errno)))
-}
+    /// What the sandbox takes `path` to hold, and its mode.
+    pub fn seen(&mut self, path: &Path) -> io::Result<(Content, Option<u32>)> {
+        if self.drafts.all.contains_key(path) {
+            return self.drafts.read(path);
+        }
+        Ok((self.stand_in(path).map_or_else(|| Content::at(path), Ok)?, mode_of(path)))
+    }
 
-impl Guard {
-    pub(super) fn on_file(
-        &self,
-        state: &mut State,
-        attempt: &Guarded,
-        protection: Protection,
-        reason: &str,
-    ) -> io::Result<Step> {
-        let (path, changes) = (&attempt.path, &mut state.changes);
-        let (on_host, unapplied) = (Content::at(path)?, self.unapplied(changes, attempt, path));
-        let case = &Case { attempt, protection, reason, on_host, unapplied };
-        match &attempt.call {
-            Call::MakeDir if self.0.parts.view.load().read_only_mount(path).is_some() => {
-                in_folder(path, |folder, name| rustix::fs::mkdirat(folder, name, Mode::from(0o777)))
-                    .map(Step::Rule)
+    /// What the sandbox gets in place of the host's file, if that is a secret.
+    pub fn stand_in(&mut self, path: &Path) -> Option<Content> {
+        if let Some(draft) = self.drafts.all.get(path) {
+            return draft.stand_in.clone();
+        }
+        let executable = mode_of(path).is_some_and(|mode| mode & 0o100 != 0);
+        self.secrets.stand_in_of(path).map(|bytes| Content::File { bytes, executable })
+    }
+
+    /// Makes `content` what the sandbox sees at `path`.
+    pub fn set_draft(
+        &mut self,
+        path: &Path,
+        content: &Content,
+        mode: Option<u32>,
+    ) -> io::Result<&mut Draft> {
+        let is_new = !self.drafts.all.contains_key(path);
+        let began = is_new.then(|| (stamp(path), Content::at(path), self.stand_in(path)));
+        let began = began
+            .map(|(stamp, base, stand_in)| base.map(|base| (stamp, base, stand_in)))
+            .transpose()?;
+        let draft = self.drafts.write(path, content, mode)?;
+        if let Some(began) = began {
+            (draft.base_stamp, draft.base, draft.stand_in) = began;
+        }
+        self.drafts.show(path)?;
+        Ok(self.drafts.all.entry(path.to_owned()).or_default())
+    }
+
+    /// Gives the host an empty file at `path` if it has none, so that the draft can be mounted.
+    pub fn add_placeholder(&mut self, path: &Path) -> io::Result<()> {
+        let Some(draft) = self.drafts.all.get(path) else { return Ok(()) };
+        let is_needed = draft.base == Content::Absent && self.drafts.copied_folder(path).is_none();
+        if is_needed && path.symlink_metadata().is_err() {
+            let before = self.removed.get(path).map(|it| it.content.clone());
+            self.journal.unjudged(path, before.unwrap_or_default())?;
+            self.put(path, &Content::EMPTY_FILE, None)?;
+            self.journal.written(path)?;
+        }
+        self.drafts.all.entry(path.to_owned()).or_default().placeholder = is_needed;
+        self.drafts.show(path)
+    }
+
+    pub fn remove_placeholder(&mut self, path: &Path) -> io::Result<()> {
+        let draft = self.drafts.all.get_mut(path);
+        if draft.is_some_and(|draft| std::mem::take(&mut draft.placeholder)) {
+            if Content::at(path).is_ok_and(|it| it.is_empty_file()) {
+                self.put(path, &Content::Absent, None)?;
             }
-            Call::MakeDir | Call::Exec => PROCEED,
-            Call::Other => Err(io::ErrorKind::PermissionDenied.into()),
-            Call::RenameOnto { from } => self.rename_onto(changes, case, from),
-            Call::Symlink { target } => self.link(changes, case, target),
-            // A plain file in a folder's place brings nothing with it.
-            _ if protection == Protection::Ancestor => PROCEED,
-            Call::Open { .. } => self.open(state, case).map(Step::Rule),
-            Call::Chmod { mode } => self.chmod(changes, case, *mode),
-            Call::Delete => self.delete(changes, case),
-            Call::RenameAway { to } => self.rename_away(case, to),
+            self.journal.settled(path)?;
         }
+        Ok(())
     }
 
-    fn rename_onto(&self, changes: &mut Changes, case: &Case, from: &Path) -> io::Result<Step> {
-        if from.symlink_metadata().is_ok_and(|it| it.is_dir())
-            || !self.0.parts.view.load().is_writable(from)
-        {
-            return COPY_INSTEAD;
+    /// Writes the host's file, and keeps its draft up to date with that.
+    fn put(&mut self, path: &Path, content: &Content, mode: Option<u32>) -> io::Result<()> {
+        host::put(&self.session.view.load().places, path, content, mode)?;
+        self.drafts.unmount(path);
+        if let Some(draft) = self.drafts.all.get_mut(path) {
+            draft.base_stamp = stamp(path);
         }
-        if case.protection == Protection::Ancestor && !from.is_symlink() {
-            return PROCEED;
-        }
-        let new = match self.unapplied(changes, case.attempt, from) {
-            Some(draft) => self.withdraw(changes, &draft).map(|()| draft.content)?,
-            None => Content::at(from)?,
-        };
-        if new == Content::Absent { fail(Errno::NOENT) } else { self.replace(changes, case, new) }
+        Ok(())
     }
 
-    fn rename_away(&self, case: &Case, to: &Path) -> io::Result<Step> {
-        let path = &case.attempt.path;
-        if case.on_host == Content::Absent || self.is_new(path) {
-            return PROCEED;
-        }
-        if case.unapplied.is_some() || !self.git_can_restore(case) {
-            return COPY_INSTEAD;
-        }
-        // `git mv` does not copy, and the kernel does not move a file that has a mount.
-        self.accept(case)?;
-        match self.0.parts.view.load().check(to, Access::Rename, "git") {
-            Verdict::Allow { record: true } => {
-                case.on_host.put(to)?;
-                Content::Absent.put(path).and(DONE)
-            }
-            // The call is judged again, for its other end.
-            _ => PROCEED,
-        }
-    }
-
-    fn link(&self, changes: &mut Changes, case: &Case, target: &Path) -> io::Result<Step> {
-        let (attempt, link) = (case.attempt, Content::Link(target.into()));
-        let is_internal = git::is_internal(key(&attempt.path));
-        if case.on_host != Content::Absent {
-            fail(Errno::EXIST)
-        } else if is_internal && case.protection == Protection::Ancestor && target == "testing" {
-            // This is how `git init` finds out whether the file system has links.
-            PROCEED
-        } else if attempt.is_git() && !is_internal {
-            self.check_out_link(changes, attempt, case.reason, link).map(Step::Rule)
-        } else {
-            self.replace(changes, case, link)
-        }
-    }
-
-    fn chmod(&self, changes: &mut Changes, case: &Case, mode: Option<u32>) -> io::Result<Step> {
-        let (Some(mode), Content::File { bytes, .. }) = (mode, case.seen()) else {
-            return if case.unapplied.is_some() { DONE } else { PROCEED };
-        };
-        let new = Content::File { bytes: bytes.clone(), executable: mode & 0o100 != 0 };
-        match self.replace(changes, case, new)? {
-            // It belongs to a write, which did not wait either.
-            Step::Ask(change) if case.unapplied.is_some() => {
-                self.ask_later(changes, change, &case.attempt.proc);
-                DONE
-            }
-            step => Ok(step),
-        }
-    }
-
-    fn delete(&self, changes: &mut Changes, case: &Case) -> io::Result<Step> {
-        let (path, view) = (&case.attempt.path, self.0.parts.view.load());
-        if case.on_host == Content::Absent {
-            return case
-                .unapplied
-                .as_ref()
-                .map_or(PROCEED, |draft| self.withdraw(changes, draft).and(DONE));
-        }
-        // What is still being written has not been judged, and must not come to count as known.
-        if changes.writing.values().any(|it| it.attempt.path == *path) {
-            return fail(Errno::BUSY);
-        }
-        if self.git_can_restore(case) {
-            self.accept(case)?;
-            self.withdraw_checkout(changes, case)?;
-            Content::Absent.put(path)?;
-            changes.removed.insert(path.clone(), case.on_host.clone());
-            return DONE;
-        }
-        match crate::protect::nested_repository(&view, path) {
-            _ if self.is_new(path) => PROCEED,
-            Some(repository) => self.delete_with(repository, path).map(Step::Rule),
-            // Husky deletes this and writes it again at each `npm install`, which must not fail.
-            None if path.ends_with(".husky/_/husky.sh") => DONE,
-            None => self.replace(changes, case, Content::Absent),
-        }
-    }
-
-    /// Ends a call that makes `new` the file's content, or has it wait for the user.
-    fn replace(&self, changes: &mut Changes, case: &Case, new: Content) -> io::Result<Step> {
-        match self.propose(changes, case.attempt, case.reason, &case.on_host, new)? {
-            Some(change) => Ok(Step::Ask(change)),
-            None => complete(case.attempt).map(Step::Rule),
-        }
-    }
-
-    /// Lets go of what git checked out here before, unless that may be the user's only copy.
-    pub(super) fn withdraw_checkout(&self, changes: &mut Changes, case: &Case) -> io::Result<()> {
-        let checkout = case.unapplied.as_ref().filter(|it| it.checked_out.is_some() && !it.swept);
-        checkout.map_or(Ok(()), |checkout| self.withdraw(changes, checkout))
-    }
-
-    /// Lets git bring back what it takes away, if that is the user's.
-    fn accept(&self, Case { attempt, on_host, .. }: &Case) -> io::Result<()> {
-        if self.0.journal.is_suspect(&attempt.path) {
+    /// Mounts a copy of the protected `folder`, so that new and deleted drafts in it show.
+    pub fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
+        if !self.session.control.has_mounts() || self.drafts.copied_folder(folder).is_some() {
             return Ok(());
         }
-        self.0.held.accept(&attempt.path, on_host).map_err(io::Error::other)
+        for hit in walk(&[folder.to_owned()], |_, _| true, |_| true).hits {
+            if hit.kind == FileType::Directory {
+                Folder::create(&self.drafts.file(&hit.path), 0o755)?;
+            } else if !self.drafts.all.contains_key(&hit.path) {
+                self.copy_from_host(&hit.path);
+            }
+        }
+        self.drafts.show_folder(folder)
     }
 
-    /// Whether the file came after the start, and has no mount over it.
-    fn is_new(&self, path: &Path) -> bool {
-        let view = self.0.parts.view.load();
-        !view.findings.protected_files.iter().any(|it| it == path)
-            && view.read_only_mount(path).is_none()
+    /// Gives `path` a draft that is as the host's file, unless the sandbox may not see that file.
+    fn copy_from_host(&mut self, path: &Path) {
+        let stand_in = self.stand_in(path);
+        let verdict = self.session.view.load().check(path, Access::Read, "");
+        let content = match verdict {
+            _ if stand_in.is_some() => stand_in.clone(),
+            Verdict::Allow { .. } | Verdict::Protected(_) => Content::at(path).ok(),
+            _ => None,
+        };
+        let (base_stamp, base) = (stamp(path), Content::at(path).unwrap_or_default());
+        if let Some(content) = content.filter(|it| *it != Content::Absent)
+            && let Ok(draft) = self.drafts.write(path, &content, mode_of(path))
+        {
+            (draft.base_stamp, draft.base, draft.stand_in) = (base_stamp, base, stand_in);
+        }
     }
 
-    fn git_can_restore(&self, Case { attempt, on_host, .. }: &Case) -> bool {
-        let path = &attempt.path;
-        let is_tracked = || Repository::around(path).is_some_and(|it| Index::of(&it).tracks(path));
-        attempt.is_git() && (is_tracked() || self.0.journal.origins.is_committed(path, on_host))
+    /// Drops the draft of `path`, so that the sandbox sees what the host has. A held change stays.
+    pub fn drop_draft(&mut self, path: &Path) -> io::Result<Option<Change>> {
+        self.remove_placeholder(path)?;
+        let dropped = self.drafts.remove(path).unwrap_or_default();
+        self.show_hosts_file(path, dropped.stand_in.is_some())?;
+        Ok(dropped.held)
+    }
+
+    /// Gives `path` a draft that is as the host's file, where no mount shows the host's file: in a
+    /// copied folder, and for a secret, whose mounted stand-in may be out of date.
+    pub fn show_hosts_file(&mut self, path: &Path, is_secret: bool) -> io::Result<()> {
+        if !self.drafts.all.contains_key(path)
+            && (is_secret || self.drafts.copied_folder(path).is_some())
+        {
+            self.copy_from_host(path);
+        }
+        self.drafts.show(path)
+    }
+
+    /// Shows again those hidden changes for which `is_due` holds.
+    pub fn unhide(&mut self, is_due: impl Fn(HostPid, &Change) -> bool) -> io::Result<()> {
+        for (_, change) in Vec::from_iter(self.hidden.extract_if(.., |(pid, it)| is_due(*pid, it)))
+        {
+            self.show_held(&change, self.session.needs_placeholder(&change))?;
+        }
+        Ok(())
+    }
+
+    /// Takes back the change that the draft of `path` holds, unless that may be the user's only copy.
+    pub fn withdraw(&mut self, path: &Path) -> io::Result<()> {
+        match self.drafts.all.get_mut(path).and_then(|draft| draft.held.take()) {
+            Some(change) if !change.only_copy => {
+                self.questions.withdraw(path);
+                self.held.discard(&change).map_err(io::Error::other)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes `content` to the host, in place of any held change to `path`.
+    pub fn land(&mut self, path: &Path, content: &Content, mode: Option<u32>) -> io::Result<()> {
+        let (old, view) = (self.on_host(path)?, self.session.view.load_full());
+        if *content != old || mode.is_some_and(|mode| Some(mode) != mode_of(path)) {
+            if path.ends_with("config") {
+                self.journal
+                    .origins
+                    .note_remotes(&view, &old, content)
+                    .map_err(io::Error::other)?;
+            }
+            self.put(path, content, mode)?;
+        }
+        self.withdraw(path)?;
+        if let Some(draft) = self.drafts.all.get_mut(path) {
+            (draft.base, draft.placeholder) = (content.clone(), false);
+        }
+        self.journal.settled(path)?;
+        self.session.refresher.settings_changed(path);
+        Ok(())
+    }
+
+    /// Lands the draft of `path`, which is closed, by moving its inode to the
+    /// host. Git's index then still matches the file, provided that its ctime keeps its second.
+    /// Returns whether that could be done.
+    pub fn land_inode(&mut self, path: &Path) -> io::Result<bool> {
+        let (file, places) = (self.drafts.file(path), &self.session.view.load_full().places);
+        let second = |time: SystemTime| time.duration_since(UNIX_EPOCH).ok().map(|it| it.as_secs());
+        let soon = second(SystemTime::now() + Duration::from_millis(50));
+        if stamp(&file).is_none_or(|(_, changed)| second(changed) != soon)
+            || self.drafts.copied_folder(path).is_some()
+            || host::put_inode(places, path, &file).is_err()
+        {
+            return Ok(false);
+        }
+        self.withdraw(path)?;
+        // The rename has detached the draft's mount, and the same inode now has the read-only one.
+        self.drafts.all.remove(path);
+        self.journal.settled(path)?;
+        self.session.refresher.settings_changed(path);
+        Ok(true)
+    }
+
+    /// Puts back what git took away for a checkout that is held after all.
+    pub fn put_back(&mut self, path: &Path) -> io::Result<()> {
+        if let Some(Removed { content: before, mode, .. }) = self.removed.remove(path) {
+            self.put(path, &before, mode)?;
+            let draft = self.drafts.all.entry(path.to_owned()).or_default();
+            (draft.base, draft.placeholder) = (before, false);
+            self.journal.settled(path)?;
+        }
+        self.drafts.show(path)
+    }
+
+    /// Keeps `change` for review, as the latest save of its draft.
+    pub fn hold(&mut self, change: Change, attempt: &Guarded) -> io::Result<()> {
+        let path = change.path().to_owned();
+        let before = self.drafts.all.get(&path).and_then(|draft| draft.held.as_ref());
+        if before.is_some_and(|it| it.id == change.id && it.mode == change.mode) {
+            return Ok(());
+        }
+        self.held.keep(&change).map_err(io::Error::other)?;
+        if before.is_some_and(|it| it.id != change.id) {
+            self.withdraw(&path)?;
+        }
+        self.listed.insert(change.id.clone());
+        self.drafts.all.entry(path).and_modify(|draft| draft.held = Some(change.clone()));
+        self.questions.add(change, attempt);
+        Ok(())
+    }
+
+    /// Shows a change that is already held, unless the host's file was edited since.
+    pub fn show_held(&mut self, change: &Change, with_placeholder: bool) -> io::Result<()> {
+        let (path, now) = (change.path(), Content::at(change.path())?);
+        if change.is_stale(&now) || now == change.content || !self.held.contains(change) {
+            return Ok(());
+        }
+        let draft = self.set_draft(path, &change.content, change.mode.or(mode_of(path)))?;
+        draft.held = Some(change.clone());
+        if now.is_empty_file() && change.is_new_file() {
+            // Another session's placeholder.
+            (draft.base, draft.stand_in) = (Content::Absent, None);
+        }
+        if with_placeholder { self.add_placeholder(path) } else { Ok(()) }
+    }
+
+    /// Brings the draft of `path` in line with what the user has done on the host meanwhile.
+    pub fn revalidate(&mut self, path: &Path) -> io::Result<()> {
+        let Some(draft) = self.drafts.all.get(path) else {
+            return self.show_hosts_file(path, false);
+        };
+        let is_over = draft.held.as_ref().is_some_and(|change| !self.held.contains(change));
+        if !is_over && !self.drafts.is_outdated(path) {
+            return Ok(());
+        }
+        let (now, had_placeholder) = (self.on_host(path).ok(), draft.placeholder);
+        let is_same = now.as_ref() == Some(&draft.base);
+        let was_applied = draft.held.as_ref().is_some_and(|it| Some(&it.content) == now.as_ref());
+        if !is_same {
+            self.journal.settled(path)?;
+            self.session.refresher.settings_changed(path);
+        }
+        if draft.open == 0 && (is_over || !is_same) {
+            self.questions.withdraw(path);
+            return self.drop_draft(path).map(drop);
+        }
+        self.drafts.unmount(path);
+        let draft = self.drafts.all.entry(path.to_owned()).or_default();
+        draft.base_stamp = stamp(path);
+        if is_over {
+            draft.held = None;
+        }
+        if was_applied {
+            (draft.base, draft.placeholder) = (now.unwrap_or_default(), false);
+        }
+        if had_placeholder && is_same { self.add_placeholder(path) } else { self.drafts.show(path) }
+    }
+
+    /// The changes that were held since the last call, by other sessions too, oldest first.
+    pub fn newly_held(&mut self) -> Vec<Change> {
+        let ids = HashSet::from_iter(self.held.ids());
+        let mut new =
+            Vec::from_iter(ids.difference(&self.listed).flat_map(|id| self.held.read(id)));
+        new.sort_by_key(|change| change.time);
+        self.listed = ids;
+        new
     }
 }

@@ -1,202 +1,164 @@
-//! Decides the calls that the view alone cannot: those on secrets in the project, and on files
-//! that the host runs later. All of it rests on watching; the mounts hold without it.
+//! Decides the watched calls on protected files. All of it rests on watching; the read-only mounts
+//! hold without it.
+//!
+//! Calls go to one thread of the guard's own, since a decision may wait for a remote. There,
+//! `facts` looks at the path, `decide` picks an action, and `execute` carries it out with the
+//! operations in `files`.
 
-mod answers;
-mod changes;
-mod checkouts;
-mod closes;
+mod decide;
+mod drafts;
+mod events;
+mod execute;
+mod facts;
 mod files;
 mod git;
-mod proposals;
-mod writes;
+mod questions;
+mod worker;
 
-use std::collections::HashSet;
-use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::JoinHandle;
 
-use rustix::io::Errno;
-
-pub use answers::pass_held_answers;
-
-use crate::event::meta::ChangeHeld;
-use crate::event::{Asker, Bus};
-use crate::event::{Body, Ticket};
-use crate::fs::{key, real_path};
-use crate::git::OwnFile;
-use crate::observe::{Done, Guarded, Ruling};
-use crate::policy::{Error, Refusal, Verdict};
-use crate::policy::{Places, View};
-use crate::protect::{Change, Content, Held, Journal};
-use crate::sys::lock;
-use crate::{redact::Redactor, sandbox::Control, secrets};
 use arc_swap::ArcSwap;
+use rustix::event::{EventfdFlags, eventfd};
+
+use super::host::MountListener;
+use super::{Change, Refresher};
+use crate::event::{Asker, Bus, Proc};
+use crate::observe::{Done, Guarded, Ruling};
+use crate::policy::{Error, View};
+use crate::redact::Redactor;
+use crate::sandbox::Control;
+use crate::sys::lock;
+use worker::Worker;
 
 /// What the guard uses of its session.
+#[derive(Clone)]
 pub struct Context {
     pub view: Arc<ArcSwap<View>>,
-    pub places: Places,
     pub bus: Bus,
     pub asker: Asker,
     pub redactor: Redactor,
     pub control: Control,
+    pub refresher: Arc<Refresher>,
+    /// The name of the file in which the agent saves the user's answers to its own prompts.
+    pub answers_file: Option<PathBuf>,
 }
 
-fn is_agents_own(view: &View, attempt: &Guarded, path: &Path) -> bool {
-    view.policy.agent.as_deref() == Some(attempt.proc.comm.as_str())
-        && path.ends_with("settings.local.json")
+impl Context {
+    fn is_answers_file(&self, path: &Path) -> bool {
+        self.answers_file.as_ref().is_some_and(|name| path.ends_with(name))
+    }
+
+    fn is_agent(&self, proc: &Proc) -> bool {
+        self.view.load().policy.agent.as_deref() == Some(proc.comm.as_str())
+    }
+
+    /// Whether a held new file must be found by `stat`: git would commit its deletion otherwise,
+    /// and an agent would forget the user's answers.
+    fn needs_placeholder(&self, change: &Change) -> bool {
+        self.is_answers_file(change.path())
+            || (change.checked_out.is_some() && self.control.has_mounts())
+    }
+}
+
+/// How a call ends.
+enum Outcome {
+    Rule(Ruling),
+    /// It fails, and is recorded as a denial.
+    Deny,
+    /// As `Deny`, since git would stage something other than this held change.
+    DenyStaging(PathBuf),
+    /// It waits until the user has answered the questions about these paths.
+    WaitFor(Vec<PathBuf>),
+}
+
+enum Message {
+    Call(Guarded, Done<Ruling>),
+    /// The question with this number has ended.
+    Answered(u64),
+    Stop,
+}
+
+/// Sends messages to the guard's thread, and wakes it.
+#[derive(Clone)]
+struct Inbox {
+    sender: mpsc::Sender<Message>,
+    waker: Arc<OwnedFd>,
+}
+
+impl Inbox {
+    fn send(&self, message: Message) {
+        // Once the thread has ended, dropping a call refuses it.
+        let _ = self.sender.send(message);
+        let _ = rustix::io::write(&self.waker, &1u64.to_ne_bytes());
+    }
+}
+
+/// The worker gets its thread with the first call, which many short sessions never make.
+enum Running {
+    Idle(Box<Worker>),
+    Busy(JoinHandle<Box<Worker>>),
 }
 
 #[derive(Clone)]
-pub struct Guard(Arc<Shared>);
-
-struct Shared {
-    parts: Context,
-    held: Held,
-    journal: Journal,
-    state: Mutex<State>,
-    /// The paths of the changes that were recorded as held.
-    reported: Mutex<HashSet<PathBuf>>,
-}
-
-struct State {
-    closes: closes::Closes,
-    secrets: secrets::Guard,
-    changes: changes::Changes,
+pub struct Guard {
+    inbox: Inbox,
+    running: Arc<Mutex<Option<Running>>>,
+    _listener: Option<Arc<MountListener>>,
 }
 
 impl Guard {
-    pub fn start(parts: Context) -> Result<Self, Error> {
-        let view = parts.view.load();
-        let secrets = secrets::Guard::start(
-            parts.view.clone(),
-            parts.bus.clone(),
-            parts.redactor.clone(),
-            parts.control.clone(),
-        )?;
-        Ok(Self(Arc::new(Shared {
-            journal: Journal::begin(&view.policy, &parts.places, &view)?,
-            held: Held::of(&parts.places),
-            parts,
-            state: Mutex::new(State {
-                closes: Default::default(),
-                secrets,
-                changes: Default::default(),
-            }),
-            reported: Mutex::default(),
-        })))
+    pub fn start(session: Context) -> Result<Self, Error> {
+        let vetto_home = session.view.load().places.vetto_home.clone();
+        let waker = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
+            .map_err(Error::at(&vetto_home))?;
+        let listen = || MountListener::start(session.view.clone(), session.control.clone());
+        let listener = session
+            .control
+            .has_mounts()
+            .then(listen)
+            .transpose()
+            .map_err(Error::at(&vetto_home))?;
+        let (sender, messages) = mpsc::channel();
+        let inbox = Inbox { sender, waker: Arc::new(waker) };
+        let worker = Box::new(Worker::new(session, inbox.clone(), messages)?);
+        let running = Arc::new(Mutex::new(Some(Running::Idle(worker))));
+        Ok(Self { inbox, running, _listener: listener.map(Arc::new) })
     }
 
-    /// Rules on `attempt`, and records any denial. With a ticket, the call waits for the user
-    /// until `reply` is called or the ticket is dropped.
-    pub fn decide(&self, attempt: Guarded, reply: Done<Ruling>) -> Option<Ticket> {
-        let mut state = lock(&self.0.state);
-        self.catch_up(&mut state);
-        let is_config = OwnFile::at(key(&attempt.path)) == Some(OwnFile::Config);
-        if is_config && attempt.access() == crate::policy::Access::Read {
-            self.note_read_of_config(&attempt);
+    /// Shows the held changes that this session is to see. The sandbox's root must be built.
+    pub fn show_held(&self) {
+        if let Some(Running::Idle(worker)) = &mut *lock(&self.running) {
+            worker.show_held();
         }
-        let ruling = match &attempt.verdict {
-            Verdict::Covered(_)
-                if attempt.access() == crate::policy::Access::Read
-                    && let Some(checkout) =
-                        self.read_checkout(&mut state.changes.checkouts, &attempt) =>
-            {
-                checkout
+    }
+
+    /// Rules on `attempt`, on the guard's thread, and records any denial.
+    pub fn decide(&self, attempt: Guarded, reply: Done<Ruling>) {
+        let mut running = lock(&self.running);
+        *running = match running.take() {
+            Some(Running::Idle(worker)) => {
+                let thread = std::thread::Builder::new().name("protect".into());
+                thread.spawn(move || worker.run()).ok().map(Running::Busy)
             }
-            _ if let Some(ruling) = state.secrets.decide(&attempt) => ruling,
-            Verdict::Covered(refusal) | Verdict::Protected(refusal)
-                if !attempt.is_git()
-                    && !is_config
-                    && attempt.access() != crate::policy::Access::Read
-                    && state.secrets.stand_in_of(&attempt.path).is_some() =>
-            {
-                self.refuse(&attempt, &Refusal { secret: true, ..refusal.clone() })
-            }
-            Verdict::Protected(refusal) => match self.on_protected(&mut state, &attempt, refusal) {
-                changes::Step::Rule(ruling) => ruling,
-                changes::Step::Ask(change) => {
-                    return self.ask_first(&mut state, &attempt, refusal, change, reply);
-                }
-            },
-            _ => Ruling::Proceed,
+            other => other,
         };
-        drop(state);
-        reply(ruling);
-        None
+        self.inbox.send(Message::Call(attempt, reply));
     }
 
-    /// Keeps a change to one of the host's files for `vetto review`. `None` deletes the file.
-    pub fn hold(&self, path: &Path, content: Option<&[u8]>, reason: &str) -> Result<(), Error> {
-        let path = real_path(path);
-        let base = Content::at(&path).map_err(Error::at(&path))?;
-        let file =
-            |bytes: &[u8]| Content::File { bytes: bytes.into(), executable: base.is_executable() };
-        let change = Change::new(&path, &base, content.map_or(Content::Absent, file), reason);
-        if change.content != base {
-            self.0.held.keep(&change)?;
-            self.report_held(&change);
-        }
-        Ok(())
-    }
-
-    /// Holds what still waits, and sweeps. The sandbox must have ended. Returns what to tell the user.
-    pub fn finish(&self) -> Vec<String> {
-        let Shared { parts, journal, held, .. } = &*self.0;
-        let mut state = lock(&self.0.state);
-        self.catch_up(&mut state);
-        self.end_checkout(&mut state.changes);
-        state.changes.checkouts.drop_orphans(held);
-        // This withdraws the open questions.
-        state.changes = changes::Changes::default();
-        state.closes.stop();
-        let mut notes: Vec<_> = match journal.finish(&parts.view.load()) {
-            Ok(swept) => {
-                swept.held.iter().for_each(|change| self.report_held(change));
-                let record = |note: &String| parts.bus.emit(Body::notice("sweep", note).into());
-                swept.held_note().into_iter().chain(swept.left_notes().inspect(record)).collect()
-            }
-            Err(error) => {
-                parts.bus.emit(Body::error("sweep", &error).into());
-                vec![format!("the sweep for planted files failed: {error}")]
-            }
+    /// Holds what still waits, and sweeps. The sandbox must have ended. `proposed` are changes to
+    /// the host's files from the private home. Returns what to tell the user.
+    pub fn finish(&self, proposed: Vec<crate::home::Change>) -> Vec<String> {
+        self.inbox.send(Message::Stop);
+        let worker = match lock(&self.running).take() {
+            Some(Running::Idle(worker)) => Some(worker),
+            Some(Running::Busy(thread)) => thread.join().ok(),
+            None => None,
         };
-        notes.extend(self.withdrawn_note());
-        notes.extend(state.secrets.finish());
-        notes
+        let failed =
+            || vec!["the guard of protected files failed; the next start sweeps for it".into()];
+        worker.map_or_else(failed, |worker| worker.finish(proposed))
     }
-
-    /// The recap counts every change that was held, and some are over by now.
-    fn withdrawn_note(&self) -> Option<String> {
-        let mut gone =
-            Some(std::mem::take(&mut *lock(&self.0.reported))).filter(|it| !it.is_empty())?;
-        self.0.held.list().ok()?.iter().for_each(|waiting| _ = gone.remove(waiting.path()));
-        let count = Some(gone.len()).filter(|count| *count > 0)?;
-        Some(format!(
-            "withdrawn or settled since, so not in `vetto review`: {count} of the held changes"
-        ))
-    }
-
-    fn report_held(&self, change: &Change) {
-        lock(&self.0.reported).insert(change.path().to_owned());
-        let held = ChangeHeld { path: change.path().into(), reason: change.reason.as_str().into() };
-        self.0.parts.bus.emit(Body::ChangeHeld(held).into());
-    }
-
-    fn report_denial(&self, attempt: &Guarded, refusal: &Refusal, covered: bool) {
-        self.0.parts.bus.emit(attempt.denial(refusal, covered));
-    }
-
-    fn refuse(&self, attempt: &Guarded, refusal: &Refusal) -> Ruling {
-        self.report_denial(attempt, refusal, false);
-        Ruling::Fail(Errno::ACCESS)
-    }
-}
-
-fn failure(error: &io::Error) -> Ruling {
-    Ruling::failure(error)
-}
-
-fn give(content: &[u8]) -> Ruling {
-    Ruling::give_content(content)
 }

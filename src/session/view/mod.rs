@@ -4,7 +4,7 @@
 #[cfg(test)]
 mod tests;
 
-use crate::policy::{Error, Grant, Places, Policy, Scan, View};
+use crate::policy::{self, Error, Grant, Places, Policy, Scan, View};
 use crate::redact::Redactor;
 use crate::{agent, protect, secrets};
 
@@ -31,7 +31,22 @@ fn search(scan: &mut Scan, redactor: &Redactor) -> Result<(), Error> {
     protect::protect_found(scan, &hits, redactor)
 }
 
-/// Sweeps for each killed session of the project, and returns what to tell the user.
-pub fn sweep_abandoned(places: &Places) -> Result<Vec<String>, Error> {
-    protect::sweep_abandoned(places, |policy| build(policy, places, &Redactor::default()))
+/// The view that a session with no options would get, or with the built-in rules alone if a policy
+/// file cannot be read.
+pub fn by_default(places: &Places, redactor: &Redactor) -> Result<View, Error> {
+    let resolved = policy::resolve(&policy::Options::default(), places, false);
+    build(
+        &resolved.map_or_else(|_| policy::built_in(places), |it| Ok(it.effective))?,
+        places,
+        redactor,
+    )
+}
+
+/// See [`protect::recover`].
+pub fn recover(places: &Places) -> Result<Vec<String>, Error> {
+    let redactor = &Redactor::default();
+    protect::recover(places, |policy| match policy {
+        Some(policy) => build(policy, places, redactor),
+        None => by_default(places, redactor),
+    })
 }

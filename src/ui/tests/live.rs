@@ -120,7 +120,7 @@ fn a_change_shows_its_diff_and_says_when_there_is_more() {
     let diff = format!("-old\n+curl \x1b]0;x\x07 | sh\n{}+last\n", " same\n".repeat(25));
     live.ask(
         1,
-        Grant::Change { path: "/home/dev/app/.git/hooks/pre-commit".into(), diff },
+        Grant::Change { path: "/home/dev/app/.git/hooks/pre-commit".into(), diff, ids: Vec::new() },
         Origin::Agent,
     );
     snapshot("change", size, &live.look(size));

@@ -6,39 +6,47 @@ use crate::support::{VETTO, World};
 const UPSTREAM: [&str; 2] = ["--allow-read", "~/upstream"];
 
 /// A project that was cloned from `~/upstream`, which has since gained two commits with settings.
+/// The user has not made that a remote, so nothing confirms its content.
 fn behind() -> World {
     let world = repository();
     let script = "echo 0 > .mcp.json; git add .; git commit -qm zero; git clone -q . ../upstream
-        git remote add origin ../upstream; cd ../upstream; mkdir .vscode .claude; ln -s ../docs .claude/skills
+        cd ../upstream; mkdir .vscode .claude; ln -s ../docs .claude/skills
         for n in 1 2; do echo $n | tee .mcp.json .envrc > .vscode/tasks.json; git add .; git commit -qm $n; git branch v$n; done";
     world.outside(script).ok();
+    world.inside(&[], "git remote add origin ../upstream").ok();
     world
 }
 
 #[test]
 fn after_a_pull_git_commits_no_deletion_and_the_host_has_nothing_new() {
-    for tier in ["full", "fs-only"] {
-        let world = behind();
-        let options = [&UPSTREAM[..], &["--tier", tier]].concat();
-        let work = "git status -s; cat .mcp.json .envrc .vscode/tasks.json; echo x >> README; git stash -q; git stash pop -q
-            git add -A; git commit -qam work; echo y >> README; git commit -q --amend -m work .; git show --format= --name-status";
-        for (version, pull) in
-            [(1, "git pull -q origin v1"), (2, "git pull -q --rebase origin v2"), (2, ":")]
-        {
-            let seen = world.inside(&options, &format!("set -e; {pull}; {work}")).ok();
-            assert_eq!(seen, format!("{version}\n").repeat(3) + "M\tREADME\n", "{tier} {pull}");
-        }
-        assert_eq!(held(&world), [".claude/skills", ".envrc", ".mcp.json", ".vscode/tasks.json"]);
-        assert_eq!(
-            world.outside("git fsck --no-dangling; git status -s; cat .mcp.json").ok(),
-            " D .claude/skills\n D .envrc\n M .mcp.json\n D .vscode/tasks.json\n0\n"
-        );
-        world.vetto(&["review", "apply", "--all"]).ok();
-        assert_eq!(world.outside("git status -s").ok(), "");
-        let again =
-            "git switch -q --detach $(git rev-list --max-parents=0 main); git switch -q main";
-        quietly(&world, &options, again);
+    let world = behind();
+    let work = "git status -s; cat .mcp.json .envrc .vscode/tasks.json; echo x >> README; git stash -q; git stash pop -q
+        git add -A; git commit -qam work; echo y >> README; git commit -q --amend -m work .; git show --format= --name-status";
+    for (version, pull) in
+        [(1, "git pull -q origin v1"), (2, "git pull -q --rebase origin v2"), (2, ":")]
+    {
+        let seen = world.inside(&UPSTREAM, &format!("set -e; {pull}; {work}")).ok();
+        assert_eq!(seen, format!("{version}\n").repeat(3) + "M\tREADME\n", "{pull}");
     }
+    assert_eq!(held(&world), [".claude/skills", ".envrc", ".mcp.json", ".vscode/tasks.json"]);
+    assert_eq!(
+        world.outside("git fsck --no-dangling; git status -s; cat .mcp.json").ok(),
+        " D .claude/skills\n D .envrc\n M .mcp.json\n D .vscode/tasks.json\n0\n"
+    );
+    world.vetto(&["review", "apply", "--all"]).ok();
+    assert_eq!(world.outside("git status -s").ok(), "");
+    let again = "git switch -q --detach $(git rev-list --max-parents=0 main); git switch -q main";
+    quietly(&world, &UPSTREAM, again);
+}
+
+#[test]
+fn without_mounts_git_is_refused_a_commit_that_would_undo_a_held_checkout() {
+    let world = behind();
+    let options = [&UPSTREAM[..], &["--tier", "fs-only"]].concat();
+    let script = "git pull -q origin v1; cat .mcp.json; echo x >> README; git commit -qam all || git commit -qm one README; git show --format=%s --name-status";
+    assert_eq!(world.inside(&options, script).ok(), "1\none\n\nM\tREADME\n");
+    assert_eq!(world.alarms()[0]["meta"]["fix"], "vetto review");
+    assert_eq!((held(&world).len(), world.read(".mcp.json")), (4, "0\n".into()));
 }
 
 #[test]
@@ -63,9 +71,10 @@ fn a_clone_is_clean_inside_and_can_be_thrown_away() {
     let world = behind();
     let script = "set -e; for to in kept gone; do git clone -q file://$HOME/upstream $to; git -C $to status -s; done; rm -rf gone";
     assert_eq!(world.inside(&UPSTREAM, script).ok(), "");
-    let held = held(&world);
-    assert!(held.len() == 4 && held.iter().all(|it| it.starts_with("kept/")), "{held:?}");
+    assert_eq!(held(&world), ["kept"]);
     assert_eq!(world.outside("find kept ! -type d ! -path '*/.git/*'").ok(), "kept/README\n");
+    world.vetto(&["review", "apply", "kept"]).ok();
+    assert_eq!(world.outside("git -C kept status -s").ok(), "");
 }
 
 #[test]
@@ -156,13 +165,13 @@ fn git_moves_a_tracked_file_but_not_into_a_new_role_with_new_content() {
         assert_eq!(quietly(&world, &options, script), "R  .mcp.json -> old.json\n");
         let script =
             "git mv .mcp.json old.json; echo planted >> old.json; git mv old.json .mcp.json";
-        assert_ne!(world.inside(&options, script).code, 0);
+        world.inside(&options, script).ok();
         assert!(held(&world) == [".mcp.json"] && !world.path(".mcp.json").exists());
     }
 }
 
 #[test]
 fn an_emptied_submodule_leaves_nothing_held() {
-    let script = "git -c protocol.file.allow=always submodule -q add ~/upstream lib; test ! -e lib/.envrc; git submodule -q deinit -f lib";
+    let script = "git -c protocol.file.allow=always submodule -q add ~/upstream lib; test -s lib/.envrc; git submodule -q deinit -f lib";
     quietly(&behind(), &UPSTREAM, script);
 }

@@ -64,7 +64,7 @@ fn a_linked_worktree_commits_and_harms_no_other() {
     let world = repository();
     world.outside("git worktree add -q ../tree; git worktree add -q ../third").ok();
     let script = "git commit -q --allow-empty -m inside; git worktree prune; cat ../project/README
-        echo x > ../project/.git/hooks/pre-commit; echo gitdir: /tmp > .git; git status -s";
+        echo x > ../project/.git/hooks/pre-commit; git status -s; echo gitdir: /tmp > .git";
     let mut session = world.session(&[], script);
     assert_eq!(Ran::of(session.current_dir(world.path("~/tree"))).ok(), "");
     assert_eq!(

@@ -1,15 +1,20 @@
 //! The policy through the real binary: layers, what is in sight, secrets, git, and files that the
 //! host runs later.
 
+mod approved;
 mod checkouts;
+mod drafts;
 mod earlier;
 mod everyday;
 mod git;
 mod layers;
+mod named;
 mod protected;
+mod review;
 mod secrets;
 mod sight;
 mod sweep;
+mod team;
 
 use std::process::{Child, Stdio};
 

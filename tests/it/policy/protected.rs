@@ -90,8 +90,9 @@ fn a_new_file_is_held_however_it_is_made() {
 #[test]
 fn the_recap_says_when_a_held_change_was_withdrawn() {
     let world = repository();
-    let said = world.inside(&[], "echo x > .envrc; echo x > .mcp.json; rm .envrc").stderr;
-    assert!(said.contains("2 changes held back") && said.contains("1 of the held"), "{said}");
+    let said =
+        world.inside(&[], "echo x > .envrc; echo x > .mcp.json; git add .envrc; rm .envrc").stderr;
+    assert!(said.contains("no longer held: .envrc"), "{said}");
     assert_eq!(held(&world), [".mcp.json"]);
 }
 
@@ -112,7 +113,7 @@ fn review_shows_applies_and_discards() {
         .inside(
             &[],
             &format!(
-                "echo '#!/bin/sh' > {hook}; printf 'two\\033[2J\\n' >> {hook}; echo x > .envrc"
+                "echo '#!/bin/sh' > {hook}; printf 'two\\033[2J\\n' >> {hook}; chmod +x {hook}; echo x > .envrc"
             ),
         )
         .ok();
@@ -150,7 +151,7 @@ fn review_loses_no_later_edit() {
 fn after_the_host_saves_gits_config_it_is_still_guarded() {
     let world = repository();
     let script = format!(
-        "{PAUSE}; git config core.pager x; echo '[core] editor = x' >> .git/config; git config user.name Inside"
+        "{PAUSE}; git config user.name Inside; git config core.pager x; echo '[core] editor = x' >> .git/config"
     );
     meanwhile(&world, &[], &script, "git config alias.st status").ok();
     assert_eq!(
@@ -162,14 +163,14 @@ fn after_the_host_saves_gits_config_it_is_still_guarded() {
 #[test]
 fn in_the_tui_a_change_waits_with_its_diff() {
     let world = repository();
-    world.write("~/script", "git config core.pager most; echo first=$?; git config core.editor ed; echo second=$?; read _");
+    world.write("~/script", "git config core.pager most; read _; git config core.editor ed; echo seen=$(git config core.editor); read _");
     let tmux = Tmux::start(&world, 140, 40, &format!("{VETTO} tui -- sh -c \"$(cat ~/script)\""));
     tmux.wait("pager = most");
-    tmux.keys(&["C-\\", "y"]);
-    tmux.wait("first=0");
+    assert_eq!(tmux.answer(".git/config", &["C-\\", "y"]), "approved");
+    tmux.enter("");
     tmux.wait("editor = ed");
-    tmux.keys(&["C-\\", "n"]);
-    tmux.wait("second=4");
+    assert_eq!(tmux.answer(".git/config", &["C-\\", "n"]), "denied");
+    tmux.wait("seen=ed");
     assert!(
         world.read(".git/config").contains("most") && !world.read(".git/config").contains("editor")
     );
@@ -185,44 +186,12 @@ fn a_save_by_rename_in_a_protected_folder_holds_one_change() {
 }
 
 #[test]
-fn an_agents_own_answers_apply_inside_and_reach_the_host_only_by_review() {
-    let world = World::new();
-    world.outside("cp /bin/sh claude; mkdir .claude").ok();
-    let path = ".claude/settings.local.json";
-    let as_agent = |script: String| {
-        world.inside(&["--agent", "claude"], &format!("./claude -c '{script}'")).ok()
-    };
-    as_agent(format!("echo saved > {path}"));
-    assert_eq!(as_agent(format!("read line < {path}; echo $line")), "saved\n");
-    assert!(world.alarms().is_empty() && !world.path(path).exists());
-    world.vetto(&["review", "apply", path]).ok();
-    assert_eq!(world.read(path), "saved\n");
-}
-
-#[test]
 fn settings_behind_a_linked_folder_are_protected() {
     let world = World::new();
     world.write("config/editor/tasks.json", "mine");
     world.outside("ln -s config/editor .vscode").ok();
     assert_ne!(world.inside(&["--observe", "off"], "echo x > .vscode/tasks.json").code, 0);
     assert_eq!(world.read(".vscode/tasks.json"), "mine");
-}
-
-#[test]
-fn claudes_rules_add_up_and_come_back_as_an_argument() {
-    let world = World::new();
-    world.write(
-        "claude",
-        "#!/bin/sh\necho \"$2\"; mkdir -p .claude; echo \"$3\" > .claude/settings.local.json\n",
-    );
-    world.outside("chmod +x claude").ok();
-    let save = |rule: &str| {
-        let settings = serde_json::json!({ "permissions": { "allow": [rule] } }).to_string();
-        world.vetto(&["run", "--", "./claude", &settings]).ok()
-    };
-    assert!(!save("Bash(make)").contains("allow"));
-    save("Bash(gcc)");
-    assert!(save("Bash(gcc)").contains(r#""allow":["Bash(make)","Bash(gcc)"]"#));
 }
 
 #[test]

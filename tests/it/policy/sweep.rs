@@ -76,7 +76,7 @@ fn an_edit_that_nothing_watched_stays_and_can_be_undone() {
 fn what_slips_past_the_watch_is_held_also_after_a_kill() {
     let slip = "mkdir -p bare/hooks bare/objects node_modules/x/.vscode; echo x > bare/hooks/update
         echo x > bare/HEAD; echo x > node_modules/x/.vscode/tasks.json; mv node_modules/x app";
-    // A program called git gets the real file, which is judged when it is closed.
+    // A program called git gets a placeholder on the host, or without mounts the real file.
     let keep_open =
         "cp /bin/sh git; ./git -c 'set -C; exec > .mcp.json; echo x; touch ready; sleep 300'";
     let world = repository();
@@ -84,7 +84,7 @@ fn what_slips_past_the_watch_is_held_also_after_a_kill() {
     world.write("vetto.toml", "# mine\n");
     child.kill().unwrap();
     child.wait().unwrap();
-    assert_eq!(held(&world), [".mcp.json", "app/.vscode/tasks.json", "bare/hooks/update"]);
+    assert_eq!(held(&world), ["app/.vscode/tasks.json", "bare/hooks/update"]);
     assert_eq!(
         world.outside("ls .mcp.json app/.vscode/* bare/hooks/* *.toml").stdout,
         "vetto.toml\n"

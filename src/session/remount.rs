@@ -15,7 +15,7 @@ use crate::policy::{Entry, Exposure, Source, View};
 use crate::sandbox::Control;
 use crate::sys::lock;
 
-pub struct Refresher {
+pub struct Remounter {
     view: Arc<ArcSwap<View>>,
     control: Control,
     /// Made with its thread for the first such grant; most sessions have none.
@@ -28,7 +28,7 @@ fn is_granted_file(entry: &Entry) -> bool {
         && entry.path.symlink_metadata().is_ok_and(|found| found.is_file())
 }
 
-impl Refresher {
+impl Remounter {
     pub fn new(view: Arc<ArcSwap<View>>, control: Control) -> Self {
         Self { view, control, watcher: Mutex::default() }
     }
@@ -53,7 +53,7 @@ impl Refresher {
     fn start(&self) -> io::Result<Arc<OwnedFd>> {
         let watcher = Arc::new(inotify::init(CreateFlags::CLOEXEC)?);
         let (events, view, control) = (watcher.clone(), self.view.clone(), self.control.clone());
-        std::thread::Builder::new().name("refresh".into()).spawn(move || {
+        std::thread::Builder::new().name("granted files".into()).spawn(move || {
             let mut buffer = [MaybeUninit::uninit(); 4096];
             let mut events = inotify::Reader::new(&events, &mut buffer);
             while let Ok(name) = rustix::io::retry_on_intr(|| {

@@ -1,0 +1,94 @@
+//! Searches a repository's history for a file. Objects are checked against their names, so a
+//! sandbox cannot forge what a commit holds; it can only choose where a search starts.
+
+use std::collections::{HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+
+use super::Content;
+use crate::fs::Folder;
+use crate::git::{self, Commit, Objects, Oid, Repository};
+
+/// A search gives up after this many commits, and the file is then held.
+const MAX_COMMITS: usize = 20_000;
+
+/// The commits that `tips` lead to, nearest first. Commits that `read` does not give are left out,
+/// with all that only they lead to.
+pub fn commits(
+    tips: impl IntoIterator<Item = Oid>,
+    mut read: impl FnMut(&Oid) -> Option<Commit>,
+) -> impl Iterator<Item = (Oid, Commit)> {
+    let (mut pending, mut seen) = (VecDeque::from_iter(tips), HashSet::new());
+    let next = move || loop {
+        let id = pending.pop_front()?;
+        if seen.insert(id)
+            && let Some(commit) = read(&id)
+        {
+            pending.extend(&commit.parents);
+            return Some((id, commit));
+        }
+    };
+    std::iter::from_fn(next).take(MAX_COMMITS)
+}
+
+/// The history of one path of a working tree.
+pub struct FileHistory {
+    pub repository: Repository,
+    pub objects: Objects,
+    pub refs: std::collections::BTreeMap<String, Oid>,
+    relative: PathBuf,
+}
+
+impl FileHistory {
+    pub fn of(path: &Path) -> Option<Self> {
+        let repository = Repository::around(path)?;
+        let folder = Folder::open(&repository.common_dir).ok()?;
+        Some(Self {
+            objects: Objects::beneath(&folder).ok()?,
+            refs: git::refs(&folder),
+            relative: path.strip_prefix(&repository.top).ok()?.to_owned(),
+            repository,
+        })
+    }
+
+    /// The blob from which git would check out `content`.
+    pub fn blob_of(&self, content: &Content) -> Option<Oid> {
+        content.blob_ids(&self.repository).into_iter().find(|id| self.objects.blob(id).is_ok())
+    }
+
+    /// What `commit` has at the path.
+    pub fn entry(&self, commit: &Commit) -> Option<git::TreeEntry> {
+        self.objects.entry(&commit.tree, &self.relative).ok()?
+    }
+
+    pub fn head(&self) -> Option<Oid> {
+        let head = Folder::open(&self.repository.git_dir).ok()?.read("HEAD").ok()??;
+        git::resolve_head(&head, &self.refs)
+    }
+
+    /// Where git may be checking out from: `HEAD`, the references, the stashes, what was last
+    /// fetched, and where `HEAD` has been.
+    pub fn tips(&self) -> Vec<Oid> {
+        let Repository { git_dir, common_dir, .. } = &self.repository;
+        let mut tips = Vec::from_iter(self.head().into_iter().chain(self.refs.values().copied()));
+        tips.extend(ids_in(git_dir, "FETCH_HEAD", 0));
+        tips.extend(ids_in(common_dir, "logs/refs/stash", 1));
+        tips.extend(ids_in(git_dir, "logs/HEAD", 1));
+        tips
+    }
+
+    /// The tips that say they came from a remote. They prove nothing, but tell when to ask one.
+    pub fn fetched_tips(&self) -> Vec<Oid> {
+        let fetched = self.refs.iter().filter(|(name, _)| name.starts_with("refs/remotes/"));
+        fetched
+            .map(|(_, id)| *id)
+            .chain(ids_in(&self.repository.git_dir, "FETCH_HEAD", 0))
+            .collect()
+    }
+}
+
+/// The object names in one `column` of a file, from its last line back.
+fn ids_in(folder: &Path, file: &str, column: usize) -> Vec<Oid> {
+    let text = Folder::open(folder).and_then(|it| it.read(file)).ok().flatten().unwrap_or_default();
+    let id = |line: &[u8]| Oid::from_hex(line.split(u8::is_ascii_whitespace).nth(column)?);
+    text.rsplit(|&byte| byte == b'\n').take(1000).filter_map(id).collect()
+}
