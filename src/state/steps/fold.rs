@@ -239,6 +239,12 @@ impl Steps {
         self.members.remove(&u64::from(proc.pid));
         if self.command == Some((proc.pid, false)) {
             self.command = Some((proc.pid, true));
+            // A plain command's last step ends as the command does. An agent's edits do not.
+            if let Some(own) = self.own.take() {
+                self.update(own, |step| {
+                    step.exit_code = code.filter(|_| !step.programs.is_empty())
+                });
+            }
         }
     }
 

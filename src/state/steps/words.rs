@@ -149,7 +149,7 @@ impl Step {
     /// How it ended: `exit 1`, `running`. Empty for the agent's own step.
     pub fn ending(&self, is_over: bool) -> String {
         match self.exit_code {
-            _ if self.is_own() => String::new(),
+            None if self.is_own() => String::new(),
             _ if self.ended_with_session => "ended with the session".into(),
             Some(0) if self.is_open(is_over) => "running in the background".into(),
             Some(code) => format!("exit {code}"),
@@ -186,7 +186,8 @@ impl Step {
             let verb = if denial.kind == DenialKind::Secret { "SECRET" } else { "DENIED" };
             add(format!("{verb} {}", first_of(short(&denial.target), self.denials)), Tone::Bad);
         }
-        if self.exit_code != Some(0) && !self.is_own() || self.is_open(is_over) {
+        let succeeded = self.exit_code.map_or(self.is_own(), |code| code == 0);
+        if !succeeded || self.is_open(is_over) {
             add(self.ending(is_over), if self.failed() { Tone::Warn } else { Tone::Dim });
         }
         if let Some(changes) = &self.changes {
