@@ -76,6 +76,9 @@ pub struct Layer {
     /// How closely the sandbox is watched [default: full]
     #[arg(long, value_name = "LEVEL", ignore_case = true)]
     pub observe: Option<Observation>,
+    /// Record each command's arguments, redacted
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    pub include_argv: Option<bool>,
     /// End the session after this long, such as 30m; `auto` goes by the project's history
     #[arg(long, value_name = "TIME", value_parser = units::timeout)]
     pub timeout: Option<Timeout>,
@@ -107,7 +110,7 @@ pub struct Layer {
 }
 
 const KEYS: &str = "allow-read allow-write deny uncover protect cover allow-host host-port publish \
-    net env secret git-fetch git-push agent tier observe timeout memory max-procs cpu-time disk \
+    net env secret git-fetch git-push agent tier observe include-argv timeout memory max-procs cpu-time disk \
     net-quota credential registry-write expect version";
 
 impl Layer {
@@ -149,6 +152,7 @@ impl Layer {
             }
             DeValue::String(text) => self.set(key, text.trim()),
             DeValue::Integer(number) if number.radix() == 10 => self.set(key, number.as_str()),
+            DeValue::Boolean(flag) if key == "include-argv" => self.set(key, &flag.to_string()),
             DeValue::Float(number) => self.set(key, number.as_str()),
             other => Err(format!("expected text in quotes, found {}", other.type_str())),
         };
@@ -177,6 +181,10 @@ impl Layer {
             "agent" => once(&mut self.agent, text.to_lowercase())?,
             "tier" => once(&mut self.tier, choice(text)?)?,
             "observe" => once(&mut self.observe, choice(text)?)?,
+            "include-argv" => {
+                let flag = text.to_lowercase().parse().map_err(|_| "write true or false")?;
+                once(&mut self.include_argv, flag)?;
+            }
             "timeout" => once(&mut self.timeout, units::timeout(text)?)?,
             "memory" => once(&mut self.memory, units::bytes(text)?)?,
             "max-procs" => once(&mut self.max_procs, units::count(text)?)?,
@@ -207,6 +215,7 @@ impl Layer {
             ("git-push", self.git_push.len()),
             ("expect", self.expect.len()),
             ("agent", self.agent.iter().len()),
+            ("include-argv", self.include_argv.iter().len()),
         ];
         let mut left_out: Vec<_> =
             lists.iter().filter(|list| list.1 > 0).map(|list| list.0).collect();
@@ -281,6 +290,7 @@ impl Layer {
             "net": policy.net => self.net,
             "tier": policy.tier => self.tier,
             "observe": policy.observe => self.observe,
+            "include-argv": policy.include_argv => self.include_argv,
             "memory": limits.memory => self.memory,
             "max-procs": limits.max_procs => self.max_procs,
             "cpu-time": limits.cpu_time => self.cpu_time,

@@ -190,6 +190,9 @@ pub struct Policy {
     pub agent: Option<String>,
     pub tier: Tier,
     pub observe: Observation,
+    /// Arguments are recorded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub include_argv: bool,
     pub net: NetMode,
     pub read: Vec<Sourced<PathBuf>>,
     pub write: Vec<Sourced<PathBuf>>,

@@ -25,8 +25,7 @@ impl Setup {
             agent: policy.agent.as_deref().unwrap_or(&name).into(),
             argv0: argv.first().map_or("", String::as_str).into(),
             argc: argv.len() as u32,
-            argv: self
-                .options
+            argv: policy
                 .include_argv
                 .then(|| self.redactor.redact_args(&argv).into_iter().map(Into::into).collect()),
             no_redact: self.options.no_redact,

@@ -12,9 +12,6 @@ pub struct Options {
     /// Exit 126 after an unexpected denial, or 125 if denials could not be seen
     #[arg(long)]
     pub fail_on_block: bool,
-    /// Record each command's arguments, redacted
-    #[arg(long)]
-    pub include_argv: bool,
     /// Do not record the screen; events are recorded all the same
     #[arg(long)]
     pub no_record: bool,

@@ -152,8 +152,7 @@ impl Setup {
 
         let sandboxed =
             Sandboxed { pid, filter: plan.filter(), listener: launched.listener.take() };
-        let (include_argv, sync_wake_up) = (self.options.include_argv, self.kernel.sync_wake_up);
-        let observer = watch::start(parts, network, guard, sandboxed, include_argv, sync_wake_up);
+        let observer = watch::start(parts, network, guard, sandboxed, self.kernel.sync_wake_up);
         session.observer = Some(observer.during("start the observer")?);
         launched.release()?;
         session.follower =

@@ -30,14 +30,13 @@ pub fn start(
     network: &Network,
     guard: &Guard,
     sandbox: Sandboxed,
-    include_argv: bool,
     sync_wake_up: bool,
 ) -> io::Result<Observer> {
     let setup = Setup {
         level: parts.policy.observe,
         capabilities: parts.policy.capabilities(),
         limits: parts.policy.limits.clone(),
-        include_argv,
+        include_argv: parts.policy.include_argv,
         sync_wake_up,
         view: parts.view.clone(),
         redactor: parts.redactor.clone(),

@@ -9,10 +9,11 @@ use crate::policy::{Resolved, Source};
 const WIDTH: usize = 100;
 
 /// Each key of a policy file with its place in the policy's JSON.
-const KEYS: [(&str, &str); 25] = [
+const KEYS: [(&str, &str); 26] = [
     ("agent", "/agent"),
     ("tier", "/tier"),
     ("observe", "/observe"),
+    ("include-argv", "/include_argv"),
     ("net", "/net"),
     ("timeout", "/limits/timeout"),
     ("memory", "/limits/memory"),

@@ -76,3 +76,20 @@ fn a_log_without_step_events_gets_the_same_steps() {
     };
     assert_eq!(brief("older.jsonl"), brief(&latest_id(&world)));
 }
+
+#[test]
+fn only_your_own_or_a_trusted_policy_has_arguments_recorded() {
+    let world = World::new();
+    let records = || {
+        world.inside(&[], "/bin/echo hunter2; true").ok();
+        world.events().iter().any(|event| event.to_string().contains("hunter2"))
+    };
+    world.write("vetto.toml", "include-argv = true\n");
+    assert!(!records());
+    world.vetto(&["policy", "trust"]).ok();
+    assert!(records());
+    std::fs::remove_file(world.path("vetto.toml")).unwrap();
+    assert!(!records());
+    world.write("~/.vetto/policy.toml", "include-argv = true\n");
+    assert!(records());
+}
