@@ -43,6 +43,7 @@ pub mod policy;
 #[cfg(target_os = "linux")]
 pub mod git;
 
+pub mod formats;
 pub mod fs;
 pub mod redact;
 

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::keys::{ApiKeys, KeyRules, Provider};
 use crate::policy::Probe;
 use crate::policy::hosts::{BaseUrl, HostRule, Target};
 
@@ -72,12 +73,14 @@ pub struct Preset {
     pub state: Vec<State>,
     pub login: Vec<Login>,
     pub transcripts: Vec<Transcripts>,
+    /// Where the agent finds its API keys and base URLs. `keys/schema.rs` describes both.
+    pub(super) keys: KeyRules,
     #[serde(rename = "provider")]
-    pub providers: Vec<Provider>,
-    /// The agent's TOML file of settings, for `configured-provider` and `unless-configured`.
-    pub(super) main_settings: Option<String>,
-    pub(super) configured_provider: Option<ConfiguredProvider>,
-    /// For a key, the arguments that are added unless `main-settings` has that key.
+    pub(super) providers: Vec<Provider>,
+    /// The keys that those two lead to on this host.
+    #[serde(skip)]
+    pub api_keys: ApiKeys,
+    /// For a table of the settings, the arguments that are added unless the user has that table.
     pub(super) unless_configured: BTreeMap<String, Vec<String>>,
     /// Files that the agent tries to read unasked. Their denials raise no alarm.
     pub(super) expect: Vec<Probe>,
@@ -184,37 +187,6 @@ pub struct Transcripts {
     /// If `path` has a subfolder for each working folder: the name of the file in it that holds the
     /// working folder's path, and the name of the folder of transcripts beside that file.
     pub marked_by: Option<(String, String)>,
-}
-
-/// A model's API, whose key a relay on the host can add.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Provider {
-    /// The variables that may hold a key.
-    pub keys: Vec<String>,
-    /// The variable from which the agent takes the API's base URL.
-    pub url_variable: String,
-    /// The base URL when that variable is not set.
-    pub url: BaseUrl,
-    /// For an agent that ignores the variable: arguments that give it the `{url}`.
-    #[serde(default)]
-    pub(super) arguments: Vec<String>,
-}
-
-/// The keys of `main-settings` by which the user may have chosen one more provider.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct ConfiguredProvider {
-    /// The top-level key that holds the provider's name.
-    pub name_at: String,
-    /// The top-level table that holds a table for each provider's name.
-    pub tables_at: String,
-    /// In the provider's table, the key of its base URL.
-    pub url_at: String,
-    /// In the provider's table, the key that names the variable with its API key.
-    pub key_variable_at: String,
-    /// Arguments that give the provider `{name}` the relay's `{url}`.
-    pub arguments: Vec<String>,
 }
 
 /// The name and the rest of `$VARIABLE/rest`.

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::builtin::NAMES;
-use super::command::program_name;
+use super::command::{own_arguments, program_name};
 use super::host_files::may_show;
 use super::paths::{path_from_variable, path_inside, path_on_host};
-use super::{Preset, TOOLCHAINS, add, find_preset, programs, providers};
+use super::{Preset, TOOLCHAINS, add, find_preset, keys, programs};
 use crate::policy::{Error, Places, Policy, Resolved, Source, Sourced};
 
 /// The outcome of [`apply`].
@@ -26,8 +26,9 @@ pub fn apply(
     places: &Places,
     command: &[OsString],
 ) -> Result<Applied, Error> {
-    let Resolved { requested, effective, has_untrusted_rules, .. } = resolved;
+    let Resolved { requested, effective, has_untrusted_rules, notes, .. } = resolved;
     let applied = apply_to(effective, places, command)?;
+    notes.extend(applied.preset.iter().flat_map(|preset| preset.api_keys.notes.clone()));
     if *has_untrusted_rules {
         // An untrusted file may name an agent that does not exist; that must not stop the session.
         let _ = apply_to(requested, places, command);
@@ -45,9 +46,11 @@ fn apply_to(policy: &mut Policy, places: &Places, command: &[OsString]) -> Resul
     #[cfg(target_os = "linux")]
     super::git::add_named_files(policy, places);
     if let Some(preset) = &mut preset {
-        providers::add_configured(preset, policy, places);
         add_rules(preset, policy, places);
-        providers::add_rules(preset, policy);
+        let text = |word: &OsString| word.to_string_lossy().into_owned();
+        let arguments = own_arguments(preset, command).unwrap_or_default().iter().map(text);
+        let variables = std::env::vars_os().map(|(name, value)| (text(&name), text(&value)));
+        keys::apply(preset, policy, places, &variables.collect(), &Vec::from_iter(arguments))?;
     }
     let program = command.first().and_then(|name| programs::find(name, places));
     let needed = programs::needed(program.as_deref(), policy, places);

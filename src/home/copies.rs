@@ -12,7 +12,6 @@ use super::json::Json;
 use super::merge::merge;
 use crate::agent::{self, State};
 use crate::fs::{FileMode, Folder, changed_at, regular_files};
-use crate::policy::hosts::stand_in;
 use crate::redact::Redactor;
 use crate::secrets::without_credentials;
 
@@ -79,10 +78,28 @@ impl Copies<'_> {
 
     /// Imports one of the preset's `settings`, which is a file or a folder.
     pub fn import_settings(&self, spelled: &str) -> io::Result<()> {
-        let sources = self.sources_beneath(&self.host.inside(spelled))?;
+        let path = self.host.inside(spelled);
+        if self.host.preset.may_hold_keys(spelled) {
+            return self.import_with_stand_ins(&path);
+        }
+        let sources = self.sources_beneath(&path)?;
         // One file that cannot be read does not keep out the others.
         let results = sources.iter().map(|(path, real)| self.import(path, real.as_deref(), Some));
         results.fold(Ok(()), Result::and)
+    }
+
+    /// Imports a file of settings with stand-ins for its API keys.
+    fn import_with_stand_ins(&self, path: &Path) -> io::Result<()> {
+        let shown = |text: Vec<u8>| self.host.preset.api_keys.with_stand_ins(path, &text);
+        // Which values are keys can change while the file stays the same. A new mtime on the base
+        // makes it be imported again.
+        if let (Some(base), Some(new)) =
+            (self.base.read(path)?, self.host.read(path)?.and_then(shown))
+            && base != new
+        {
+            self.base.write(path, &base)?;
+        }
+        self.import(path, self.host.source(path).as_deref(), shown)
     }
 
     /// Each file at or beneath `top` with its real path on the host, or with `None` if it was
@@ -147,10 +164,8 @@ impl Copies<'_> {
     fn with_stand_in_suffixes(&self, mut json: String, length: usize) -> String {
         let quoted_suffix =
             |key: &str| Some(format!("\"{}\"", key.get(key.len().saturating_sub(length)..)?));
-        for name in self.host.policy.keys.iter().map(|key| &key.variable) {
-            if let Ok(key) = std::env::var(name)
-                && key.len() >= length
-                && let Some((real, shown)) = quoted_suffix(&key).zip(quoted_suffix(&stand_in(name)))
+        for key in self.host.preset.api_keys.keys.iter().filter(|key| key.value.len() >= length) {
+            if let Some((real, shown)) = quoted_suffix(&key.value).zip(quoted_suffix(&key.stand_in))
             {
                 json = json.replace(&real, &shown);
             }

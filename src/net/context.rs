@@ -31,7 +31,7 @@ impl Context {
     /// Whether the user has a credential for `target`. One for the host's loopback is never for a
     /// server inside that took the same port.
     pub fn has_credential(&self, target: &Target, tls: bool) -> bool {
-        self.credentials.has_server(target, tls)
+        (self.credentials.has_server(target, tls) || self.gate.keys.has_server(target, tls))
             && !(target.host.is_loopback() && self.inside.server(target.port).is_some())
     }
 

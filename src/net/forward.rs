@@ -96,8 +96,10 @@ impl Forwarder {
         let mut server = ServerConnection::reuse_or_open(kept.take(), context, &to, by).await?;
         if to.purpose != Purpose::Relay && server.takes_credentials {
             let at = (&to.target, to.tls);
+            secrets = context.gate.keys.put_in(&mut request, at);
             let added = context.credentials.add(&mut request, at);
-            (secrets, withheld) = (added.secrets, added.withheld);
+            secrets.extend(added.secrets);
+            withheld = added.withheld;
         }
         if !secrets.is_empty() {
             ask_for_searchable(request.headers_mut());

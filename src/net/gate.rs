@@ -255,8 +255,9 @@ impl Gate {
             }
             host => host.is_loopback(),
         };
-        // TLS proves who the relay talks to, so only a metadata service is out of bounds.
-        let proven = keyed && found.iter().all(|at| classify(*at, &[]) != Class::Metadata);
+        // TLS proves the host that the user gave a key for, so only a metadata service is out of bounds.
+        let proven = (keyed || self.keys.is_users_server(target))
+            && found.iter().all(|at| classify(*at, &[]) != Class::Metadata);
         let checked = if (already_checked && !keyed) || proven {
             found.to_vec()
         } else {

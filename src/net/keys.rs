@@ -1,15 +1,19 @@
-//! Keys that stay outside. The sandbox has a stand-in and a base URL that leads to the relay, which
-//! puts the real key in the stand-in's place on the way to that key's host, and to no other.
+//! Keys that stay outside. The sandbox has a stand-in, and the broker puts the real key in its place
+//! on the way to that key's URL, and to no other. An agent's key travels to the real URL, whose
+//! tunnel the broker opens. A `--secret` travels to the relay's `/HOST/PATH`.
 
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{HeaderMap, HeaderValue};
+use hyper::{Method, Request};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::address::PROXY;
 use super::vault::{self, Vault};
 use super::wire::ParseError;
-use crate::policy::hosts::{BaseUrl, Invalid, SecretRoute, Target, basic_login, stand_in};
+use crate::agent::{ApiKey, ApiKeys, is_passed};
+use crate::policy::hosts::{BaseUrl, Host, Invalid, SecretRoute, Target, basic_login, stand_in};
 use crate::policy::{Policy, Rule, Source};
 use crate::redact::Redactor;
 
@@ -17,10 +21,10 @@ use crate::redact::Redactor;
 const KEY_HEADERS: [&str; 6] =
     ["authorization", "x-api-key", "x-goog-api-key", "api-key", "private-token", "x-auth-token"];
 
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{url_variable} cannot be used with the key in {variable}: {why}")]
-    BaseUrl { url_variable: String, variable: String, why: Invalid },
     #[error("no value for the secret {0}: set {name}, or run `vetto secret set {0}`", name = .0.name)]
     Missing(SecretRoute),
     #[error("the key in {0} has characters that cannot be sent in an HTTP header")]
@@ -37,20 +41,19 @@ struct Key {
 
 #[derive(Default)]
 pub struct Keys {
+    /// Those of `--secret`.
     keys: Vec<Key>,
+    agents: Vec<ApiKey>,
     /// What the sandbox's environment gets.
     pub variables: Vec<(String, String)>,
 }
 
-/// Whether the user's own settings name this variable, so that it passes into the sandbox unchanged.
-pub fn is_passed(policy: &Policy, name: &str) -> bool {
-    policy.env.iter().any(|rule| rule.value == name && rule.source > Source::Preset)
-}
-
 impl Keys {
-    /// Finds the policy's keys in the host's environment, or else in the store under `vetto_home`.
+    /// Takes the agent's keys, and finds the policy's in the host's environment. A missing one of
+    /// either kind may be in the store under `vetto_home`.
     pub fn find(
         policy: &Policy,
+        agents: ApiKeys,
         variable: &dyn Fn(&str) -> Option<String>,
         vetto_home: &Path,
         redactor: &Redactor,
@@ -61,26 +64,32 @@ impl Keys {
         };
         let master = set(vault::MASTER_KEY);
         let stored = |route: &SecretRoute| Vault::read(vetto_home)?.get(route, master.as_deref());
-        let mut keys = Self::default();
-        for provider in &policy.keys {
-            let (name, url_variable) = (&provider.variable, &provider.url_variable);
-            if is_passed(policy, name) {
-                continue;
+        agents.values().for_each(|value| redactor.add_known(value));
+        let mut keys = Self { keys: Vec::new(), agents: agents.keys, variables: agents.variables };
+        for provider in policy.keys.iter().filter(|_| master.is_some()) {
+            let (name, url) = (provider.variable.clone(), provider.url.clone());
+            let is_set = keys.agents.iter().any(|key| key.name == name);
+            let route = SecretRoute { name: name.clone(), to: url.clone() };
+            if !is_set
+                && !is_passed(policy, &name)
+                && let Some(value) = stored(&route)?
+            {
+                redactor.add_known(&value);
+                let stand_in = stand_in(&name);
+                keys.variables.push((name.clone(), stand_in.clone()));
+                keys.agents.push(ApiKey {
+                    name,
+                    value,
+                    stand_in,
+                    header: None,
+                    url,
+                    is_users_url: true,
+                });
             }
-            let url = set(url_variable).map_or_else(|| Ok(provider.url.clone()), |url| url.parse());
-            let route = url.map(|to| SecretRoute { name: name.clone(), to });
-            let value = match (set(name), &route) {
-                (None, Ok(route)) if master.is_some() => stored(route)?,
-                (value, _) => value,
-            };
-            let Some(value) = value else { continue };
-            let route = route.map_err(|why| Error::BaseUrl {
-                url_variable: url_variable.clone(),
-                variable: name.clone(),
-                why,
-            })?;
-            keys.variables.push((url_variable.clone(), route.to.relayed()));
-            keys.add(Key { route, source: Source::Preset, value }, redactor)?;
+        }
+        if let Some(key) = keys.agents.iter().find(|key| HeaderValue::try_from(&key.value).is_err())
+        {
+            return Err(Error::Unsendable(key.name.clone()));
         }
 
         let mut git = Vec::new();
@@ -108,9 +117,74 @@ impl Keys {
         let name = &key.route.name;
         HeaderValue::try_from(&key.value).map_err(|_| Error::Unsendable(name.clone()))?;
         redactor.add_known(&key.value);
+        self.variables.retain(|(known, _)| known != name);
         self.variables.push((name.clone(), stand_in(name)));
         self.keys.push(key);
         Ok(())
+    }
+
+    /// The hosts to which the agent's keys go over TLS.
+    pub fn tls_hosts(&self) -> Vec<Host> {
+        self.agents
+            .iter()
+            .filter(|key| key.url.tls)
+            .map(|key| key.url.target.host.clone())
+            .collect()
+    }
+
+    fn agents_for(&self, target: &Target, tls: bool) -> impl Iterator<Item = &ApiKey> {
+        self.agents.iter().filter(move |key| key.url.target == *target && key.url.tls == tls)
+    }
+
+    /// Whether one of the agent's keys is for `target`, over TLS or in the clear.
+    pub(super) fn has_server(&self, target: &Target, tls: bool) -> bool {
+        self.agents_for(target, tls).next().is_some()
+    }
+
+    /// Whether the user chose `target` for one of the agent's keys, over TLS.
+    pub(super) fn is_users_server(&self, target: &Target) -> bool {
+        self.agents_for(target, true).any(|key| key.is_users_url)
+    }
+
+    /// Puts the agent's keys in their stand-ins' places in a request to `target`. Returns each key
+    /// that may go there, plain and as encoded, so that the response can be masked.
+    pub(super) fn put_in<B>(
+        &self,
+        request: &mut Request<B>,
+        (target, tls): (&Target, bool),
+    ) -> Vec<String> {
+        let (uri, mut sent) = (request.uri().clone(), Vec::new());
+        let mut keys = Vec::from_iter(self.agents_for(target, tls));
+        // The answer to TRACE is the request, key and all.
+        keys.retain(|key| key.url.contains(uri.path()) && request.method() != Method::TRACE);
+        // Of two with one stand-in, the key for the longer path counts.
+        keys.sort_by_key(|key| std::cmp::Reverse(key.url.rest.len()));
+        for (name, value) in request.headers_mut() {
+            let fits = |key: &&&ApiKey| match &key.header {
+                Some(header) => name == header.as_str(),
+                None => KEY_HEADERS.contains(&name.as_str()),
+            };
+            let mut keys = keys.iter().filter(fits);
+            if let Some(real) = keys.find_map(|key| replace(value, &key.stand_in, &key.value)) {
+                sent.extend(last_word(&real));
+                *value = real;
+            }
+        }
+        for key in keys {
+            // Google's API also takes the key as a parameter.
+            let encoded = utf8_percent_encode(&key.value, IN_QUERY).to_string();
+            let (from, to) = (format!("key={}", key.stand_in), format!("key={encoded}"));
+            let query = request.uri().query().unwrap_or_default().split('&');
+            if key.header.is_none() && query.clone().any(|pair| pair == from) {
+                let query = Vec::from_iter(query.map(|pair| if pair == from { &to } else { pair }));
+                if let Ok(real) = format!("{}?{}", uri.path(), query.join("&")).parse() {
+                    *request.uri_mut() = real;
+                    sent.push(encoded);
+                }
+            }
+            sent.push(key.value.clone());
+        }
+        sent
     }
 
     /// The rule by which the relay reaches `target`.
@@ -136,15 +210,12 @@ impl Keys {
         let no_key = || ParseError::for_host(host)(Invalid("the relay has no key for this URL"));
         let url = &keys.first().ok_or_else(no_key)?.route.to;
         keys.retain(|key| key.route.to.tls == url.tls);
-        // Longest name first, since one stand-in may be a prefix of another.
-        keys.sort_by_key(|key| std::cmp::Reverse(key.route.name.len()));
         for (_, value) in
             headers.iter_mut().filter(|(name, _)| KEY_HEADERS.contains(&name.as_str()))
         {
-            if let Some(real) = keys.iter().find_map(|key| key.replace(value)) {
-                sent.extend(
-                    real.to_str().ok().and_then(|real| real.rsplit(' ').next()).map(String::from),
-                );
+            let replaced = |key: &&Key| replace(value, &stand_in(&key.route.name), &key.value);
+            if let Some(real) = keys.iter().find_map(replaced) {
+                sent.extend(last_word(&real));
                 *value = real;
             }
         }
@@ -153,16 +224,22 @@ impl Keys {
     }
 }
 
-impl Key {
-    /// `header` with the key in place of its stand-in, if it has that.
-    fn replace(&self, header: &HeaderValue) -> Option<HeaderValue> {
-        let (header, stand_in) = (header.to_str().ok()?, stand_in(&self.route.name));
-        let swap =
-            |text: &str| text.contains(&stand_in).then(|| text.replacen(&stand_in, &self.value, 1));
-        let real = match basic_login(header) {
-            Some(login) => format!("Basic {}", BASE64_STANDARD.encode(swap(&login)?)),
-            None => swap(header)?,
-        };
-        real.try_into().ok()
-    }
+/// `header` with `key` in the place of `stand_in`, if it has that. One stand-in may begin another.
+fn replace(header: &HeaderValue, stand_in: &str, key: &str) -> Option<HeaderValue> {
+    let header = header.to_str().ok()?;
+    let swap = |text: &str| {
+        let (before, after) = text.split_once(stand_in)?;
+        let goes_on = after.starts_with(|it: char| it.is_alphanumeric() || "-_.".contains(it));
+        (!goes_on).then(|| [before, key, after].concat())
+    };
+    let real = match basic_login(header) {
+        Some(login) => format!("Basic {}", BASE64_STANDARD.encode(swap(&login)?)),
+        None => swap(header)?,
+    };
+    real.try_into().ok()
+}
+
+/// The credential in a header, without its scheme.
+fn last_word(header: &HeaderValue) -> Option<String> {
+    header.to_str().ok()?.rsplit(' ').next().map(String::from)
 }

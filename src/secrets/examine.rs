@@ -8,10 +8,10 @@ use std::path::Path;
 use foldhash::HashSet;
 
 use super::classify::{Class, Hidden, Kind, Shown, StandIn, is_public};
-use super::formats::NotUnderstood;
 use super::remembered::Remembered;
 use super::tracked::{Listed, Repositories};
 use super::{git_crypt, git_files};
+use crate::formats::NotUnderstood;
 use crate::fs::{key, read_no_symlinks};
 use crate::git;
 use crate::policy::view::{self, Zone, has_word, is_dependency};

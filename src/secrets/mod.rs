@@ -1,11 +1,10 @@
 //! Which files and values are secret, and what the sandbox sees in their place.
 //!
-//! `formats`, `classify` and `restore` are pure. `examine` applies them to the host's files: `scan`
+//! `classify` and `restore` are pure. `examine` applies them to the host's files: `scan`
 //! does so at the start, and `guard` at each watched call.
 
 mod classify;
 mod examine;
-mod formats;
 mod git_config;
 mod git_crypt;
 mod git_files;
@@ -24,9 +23,9 @@ mod tool_settings;
 mod tracked;
 mod url_logins;
 
+pub use crate::formats::{Format, NotUnderstood};
 pub use classify::{Class, Hidden, Kind, MARK, Shown, StandIn};
 pub use examine::{Examiner, Secret};
-pub use formats::{Format, NotUnderstood};
 pub use git_config::git_stand_in;
 pub use guard::Guard;
 pub use keys::{keys_for_port, keys_to_uncover};

@@ -10,8 +10,8 @@ use foldhash::{HashMap, HashSet};
 use similar::{Algorithm, DiffOp};
 
 use super::classify::{BOM, Cut, Kind, MARK, NOTICE, Replaced, Rewritten, line_end, splice};
-use super::formats::{self, Document, NotUnderstood, Value};
 use super::{Shown, StandIn, git_config};
+use crate::formats::{self, Document, NotUnderstood, Value};
 
 /// Only the places of comments depend on the diff, so a rough one will do.
 const DIFF_TIME: Duration = Duration::from_millis(200);

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 use rustix::fs::FileType;
 
 use super::examine::{Candidate, Examiner, Secret, is_dotenv};
-use super::formats::MAX_BYTES;
 use super::{git_crypt, git_files, without_credentials};
 use crate::agent;
+use crate::formats::MAX_BYTES;
 use crate::fs::{Hit, identity_if_linked, read_no_symlinks, real_path};
 use crate::git::Repository;
 use crate::policy::view::{Kind, Zone};

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Error, Parts};
+use crate::agent::{self, Preset};
 use crate::event::{Proc, Ticket};
-use crate::net::keys::{self, Keys};
+use crate::net::keys::Keys;
 use crate::net::{Broker, Credentials, MakeSocket, Setup, Upstream};
 use crate::observe::{Done, Sockets};
 use crate::policy::hosts::BROKER_PORT;
@@ -45,7 +46,7 @@ fn variables(policy: &Policy) -> Vec<(String, String)> {
     let mut variables = vec![("GIT_SSH_COMMAND", ssh.as_str()), ("GIT_SSH_VARIANT", "ssh")];
     // A browser started inside has no screen. The URL is for the user's own.
     variables.push(("BROWSER", "echo"));
-    variables.retain(|(name, _)| !keys::is_passed(policy, name));
+    variables.retain(|(name, _)| !agent::is_passed(policy, name));
     let proxies = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
     variables.extend(proxies.map(|name| (name, proxy.as_str())));
     variables.extend([("no_proxy", local), ("NO_PROXY", local)]);
@@ -108,17 +109,20 @@ impl Network {
     /// Finds the keys that stay outside, and tells the redactor of them.
     pub fn prepare(
         policy: &Policy,
+        preset: Option<&Preset>,
         places: &Places,
         servers: Servers,
         redactor: &Redactor,
     ) -> Result<Prepared, Error> {
         let variable = |name: &str| std::env::var(name).ok();
-        let mut keys =
-            Keys::find(policy, &variable, &places.vetto_home, redactor).map_err(Error::part)?;
+        let agents = preset.map(|it| it.api_keys.clone()).unwrap_or_default();
+        let mut keys = Keys::find(policy, agents, &variable, &places.vetto_home, redactor)
+            .map_err(Error::part)?;
         let mut env = variables(policy);
         env.append(&mut keys.variables);
         let Servers { settings, variables: defaults } = servers;
-        let credentials = Credentials::new(policy, settings).map_err(Error::part)?;
+        let credentials =
+            Credentials::new(policy, settings, &keys.tls_hosts()).map_err(Error::part)?;
         Ok(Prepared {
             env,
             defaults,

@@ -60,7 +60,7 @@ impl Setup {
             Home::prepare(policy, preset, &self.places, view.entries(), caches, &self.redactor)
                 .map_err(Error::part)?;
 
-        let mut network = Network::prepare(policy, &self.places, servers, &self.redactor)?;
+        let mut network = Network::prepare(policy, preset, &self.places, servers, &self.redactor)?;
         let mut steps = home_steps(&home, &policy.home);
         steps.extend(network.place_trust_files(home.temporary())?);
         if let Some(temporary) = home.temporary() {
@@ -72,7 +72,7 @@ impl Setup {
         network.environment(&mut env);
         home.environment(&mut env);
 
-        let argv = agent::command_line(preset, &self.command, &env);
+        let argv = agent::command_line(preset, &self.command);
         let launch = Launch {
             program: self.program.clone(),
             argv,

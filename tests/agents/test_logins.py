@@ -16,6 +16,7 @@ from mock_model import Json
 from world import VETTO, World
 
 NAMES = ["*.claude.com", "*.anthropic.com", "*.openai.com", "chatgpt.com", "*.googleapis.com"]
+NAMES += ["openrouter.ai", "*.example.com"]
 
 
 def web_token(expires: float) -> str:

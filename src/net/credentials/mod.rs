@@ -15,12 +15,9 @@ use super::authority::{self, Authority, TrustFile};
 use super::rules::Refusal;
 use super::secure::Connector;
 use crate::policy::Policy;
-use crate::policy::hosts::{ServerCredential, ServerSettings, Target, basic_login};
+use crate::policy::hosts::{Host, STAND_IN, ServerCredential, ServerSettings, Target, basic_login};
 use crate::sys::lock;
 use choice::{Choice, Grant, Wanted};
-
-/// How every stand-in starts.
-const STAND_IN: &str = "vetto-stand-in";
 
 #[derive(Default)]
 pub struct Credentials {
@@ -62,10 +59,15 @@ impl Withheld {
 }
 
 impl Credentials {
-    pub fn new(policy: &Policy, settings: ServerSettings) -> Result<Self, authority::Error> {
+    /// The broker must also answer for `key_hosts`, to which API keys go over TLS.
+    pub fn new(
+        policy: &Policy,
+        settings: ServerSettings,
+        key_hosts: &[Host],
+    ) -> Result<Self, authority::Error> {
         let ServerSettings { credentials, authorities } = settings;
         let over_tls = credentials.iter().filter(|it| it.base.tls);
-        let mut hosts = over_tls.map(|it| &it.base.target.host).peekable();
+        let mut hosts = over_tls.map(|it| &it.base.target.host).chain(key_hosts).peekable();
         let authority = if hosts.peek().is_some() { Some(Authority::new(hosts)?) } else { None };
         let routes = policy.credentials.iter().map(|it| Grant::Credential(it.value.clone()));
         let writes = policy.registry_writes.iter().map(|it| Grant::RegistryWrite(it.value.clone()));

@@ -15,7 +15,7 @@ use std::str::FromStr;
 pub use credential::{
     CredentialRoute, ServerCredential, ServerKind, ServerSettings, ServerUrl, basic_login,
 };
-pub use relay::{BaseUrl, ProviderKey, SecretRoute, stand_in};
+pub use relay::{BaseUrl, ProviderKey, STAND_IN, SecretRoute, stand_in};
 
 use super::Sourced;
 

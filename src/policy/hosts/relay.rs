@@ -113,10 +113,13 @@ pub struct SecretRoute {
     pub to: BaseUrl,
 }
 
+/// How every stand-in starts, and all that stands for a secret in a project's file.
+pub const STAND_IN: &str = "vetto-stand-in";
+
 /// What the variable `name` holds inside in place of its key. It is the same in every session,
 /// since agents ask about a key that has changed.
 pub fn stand_in(name: &str) -> String {
-    format!("vetto-stand-in-for-{name}")
+    format!("{STAND_IN}-for-{name}")
 }
 
 impl FromStr for SecretRoute {
@@ -144,15 +147,14 @@ impl fmt::Display for SecretRoute {
     }
 }
 
-/// A provider's key that a preset keeps outside. If the host has the key, the sandbox gets its
-/// [`stand_in`] and a base URL that leads to the relay.
+/// Where the broker sends a provider's key, if the host has it. The sandbox gets its [`stand_in`].
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderKey {
     /// The variable that holds the key.
     pub variable: String,
-    /// The variable from which the agent reads the provider's base URL.
+    /// The first setting in which the agent looks for the provider's base URL.
     pub url_variable: String,
-    /// The base URL when the host does not set that variable.
+    /// The base URL in force.
     pub url: BaseUrl,
 }

@@ -2,7 +2,7 @@
 
 use super::value::is_generated;
 use super::{Class, Hidden, MARK, StandIn};
-use crate::secrets::formats::NotUnderstood;
+use crate::formats::NotUnderstood;
 
 /// The labels of PEM blocks that anyone may see.
 const PUBLIC: [&str; 10] = [

@@ -1,7 +1,7 @@
 //! What a file's name says about its format.
 
+use crate::formats::Format;
 use crate::policy::view::original_name;
-use crate::secrets::formats::Format;
 use crate::secrets::git_config;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,12 +16,12 @@ pub use kind::Kind;
 pub(super) use names::is_public;
 pub(super) use settings::{Cut, NOTICE, Replaced, Rewritten, line_end, splice};
 
-use super::formats::{self, NotUnderstood};
 use super::{git_config, tool_settings};
+use crate::formats::{self, NotUnderstood};
 use crate::redact::Redactor;
 
 /// What stands in for a value.
-pub const MARK: &str = "vetto-stand-in";
+pub const MARK: &str = crate::policy::hosts::STAND_IN;
 pub(super) const BOM: &str = "\u{feff}";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::value::{Part, has_noise, has_token, hidden_parts, is_generated, is_number};
 use super::{Class, Hidden, Kind, MARK, Shown, StandIn, url};
-use crate::secrets::formats::{Document, Format, NotUnderstood, Value};
+use crate::formats::{Document, Format, NotUnderstood, Value};
 
 /// The first line of a stand-in, where the format has comments.
 pub const NOTICE: &str = "# vetto: each vetto-stand-in here is made up on purpose. The real values \

@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::search::{Header, Search, SettingsFile};
+use crate::formats::Format;
 use crate::policy::hosts::{ServerKind, ServerUrl, stand_in};
 use crate::redact::is_secret_name;
-use crate::secrets::formats::Format;
 use crate::secrets::url_logins::{login_urls, without_logins};
 
 const NPM_FILES: [&str; 4] = [".yarnrc", ".config/pnpm/rc", ".config/pnpm/auth.ini", ".npmrc"];

@@ -9,11 +9,11 @@ use percent_encoding::percent_decode_str;
 
 use super::Servers;
 use crate::agent::{self, TOOLCHAINS};
+use crate::formats::MAX_BYTES;
 use crate::fs::{read_no_symlinks, real_path};
 use crate::policy::hosts::{ServerCredential, ServerKind, ServerUrl};
 use crate::policy::{Rule, View};
 use crate::secrets::classify::BOM;
-use crate::secrets::formats::MAX_BYTES;
 use crate::secrets::url_logins::{LoginUrl, login_urls, without_logins};
 
 /// The last segments of an index's URL beside which, not beneath which, a registry has its files.

@@ -107,7 +107,7 @@ fn a_response_streams() {
 }
 
 #[test]
-fn a_preset_relays_its_provider_s_key_beneath_the_base_url() {
+fn a_preset_s_key_goes_only_beneath_the_base_url() {
     let net = Internet::new();
     let script = r#"for path in /v1 /../other; do curl -s --path-as-is -H "x-api-key: $ANTHROPIC_API_KEY" $ANTHROPIC_BASE_URL$path; done"#;
     let with_base_url = |url| {
@@ -118,21 +118,17 @@ fn a_preset_relays_its_provider_s_key_beneath_the_base_url() {
             script,
         )
     };
-    for (url, port) in [("https://private.test/team/", 443), ("http://localhost:8080/team", 8080)] {
-        assert!(Ran::of(&mut with_base_url(url)).ok().contains("no key for this URL"));
+    for (url, port) in [("https://private.test/team", 443), ("http://localhost:8080/team", 8080)] {
+        Ran::of(&mut with_base_url(url)).ok();
         let log = net.log();
-        let last = log.lines().last().unwrap();
+        let [.., last, beyond] = Vec::from_iter(log.lines())[..] else { panic!("{log}") };
+        assert!(beyond.contains("other") && !beyond.contains(&token()), "{log}");
         assert!(
             last.starts_with(&format!("{port} GET /team/v1 ")) && last.contains(&token()),
             "{log}"
         );
     }
-    for url in [
-        "http://a.test",
-        "https://me:hunter2@a.test",
-        "https://a.test/?key=hunter2",
-        "https://a.test/#x",
-    ] {
+    for url in ["https://me:hunter2@a.test", "https://a.test/?key=hunter2", "https://a.test/#x"] {
         let ran = Ran::refused(&mut with_base_url(url));
         assert_eq!(ran.code, 125);
         assert!(
