@@ -9,13 +9,27 @@ use rustls::AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::address::loopbacks;
 use super::context::Context;
 use super::forward::{Forwarder, replay};
 use super::gate::Opened;
 use super::inside::Client;
-use super::rules::Refusal;
+use super::rules::{Refusal, localhost};
 use super::wire::REQUEST_TIME;
 use crate::policy::hosts::Target;
+
+/// `target` as the user's settings spell it. A connection to a host port is for `localhost`, even
+/// if its client asked for `127.0.0.1`.
+pub fn as_configured(context: &Context, target: &Target) -> Target {
+    let has_credential =
+        |it: &Target| [true, false].iter().any(|tls| context.has_credential(it, *tls));
+    if *target != localhost(target.port) || has_credential(target) {
+        return target.clone();
+    }
+    let addresses =
+        loopbacks(target.port).map(|at| Target { host: at.ip().into(), port: at.port() });
+    addresses.into_iter().find(has_credential).unwrap_or_else(|| target.clone())
+}
 
 /// Whether the broker has something to add for `client` at `target`. Java takes its authorities
 /// from no variable, and uses none of the settings that hold these credentials.

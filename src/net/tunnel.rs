@@ -49,6 +49,7 @@ pub async fn run(
     opened: Opened,
     mut first: Vec<u8>,
 ) {
+    let target = &intercept::as_configured(context, target);
     let intercepts = |tls| intercept::applies(context, client, target, tls);
     if intercepts(true) || intercepts(false) {
         // The server speaks HTTP, so the client speaks first.

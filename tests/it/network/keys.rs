@@ -118,7 +118,11 @@ fn a_preset_s_key_goes_only_beneath_the_base_url() {
             script,
         )
     };
-    for (url, port) in [("https://private.test/team", 443), ("http://localhost:8080/team", 8080)] {
+    for (url, port) in [
+        ("https://private.test/team", 443),
+        ("http://localhost:8080/team", 8080),
+        ("http://127.0.0.1:8080/team", 8080),
+    ] {
         Ran::of(&mut with_base_url(url)).ok();
         let log = net.log();
         let [.., last, beyond] = Vec::from_iter(log.lines())[..] else { panic!("{log}") };
