@@ -90,7 +90,8 @@ impl Copies<'_> {
 
     /// Imports a file of settings with stand-ins for its API keys.
     fn import_with_stand_ins(&self, path: &Path) -> io::Result<()> {
-        let shown = |text: Vec<u8>| self.host.preset.api_keys.with_stand_ins(path, &text);
+        let shown =
+            |text: Vec<u8>| self.host.preset.api_keys.replacements.with_stand_ins(path, &text);
         // Which values are keys can change while the file stays the same. A new mtime on the base
         // makes it be imported again.
         if let (Some(base), Some(new)) =

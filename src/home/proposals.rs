@@ -84,6 +84,10 @@ impl Proposals<'_> {
     ) -> io::Result<Option<Change>> {
         let host = self.copies.host;
         let on_host = host.read(path)?;
+        // A stand-in would count as the host's edit, and undo the agent's edit beside it.
+        let with_keys = |text| host.preset.api_keys.replacements.with_keys(path, text);
+        let (base, inside) = (base.map(with_keys), inside.map(with_keys));
+        let (base, inside) = (base.as_deref(), inside.as_deref());
         let content = match (inside, &on_host) {
             (Some(inside), Some(on_host)) => Some(merge(path, base, inside, on_host)),
             _ if on_host.as_deref() == base => inside.map(Vec::from),

@@ -64,7 +64,7 @@ impl Keys {
         };
         let master = set(vault::MASTER_KEY);
         let stored = |route: &SecretRoute| Vault::read(vetto_home)?.get(route, master.as_deref());
-        agents.values().for_each(|value| redactor.add_known(value));
+        agents.replacements.keys().for_each(|value| redactor.add_known(value));
         let mut keys = Self { keys: Vec::new(), agents: agents.keys, variables: agents.variables };
         for provider in policy.keys.iter().filter(|_| master.is_some()) {
             let (name, url) = (provider.variable.clone(), provider.url.clone());

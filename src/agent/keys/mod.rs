@@ -5,6 +5,7 @@
 //! beneath which the broker may put each in its stand-in's place.
 
 mod found;
+mod replacements;
 mod routes;
 mod schema;
 mod settings;
@@ -13,11 +14,11 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::Path;
 
+pub use replacements::Replacements;
 use routes::Router;
 pub use schema::{KeyRules, Provider};
-use settings::{Holder, Inputs, Settings, format_of, parse};
+use settings::{Holder, Inputs, Settings};
 
 use super::{Preset, add};
 use crate::policy::hosts::{BaseUrl, ProviderKey};
@@ -38,16 +39,6 @@ pub struct ApiKey {
     pub is_users_url: bool,
 }
 
-/// A text that the sandbox must not see.
-#[derive(Clone)]
-struct Replacement {
-    holder: Holder,
-    written: String,
-    /// The key that `written` is or refers to.
-    value: String,
-    stand_in: String,
-}
-
 #[derive(Clone, Default)]
 pub struct ApiKeys {
     pub keys: Vec<ApiKey>,
@@ -55,7 +46,7 @@ pub struct ApiKeys {
     pub variables: Vec<(String, String)>,
     /// What the user should know at the start.
     pub notes: BTreeSet<String>,
-    replacements: Vec<Replacement>,
+    pub replacements: Replacements,
     /// The base URLs whose hosts the policy should allow.
     allowed: Vec<BaseUrl>,
     /// The variables that those URLs refer to, which must pass.
@@ -118,45 +109,10 @@ fn allow(url: &BaseUrl, policy: &mut Policy) {
 }
 
 impl ApiKeys {
-    /// Every key that the sandbox does not get, also those that go nowhere.
-    pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.replacements.iter().map(|it| &*it.value)
-    }
-
-    /// The `content` of the user's file at `path` in the private home, with stand-ins for its keys.
-    /// `None` if the file is not understood.
-    pub fn with_stand_ins(&self, path: &Path, content: &[u8]) -> Option<Vec<u8>> {
-        let format = format_of(path);
-        let (text, values) = parse(content, format).ok()?;
-        let mut shown = text.to_owned();
-        for value in values.iter().rev() {
-            let new = self.replace(&Holder::Copy(path.to_owned(), value.key.clone()), &value.text);
-            if new != value.text {
-                let new = format.rewrite(&text[value.span.clone()], value, &new);
-                shown.replace_range(value.span.clone(), &new);
-            }
-        }
-        Some(if shown == text { content.to_vec() } else { shown.into_bytes() })
-    }
-
-    /// `text`, as `holder` has it inside.
-    fn replace(&self, holder: &Holder, text: &str) -> String {
-        let mut own = Vec::from_iter(self.replacements.iter().filter(|it| it.holder == *holder));
-        // One key may begin another.
-        own.sort_by_key(|it| std::cmp::Reverse(it.written.len()));
-        let (mut shown, mut rest) = (String::new(), text);
-        loop {
-            let found = own.iter().filter_map(|it| Some((rest.find(&it.written)?, it)));
-            let Some((at, key)) = found.min_by_key(|(at, _)| *at) else { return shown + rest };
-            shown.extend([&rest[..at], &key.stand_in]);
-            rest = &rest[at + key.written.len()..];
-        }
-    }
-
     fn variables_inside(&self, settings: &Settings, inputs: Inputs) -> Vec<(String, String)> {
         let mut inside = Vec::new();
         for (name, value) in &settings.variables {
-            let shown = self.replace(&Holder::Variable(name.clone()), value);
+            let shown = self.replacements.hide(&Holder::Variable(name.clone()), value);
             let is_from_file = inputs.environment.get(name) != Some(value);
             let passes = || !inputs.policy.environment([(name.into(), value.into())]).is_empty();
             if shown != *value || is_from_file && passes() {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::found::{Found, between, find_keys};
 use super::schema::Provider;
 use super::settings::{Holder, Inputs, Setting, Settings};
-use super::{ApiKey, ApiKeys, Replacement, is_passed};
+use super::{ApiKey, ApiKeys, is_passed};
 use crate::policy::Error;
 use crate::policy::hosts::{BaseUrl, Invalid, ProviderKey, STAND_IN, ServerUrl, stand_in};
 
@@ -57,7 +57,7 @@ impl<'a> Router<'a> {
         found.retain(|it| !is_passed(self.inputs.policy, &it.setting.name));
         for key in &found {
             if key.asked_by.is_none() || !self.approved(&key.setting.name).is_empty() {
-                self.hide(key);
+                self.out.replacements.add(key);
             }
         }
         let holds = |all: &String| all.split(" and ").all(|it| self.holds(it));
@@ -144,15 +144,6 @@ impl<'a> Router<'a> {
             header: key.header.clone(),
             url: url.clone(),
             is_users_url,
-        });
-    }
-
-    fn hide(&mut self, key: &Found) {
-        self.out.replacements.push(Replacement {
-            holder: key.setting.holder.clone(),
-            written: key.written.clone(),
-            value: key.setting.value.clone(),
-            stand_in: stand_in(&key.setting.name),
         });
     }
 

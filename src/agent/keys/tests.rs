@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::Path;
 
 use super::*;
 use crate::agent::find_preset;
@@ -136,10 +137,12 @@ fn a_copy_differs_only_in_its_keys() {
             "model: local # mine\napi-key:\n- openai=vetto-stand-in-for-OPENAI_API_KEY\n",
         ),
     ] {
-        let found = find(agent, &[], &[(path, content)], &[]);
-        let copy =
-            found.keys.with_stand_ins(Path::new(path), content.replace("<key>", KEY).as_bytes());
-        assert_eq!(String::from_utf8(copy.unwrap()).unwrap(), expected);
-        assert_eq!(found.keys.with_stand_ins(Path::new(path), b"{ \"a"), None);
+        let replacements = find(agent, &[], &[(path, content)], &[]).keys.replacements;
+        let (path, real) = (Path::new(path), content.replace("<key>", KEY).into_bytes());
+        assert_eq!(replacements.with_stand_ins(path, &real), Some(expected.into()));
+        assert_eq!(replacements.with_keys(path, expected.as_bytes()), real);
+        assert_eq!(replacements.with_stand_ins(path, b"{ \"a"), None);
+        let moved = br#"{"hook": "vetto-stand-in-for-OPENAI_API_KEY"}"#;
+        assert_eq!(replacements.with_keys(path, moved), moved);
     }
 }

@@ -192,3 +192,16 @@ fn a_stored_key_is_sealed_to_its_host_and_master_key() {
     secret("", "$V secret clear STORED".into()).ok();
     assert_eq!(secret("", "$V secret list".into()).ok(), "");
 }
+
+#[test]
+fn an_edit_beside_a_key_in_the_agent_s_settings_keeps_the_key() {
+    let net = Internet::new();
+    let config = format!("[model_providers.own]\nexperimental_bearer_token = \"{}\"\n", token());
+    net.world.write("~/.codex/config.toml", &config);
+    let script = "cat ~/.codex/config.toml; sed -i '1a name = \"own\"' ~/.codex/config.toml";
+    let seen = Ran::of(&mut net.session(&["--agent=codex"], script)).ok();
+    assert!(seen.contains("\"vetto-stand-in-for-"), "{seen}");
+    net.world.outside(&format!("{VETTO} review apply --all")).ok();
+    let expected = config.replace("own]\n", "own]\nname = \"own\"\n");
+    assert_eq!(net.world.read("~/.codex/config.toml"), expected);
+}
