@@ -136,7 +136,9 @@ fn a_link_planted_in_a_project_of_dotfiles_brings_nothing_in() {
     world.write("~/diary", "[user]\nname = private words\n");
     world.write("gitconfig", "[user]\nname = Test\n");
     link(&world, "~/.gitconfig", "project/gitconfig");
-    assert_eq!(world.inside(&[], "git config user.name; ln -sf ../diary gitconfig").ok(), "Test\n");
+    assert_eq!(world.inside(&[], "git config user.name").ok(), "Test\n");
+    // The file is protected, so only a session that is not observed could plant this.
+    world.outside("ln -sf ../diary gitconfig").ok();
     assert_eq!(world.outside("git config user.name").ok(), "private words\n");
     assert_eq!(world.inside(&[], "git config user.name").stdout, "");
 }
