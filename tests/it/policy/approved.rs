@@ -54,7 +54,7 @@ const COMMANDS: &str = r#"echo agent $n > $p
     git config alias.a$n '!echo agent'
     git update-index --add --cacheinfo 100644,$(echo agent $n | git hash-object -w --stdin),$p; git checkout -q -- $p"#;
 
-const TREE: &str = r"git status -s; git log --all --format=%T; cat .git/config; find . .git/hooks -name .git -prune -o -type f -printf '%m ' -exec cksum {} \; | sort";
+const TREE: &str = r"git status -s; git log --all --format=%T | sort; cat .git/config; find . .git/hooks -name .git -prune -o -type f -printf '%m ' -exec cksum {} \; | sort";
 
 fn command() -> impl Strategy<Value = String> {
     (select(Vec::from_iter(COMMANDS.lines())), select(&PATHS), select(&PATHS), 0..1000)

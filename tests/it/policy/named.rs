@@ -116,7 +116,7 @@ fn what_the_host_sets_during_a_session_is_protected_from_then_on() {
     let protected = "h/pre-commit wt/h/pre-push stop.sh";
     // The settings are looked at again only once in a few milliseconds.
     let script = format!(
-        "{PAUSE}; sleep 0.3; {}; grep -c /h.ro /proc/self/mountinfo",
+        "{PAUSE}; sleep 0.3; touch first; grep -c /h.ro /proc/self/mountinfo; {}",
         edit(&format!("{protected} a"))
     );
     let host = r#"git config core.hooksPath h; git worktree add -q wt; mkdir .claude
