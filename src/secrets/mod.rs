@@ -26,7 +26,6 @@ mod url_logins;
 pub use crate::formats::{Format, NotUnderstood};
 pub use classify::{Class, Hidden, Kind, MARK, Shown, StandIn};
 pub use examine::{Examiner, Secret};
-pub use git_config::git_stand_in;
 pub use guard::Guard;
 pub use keys::{keys_for_port, keys_to_uncover};
 pub use restore::{RestoreError, restore};

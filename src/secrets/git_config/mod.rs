@@ -45,12 +45,6 @@ pub fn is_git_config(text: &str) -> bool {
     config::parse(text).is_some_and(|settings| settings.iter().any(is_own))
 }
 
-/// The stand-in for a configuration that holds `real`, if that has a credential.
-pub fn git_stand_in(real: &[u8]) -> Option<Vec<u8>> {
-    let made = stand_in(&String::from_utf8_lossy(real));
-    (!made.hidden.is_empty()).then(|| made.content.into())
-}
-
 pub fn stand_in(text: &str) -> StandIn {
     let mut made = StandIn::default();
     for statement in statements(text) {

@@ -2,13 +2,14 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::search::{Header, Search, SettingsFile};
+use super::search::{Header, MAX_CREDENTIALS, Search, SettingsFile};
 use crate::formats::Format;
 use crate::policy::hosts::{ServerKind, ServerUrl, stand_in};
-use crate::redact::is_secret_name;
+use crate::redact::{is_secret_name, secret_parts};
 use crate::secrets::url_logins::{login_urls, without_logins};
 
 const NPM_FILES: [&str; 4] = [".yarnrc", ".config/pnpm/rc", ".config/pnpm/auth.ini", ".npmrc"];
+const KEY_ENDS: [&str; 6] = ["registry", "_authtoken", "_auth", "_password", "username", "cafile"];
 const VARIABLE_PREFIX: &str = "npm_config_";
 
 struct Setting {
@@ -49,8 +50,14 @@ fn read(
     pairs: fn(&str) -> Vec<(String, String)>,
 ) -> Vec<Setting> {
     let mut settings = Vec::new();
+    let matters = |(key, _): &(String, String)| {
+        let key = key.to_lowercase();
+        KEY_ENDS.iter().any(|end| key.ends_with(end))
+    };
     for (number, file) in files.iter().enumerate() {
-        for (mut key, mut value) in pairs(&file.text) {
+        for (mut key, mut value) in
+            pairs(&file.text).into_iter().filter(matters).take(MAX_CREDENTIALS - settings.len())
+        {
             // A URL shows inside, in certificates and denials, so the project puts no variable in one.
             if !file.writable {
                 key = expand_plain(search, &key);
@@ -218,17 +225,19 @@ fn expand_secret(search: &mut Search, text: &str, made_up: fn(&str) -> String) -
     Some(expanded)
 }
 
-/// Fills in the variables of a URL or a path, and passes those that are no secrets.
+/// Fills in the variables of a URL or a path, and passes them. A URL with a secret elsewhere than
+/// in its login is left as it is, since denials name URLs.
 fn expand_plain(search: &mut Search, text: &str) -> String {
     let Some(expanded) = expand(search, text) else { return text.to_owned() };
-    let bare = without_logins(text);
+    let (bare, mut has_secret) = (without_logins(text), false);
     for name in &expanded.variables {
-        let is_secret = is_secret_name(name) || !bare.contains(&format!("${{{name}"));
-        let value =
-            if is_secret { stand_in(name) } else { without_logins(search.variables[&**name]) };
-        search.set(name, value);
+        let value = without_logins(search.variables[&**name]);
+        let in_login = !bare.contains(&format!("${{{name}"));
+        let is_secret = is_secret_name(name) || !secret_parts("", &value).is_empty();
+        has_secret |= is_secret && !in_login;
+        search.set(name, if is_secret || in_login { stand_in(name) } else { value });
     }
-    expanded.text
+    if has_secret { text.to_owned() } else { expanded.text }
 }
 
 /// `None` if a variable is not set and has no default, as `${NAME?}` and `${NAME:-default}` have.

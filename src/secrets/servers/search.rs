@@ -19,6 +19,9 @@ use crate::secrets::url_logins::{LoginUrl, login_urls, without_logins};
 /// The last segments of an index's URL beside which, not beneath which, a registry has its files.
 const INDEX_FOLDERS: [&str; 3] = ["/simple", "/+simple", "/index"];
 
+/// Every request is held against each, and a session can write the project's settings.
+pub const MAX_CREDENTIALS: usize = 1000;
+
 pub struct Search<'a> {
     pub view: &'a View,
     /// The host's.
@@ -117,6 +120,9 @@ impl<'a> Search<'a> {
 
     /// Has `header` sent beneath `url`, if that is an HTTP or HTTPS one.
     pub fn add(&mut self, url: &str, header: Header, kind: ServerKind, needs_approval: bool) {
+        if self.found.settings.credentials.len() >= MAX_CREDENTIALS {
+            return;
+        }
         let Ok(ServerUrl(base)) = without_user(url).parse() else { return };
         let Header { source: name, name: header, value } = header;
         let credential = ServerCredential { name, base, header, value, kind, needs_approval };
