@@ -4,6 +4,7 @@
 //! [`workers`] receive the calls that the seccomp filter intercepts. Each kind of call has a
 //! handler ([`file_calls`], [`socket_calls`], [`process_calls`]), which answers through the
 //! [`responder`]. A call that must wait goes to [`pending`], so that no other call waits behind it.
+//! A debugger inside gets its processes from the tracer through the [`handover`].
 //!
 //! `partial` only polls ([`poller`]). Where there are no namespaces, connections go through the
 //! supervisor at every level.
@@ -13,6 +14,7 @@ mod arguments;
 mod call;
 mod denial;
 mod file_calls;
+mod handover;
 mod hooks;
 mod intent;
 mod intercepted;
@@ -47,6 +49,8 @@ use crate::policy::Observation;
 use crate::redact::Redactor;
 use crate::sys::trace::Listener;
 use crate::sys::{InnerPid, lock};
+use handover::Handover;
+use poller::Poller;
 use processes::Processes;
 use resolve::SandboxRoot;
 use signals::Signals;
@@ -59,6 +63,7 @@ const LAST_EXITS: Duration = Duration::from_secs(2);
 
 pub struct Observer {
     processes: Arc<Processes>,
+    poller: Arc<Poller>,
     sockets: Sockets,
     redactor: Redactor,
     watcher: Mutex<Option<ProcessWatcher>>,
@@ -79,11 +84,25 @@ impl Observer {
         let processes = Arc::new(Processes::new(pid, &setup)?);
         let sockets = Sockets::new(processes.clone());
         let spawner = ThreadSpawner { bus: setup.bus.clone(), fail: setup.fail.clone() };
+        let poller = Poller::new(processes.clone());
+        let (release, releases) = mpsc::channel();
+        let own_pids = setup.capabilities.own_pids;
+        let handover =
+            Arc::new(Handover::new(processes.clone(), poller.clone(), release, own_pids));
         let mut root = None;
         if let Some(listener) = listener {
             let listener = Listener::new(listener, setup.sync_wake_up);
             let root = root.insert(Arc::new(SandboxRoot::of(pid)?));
-            Supervisor::start(listener, filter.calls(), root, &sockets, &spawner, &setup)?;
+            let handover = (setup.level == Observation::Full).then(|| handover.clone());
+            Supervisor::start(
+                listener,
+                filter.calls(),
+                root,
+                &sockets,
+                handover,
+                &spawner,
+                &setup,
+            )?;
         }
 
         let (stop, stopped) = mpsc::channel();
@@ -91,15 +110,24 @@ impl Observer {
         match (setup.level, root) {
             (Observation::Full, Some(root)) => {
                 let signals = Signals::new(filter.calls(), processes.clone(), root);
-                let tracer = Tracer::new(processes.clone(), signals, setup.limits, setup.bus);
-                spawner.spawn("tracer", move || tracer.run(pid, &report))?;
+                let tracer = Tracer::new(
+                    processes.clone(),
+                    poller.clone(),
+                    releases,
+                    signals,
+                    setup.limits,
+                    setup.bus,
+                );
+                spawner.spawn("tracer", move || tracer.run(pid, &handover, &report))?;
                 reports.recv().map_err(io::Error::other)??;
             }
             (Observation::Full, None) => {
                 return Err(io::Error::other("the filter has no listener"));
             }
             (Observation::Partial, _) => {
-                let poller = poller::Poller::new(processes.clone(), pid);
+                processes.started(pid);
+                poller.take_over(pid);
+                let poller = poller.clone();
                 spawner.spawn("poller", move || {
                     poller.run(&stopped);
                     drop(report);
@@ -110,6 +138,7 @@ impl Observer {
         }
         Ok(Self {
             processes,
+            poller,
             sockets,
             redactor: setup.redactor,
             watcher: Some(ProcessWatcher { stop, reports }).into(),
@@ -130,6 +159,7 @@ impl Observer {
         if let Some(ProcessWatcher { stop, reports }) = lock(&self.watcher).take() {
             drop(stop);
             let _ = reports.recv_timeout(LAST_EXITS);
+            self.poller.forget_ended();
         }
     }
 }

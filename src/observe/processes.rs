@@ -27,6 +27,14 @@ const KEPT_BYTES: usize = 1 << 20;
 pub struct Process {
     pub host_pid: HostPid,
     pub proc: Proc,
+    threads: Mutex<ThreadGroup>,
+}
+
+/// A process ends with its last thread, which need not be its first.
+#[derive(Debug, Default)]
+struct ThreadGroup {
+    running: u32,
+    exit: ChildExited,
 }
 
 impl Process {
@@ -47,6 +55,9 @@ pub struct LatestCall {
 
 pub struct Thread {
     process: Arc<Process>,
+    inner_tid: InnerPid,
+    /// The poller follows it, and not the tracer.
+    pub polled: bool,
     pub latest: Option<LatestCall>,
     /// The file of its latest `execve`. For a script, `/proc` would name only the interpreter.
     pub program: Option<PathBuf>,
@@ -97,18 +108,24 @@ impl Processes {
         self.with_thread(tid, |thread| thread.process.clone())
     }
 
+    /// The known thread that has this number inside.
+    pub fn find(&self, inner_tid: InnerPid) -> Option<HostPid> {
+        let threads = lock(&self.threads);
+        threads.iter().find(|(_, thread)| thread.inner_tid == inner_tid).map(|(tid, _)| *tid)
+    }
+
     /// The process of any thread: from the table if it is known, and else from `/proc`.
     pub fn of(&self, tid: HostPid) -> Option<Arc<Process>> {
         self.known(tid).or_else(|| Some(self.describe(Status::of(tid)?, None)))
     }
 
-    /// Notes that `syscall` has reached the supervisor, and gives its process.
+    /// Notes that `syscall` has reached the supervisor, and gives its process. `None` if the thread
+    /// is unknown, or is polled and may have begun another program.
     pub fn calling(&self, tid: HostPid, syscall: Syscall) -> Option<Arc<Process>> {
-        let note = |thread: &mut Thread| {
+        self.with_thread(tid, |thread| {
             thread.latest = Some(LatestCall { syscall, waited: false, socket: None });
-            thread.process.clone()
-        };
-        self.with_thread(tid, note).or_else(|| self.of(tid))
+            (!thread.polled || thread.program.is_none()).then(|| thread.process.clone())
+        })?
     }
 
     /// Whether the process or thread descends from the reaper. `None` if it does not exist.
@@ -135,20 +152,30 @@ impl Processes {
             .or_else(|| Status::of(status.parent).map(|parent| parent.inner_pid));
         let (pid, pgid) = (status.inner_pid.0, status.inner_pgid.0);
         let proc = Proc { pid, ppid: ppid.unwrap_or_default().0, pgid, comm: status.name.into() };
-        Arc::new(Process { host_pid: status.tgid, proc })
+        Arc::new(Process { host_pid: status.tgid, proc, threads: Mutex::default() })
     }
 
-    fn insert(&self, tid: HostPid, process: &Arc<Process>) {
-        let thread = Thread { process: process.clone(), latest: None, program: None };
+    fn insert(&self, tid: HostPid, inner_tid: InnerPid, process: &Arc<Process>, polled: bool) {
+        lock(&process.threads).running += 1;
+        let process = process.clone();
+        let thread = Thread { process, inner_tid, polled, latest: None, program: None };
         lock(&self.threads).insert(tid, thread);
+    }
+
+    /// The known process `pid`, whose first thread may have ended.
+    fn with_pid(&self, pid: HostPid) -> Option<Arc<Process>> {
+        let threads = lock(&self.threads);
+        let any = || threads.values().find(|thread| thread.process.host_pid == pid);
+        threads.get(&pid).or_else(any).map(|thread| thread.process.clone())
     }
 
     /// Follows a new thread.
     pub fn started(&self, tid: HostPid) {
         let Some(status) = Status::of(tid) else { return };
-        let process = if status.tgid == tid { None } else { self.known(status.tgid) };
+        let inner_tid = status.inner_tid;
+        let process = if status.tgid == tid { None } else { self.with_pid(status.tgid) };
         let process = process.unwrap_or_else(|| self.describe(status, None));
-        self.insert(tid, &process);
+        self.insert(tid, inner_tid, &process, false);
         if process.host_pid == tid {
             self.bus.emit(Body::ChildStarted(ChildStarted {}).by(process.proc.clone()));
         }
@@ -161,7 +188,8 @@ impl Processes {
         // An orphan keeps the parent that started it.
         let process =
             self.describe(status, before.as_ref().map(|thread| InnerPid(thread.process.proc.ppid)));
-        self.insert(pid, &process);
+        let polled = before.as_ref().is_some_and(|thread| thread.polled);
+        self.insert(pid, process.inner_pid(), &process, polled);
 
         let program = before.and_then(|thread| thread.program);
         let program = program.or_else(|| std::fs::read_link(format!("/proc/{pid}/exe")).ok());
@@ -189,13 +217,18 @@ impl Processes {
         self.steps.executed(&process.proc, exec, &argv);
     }
 
-    /// Forgets a thread. The first thread of a process is the last to be reported.
+    /// Forgets a thread, and records the exit of its process if no other thread is left.
     pub fn exited(&self, tid: HostPid, how: ChildExited) {
-        let thread = lock(&self.threads).remove(&tid);
-        if let Some(thread) = thread
-            && thread.process.host_pid == tid
-        {
-            self.bus.emit(Body::ChildExited(how).by(thread.process.proc.clone()));
+        let Some(Thread { process, .. }) = lock(&self.threads).remove(&tid) else { return };
+        let mut group = lock(&process.threads);
+        // A thread that ends alone has the code 0. Those that end with their process have its code.
+        let failed = |exit: &ChildExited| exit.exit_code.is_some_and(|code| code != 0);
+        if failed(&how) || process.host_pid == tid && !failed(&group.exit) {
+            group.exit = how;
+        }
+        group.running -= 1;
+        if group.running == 0 {
+            self.bus.emit(Body::ChildExited(group.exit.clone()).by(process.proc.clone()));
         }
     }
 

@@ -90,13 +90,9 @@ impl Responder {
 
     /// Records a `syscall_denial`, and then fails the call.
     pub fn deny_syscall(&self, call: &InterceptedCall, errno: Errno, rule: &str, expected: bool) {
-        let untraced =
-            call.rule.number == libc::SYS_clone && call.int(0) & libc::CLONE_UNTRACED != 0;
-        let traces = untraced || call.rule.number == libc::SYS_ptrace;
         let denial = Denial {
             syscall: Some(call.rule.name().into()),
             rule: rule.into(),
-            fix: traces.then(|| "--observe partial".into()),
             expected,
             ..Denial::default()
         };

@@ -57,13 +57,17 @@ impl Signals {
         Self { rules, processes, root, put_off: HashMap::default(), repeated: HashMap::default() }
     }
 
+    /// Forgets a thread that ends or is released, and gives it its own signal mask back.
+    pub fn forget(&mut self, tracee: Tracee) {
+        self.repeated.remove(&tracee);
+        if let Some(put_off) = self.put_off.remove(&tracee) {
+            tracee.set_blocked(put_off.blocked);
+        }
+    }
+
     pub fn resume(&mut self, tracee: Tracee, stop: Stop) {
         let mut put_off = self.put_off.remove(&tracee);
         match stop {
-            Stop::Exited(_) | Stop::Killed(_) => {
-                self.repeated.remove(&tracee);
-                return;
-            }
             Stop::Executed { former } if former != tracee => put_off = self.put_off.remove(&former),
             Stop::Syscall => {
                 if let Some(put_off) = put_off.take_if(|put_off| !put_off.in_call) {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 use super::file_calls::FileCalls;
+use super::handover::Handover;
 use super::intercepted::InterceptedCall;
 use super::pending::PendingCalls;
 use super::process_calls;
-use super::processes::Processes;
+use super::processes::{Process, Processes};
 use super::resolve::{LinkCache, SandboxRoot};
 use super::responder::Responder;
 use super::setup::Setup;
@@ -17,13 +18,17 @@ use super::socket_calls::SocketCalls;
 use super::sockets::Sockets;
 use super::threads::ThreadSpawner;
 use super::workers::{Worker, WorkerPool};
-use crate::sys::trace::{Answer, CallRule, Kind, Listener, Notification};
+use crate::sys::HostPid;
+use crate::sys::trace::{Answer, CallRule, Kind, Listener, Notification, Syscall};
 
 pub struct Supervisor {
     listener: Arc<Listener>,
     rules: Vec<&'static CallRule>,
     processes: Arc<Processes>,
     responder: Arc<Responder>,
+    pending: Arc<PendingCalls>,
+    /// Present while processes are traced.
+    handover: Option<Arc<Handover>>,
     file_calls: Arc<FileCalls>,
     socket_calls: Arc<SocketCalls>,
     workers: Arc<WorkerPool>,
@@ -37,6 +42,7 @@ impl Supervisor {
         rules: Vec<&'static CallRule>,
         root: &Arc<SandboxRoot>,
         sockets: &Sockets,
+        handover: Option<Arc<Handover>>,
         spawner: &ThreadSpawner,
         setup: &Setup,
     ) -> io::Result<()> {
@@ -52,6 +58,8 @@ impl Supervisor {
             rules,
             processes,
             responder,
+            pending,
+            handover,
             file_calls,
             socket_calls,
             workers,
@@ -74,7 +82,7 @@ impl Supervisor {
                 // If no thread can be started, the present workers do the work.
                 let _ = self.spawn(another);
             }
-            match (CallRule::find(&self.rules, &syscall), self.processes.calling(tid, syscall)) {
+            match (CallRule::find(&self.rules, &syscall), self.caller(tid, syscall)) {
                 (Some(rule), Some(process)) => {
                     self.dispatch(&mut links, &InterceptedCall { id, tid, syscall, rule, process });
                 }
@@ -82,6 +90,15 @@ impl Supervisor {
             }
         }
         Ok(())
+    }
+
+    fn caller(&self, tid: HostPid, syscall: Syscall) -> Option<Arc<Process>> {
+        self.processes.calling(tid, syscall).or_else(|| {
+            if let Some(handover) = &self.handover {
+                handover.catch_up(&self.pending, tid);
+            }
+            self.processes.of(tid)
+        })
     }
 
     fn dispatch(&self, links: &mut LinkCache, call: &InterceptedCall) {
@@ -93,6 +110,10 @@ impl Supervisor {
             Kind::OnProcess(target) => {
                 process_calls::handle(responder, &self.processes, call, target)
             }
+            Kind::Attach => match &self.handover {
+                Some(handover) => handover.attach(responder, &self.pending, call),
+                None => responder.answer(call, Answer::Continue),
+            },
             Kind::Refused { errno, rule, routine } => {
                 responder.deny_syscall(call, Errno::from_raw_os_error(errno), rule, routine);
             }

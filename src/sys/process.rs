@@ -70,6 +70,18 @@ pub fn close_others_on_exec() -> io::Result<()> {
         .map(drop)
 }
 
+/// The `wait` status of a process that has been reaped. The kernel keeps it from Linux 6.15.
+pub fn exit_status(pidfd: BorrowedFd<'_>) -> Option<i32> {
+    const PIDFD_GET_INFO: u32 = 0xc040_ff0b;
+    const PIDFD_INFO_EXIT: u32 = 1 << 3;
+    // The first 64 bytes of a `pidfd_info`. They begin with the mask and end with the status.
+    let mut info = [0; 16];
+    info[0] = PIDFD_INFO_EXIT;
+    // SAFETY: the request's number says that it reads and writes 64 bytes.
+    let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), PIDFD_GET_INFO as _, &raw mut info) };
+    (result == 0 && info[0] & PIDFD_INFO_EXIT != 0).then_some(info[15] as i32)
+}
+
 /// The version of Landlock that the kernel has, or 0.
 pub fn landlock_abi() -> u32 {
     const VERSION: u32 = 1;

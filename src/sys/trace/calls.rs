@@ -133,6 +133,8 @@ pub enum Kind {
     Listen,
     /// Acts on a process, which must be one of the sandbox.
     OnProcess(Target),
+    /// A `ptrace` request that begins to trace a thread.
+    Attach,
 }
 
 /// One row of the table: how the filter and the observer treat one system call.
@@ -254,11 +256,6 @@ const COMMON: &[&[CallRule]] = table! {
         // process.
         SYS_prctl unless [not(0, PR_SET_DUMPABLE)] or [not(1, 0)] => Silent(0),
     }
-    Watched {
-        // LeakSanitizer makes an untraced process, from which it traces its own.
-        SYS_clone unless [lacks(0, NEW_NAMESPACE | CLONE_UNTRACED)]
-            => refused("no new namespaces or untraced processes"),
-    }
     Always {
         // Their arguments are in memory, where a filter cannot look.
         SYS_clone3 | SYS_io_uring_setup | SYS_io_uring_enter | SYS_io_uring_register
@@ -287,7 +284,9 @@ const COMMON: &[&[CallRule]] = table! {
         SYS_listen => Listen,
     }
     Watched {
-        SYS_ptrace => refused("no ptrace under full observation"),
+        // The other requests work only on a thread that the caller traces already.
+        SYS_ptrace unless [not(0, PTRACE_TRACEME as c_int), not(0, PTRACE_ATTACH as c_int), not(0, PTRACE_SEIZE as c_int)]
+            => Attach,
         SYS_openat unless [has(2, O_PATH)] => File(Open(at(0), Arg(2))),
         SYS_openat2 => File(Open(at(0), How(2))),
         SYS_execve => File(Exec(path(0), NO_FLAGS)),
@@ -342,6 +341,10 @@ const OLDER: &[&[CallRule]] = &[];
 pub(super) const ARCH: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
 pub(super) const ARCH: u32 = 0xc000_00b7;
+
+/// The first call that is newer than this table. Such a call could do what the table refuses or
+/// watches, so it fails as on an older kernel.
+pub(super) const FIRST_UNKNOWN: u32 = SYS_file_setattr as u32 + 1;
 
 /// x32 calls have this bit in their number; no native call comes near it.
 pub(super) const FIRST_FOREIGN: u32 = 0x4000_0000;

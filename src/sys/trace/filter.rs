@@ -17,7 +17,9 @@ use libc::{
 };
 
 use super::Syscall;
-use super::calls::{self, ARCH, Applies, ArgTest, CallRule, FIRST_FOREIGN, FOREIGN, Kind};
+use super::calls::{
+    self, ARCH, Applies, ArgTest, CallRule, FIRST_FOREIGN, FIRST_UNKNOWN, FOREIGN, Kind,
+};
 
 /// Which system calls a sandbox refuses, and which wait for the supervisor.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +92,8 @@ impl Filter {
             load_word(offset_of!(seccomp_data, nr)),
             jump(BPF_JGE, FIRST_FOREIGN, 0, 1),
             foreign,
+            jump(BPF_JGE, FIRST_UNKNOWN, 0, 1),
+            ret(SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
         ];
         program.extend(self.search(&self.calls()));
         program

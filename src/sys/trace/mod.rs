@@ -5,8 +5,10 @@ mod filter;
 mod listener;
 pub mod probe;
 mod tracee;
+mod waker;
 
 pub use calls::{CallRule, FileCall, Flags, Kind, PathArgs, Target};
 pub use filter::Filter;
 pub use listener::{Answer, Listener, Notification, read_memory};
-pub use tracee::{ERESTARTSYS, Eintr, Stop, Syscall, Tracee};
+pub use tracee::{ERESTARTNOINTR, ERESTARTSYS, Eintr, Ended, Stop, Syscall, Tracee};
+pub use waker::WaitWaker;

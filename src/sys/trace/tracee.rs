@@ -15,6 +15,25 @@ use crate::sys::HostPid;
 /// The kernel's own result for a call that a signal interrupted: it is made again, unless a
 /// handler without `SA_RESTART` runs.
 pub const ERESTARTSYS: i32 = 512;
+/// As [`ERESTARTSYS`], but the call is made again whatever handler runs.
+pub const ERESTARTNOINTR: i32 = 513;
+
+/// How a thread ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ended {
+    /// Its code, or 128 and the signal's number.
+    pub code: c_int,
+    pub signaled: bool,
+}
+
+/// From a status as `wait` gives it.
+impl From<c_int> for Ended {
+    fn from(status: c_int) -> Self {
+        let signaled = libc::WIFSIGNALED(status);
+        let code = if signaled { 128 + libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) };
+        Self { code, signaled }
+    }
+}
 
 /// A system call as the registers give it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,21 +59,21 @@ pub enum Eintr {
 /// What a tracee reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    Exited(c_int),
-    Killed(c_int),
+    /// It is about to end.
+    Exiting(Ended),
+    /// It has ended while it was traced.
+    Exited(Ended),
     /// It made a process or a thread.
     Spawned(Tracee),
     /// It ran a program. A thread other than the first then takes over the first one's number.
-    Executed {
-        former: Tracee,
-    },
+    Executed { former: Tracee },
     /// It is about to get this signal.
     Signal(c_int),
     /// Job control has stopped it.
     Suspended,
     /// It enters or leaves the call after [`Tracee::resume_to_syscall`].
     Syscall,
-    /// It is new, or was woken from a job-control stop.
+    /// It is new, was interrupted, or was woken from a job-control stop.
     Other,
 }
 
@@ -69,28 +88,30 @@ impl Tracee {
             | Options::PTRACE_O_TRACEVFORK
             | Options::PTRACE_O_TRACECLONE
             | Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACEEXIT
             | Options::PTRACE_O_TRACESYSGOOD
             | Options::PTRACE_O_EXITKILL;
         Ok(ptrace::seize(self.pid(), options)?)
     }
 
     /// Waits for the next report of any tracee of this thread. `None` once there are none.
+    /// A [`super::WaitWaker`] makes it fail with `Interrupted`.
     pub fn wait() -> io::Result<Option<(Self, Stop)>> {
         let mut status = 0;
-        let tracee = loop {
-            // SAFETY: `status` is a valid place for the result.
-            let tid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
-            match Errno::result(tid) {
-                Ok(tid) => break Self(HostPid(tid as u32)),
-                Err(Errno::EINTR) => {}
-                Err(Errno::ECHILD) => return Ok(None),
-                Err(errno) => return Err(errno.into()),
-            }
+        // SAFETY: `status` is a valid place for the result.
+        let tid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) };
+        let tracee = match Errno::result(tid) {
+            Ok(tid) => Self(HostPid(tid as u32)),
+            Err(Errno::ECHILD) => return Ok(None),
+            Err(errno) => return Err(errno.into()),
         };
-        let other = || ptrace::getevent(tracee.pid()).map(|tid| Self(HostPid(tid as u32)));
+        let message = || ptrace::getevent(tracee.pid());
+        let other = || message().map(|tid| Self(HostPid(tid as u32)));
         let stop = match (status >> 16, libc::WSTOPSIG(status)) {
-            _ if libc::WIFEXITED(status) => Stop::Exited(libc::WEXITSTATUS(status)),
-            _ if libc::WIFSIGNALED(status) => Stop::Killed(libc::WTERMSIG(status)),
+            _ if !libc::WIFSTOPPED(status) => Stop::Exited(status.into()),
+            (libc::PTRACE_EVENT_EXIT, _) => {
+                Stop::Exiting(message().map_or(libc::SIGKILL, |status| status as c_int).into())
+            }
             (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
             (0, signal) => Stop::Signal(signal),
             (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed { former: other().unwrap_or(tracee) },
@@ -122,6 +143,16 @@ impl Tracee {
     /// As [`Self::resume`], but only until it enters or leaves a system call.
     pub fn resume_to_syscall(self, signal: c_int) {
         self.restart(libc::PTRACE_SYSCALL as c_long, signal);
+    }
+
+    /// Makes it stop soon, unless another stop comes first. Returns whether it is traced.
+    pub fn interrupt(self) -> bool {
+        ptrace::interrupt(self.pid()).is_ok()
+    }
+
+    /// Stops tracing it. Fails if it has been killed meanwhile, and will report that.
+    pub fn detach(self) -> bool {
+        ptrace::detach(self.pid(), None).is_ok()
     }
 
     /// Leaves it suspended until SIGCONT comes.

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod approvals;
+mod debuggers;
 mod denials;
 mod files;
 mod processes;

@@ -26,6 +26,7 @@ alone("keyctl", lambda: raw({keyctl}, 0, -2, 1))
 alone("ioctl", lambda: raw({ioctl}, 0, termios.TIOCSTI | 1 << 32, b"x"))
 alone("open_tree", lambda: raw(428, -100, b".", 0))
 alone("clone3", lambda: raw(435, 0, 0))
+alone("newer", lambda: raw(470, 0, 0, 0, 0))
 alone("ptrace", lambda: check(libc.ptrace(0, 0, 0, 0)))
 alone("untraced", lambda: cloned(0x00800000))
 alone("plain-unshare", lambda: check(libc.unshare(0x400)))
@@ -50,21 +51,13 @@ fn refusals_hold_watched_or_not_and_are_recorded_when_watched() {
     );
 
     for tier in ["full", "fs-only", "seccomp"] {
-        for (observe, ptrace) in [("off", "ok"), ("partial", "ok"), ("full", "EPERM")] {
+        for observe in ["off", "partial", "full"] {
             let said = world.inside(&["--tier", tier, "--observe", observe], script).ok();
             let expected = refused.map(|name| format!("{name} EPERM\n")).concat();
-            assert_eq!(
-                said,
-                format!(
-                    "{expected}clone3 ENOSYS\nptrace {ptrace}\nuntraced {ptrace}\nplain-unshare ok\n"
-                ),
-                "{tier} {observe}"
-            );
+            let rest = "clone3 ENOSYS\nnewer ENOSYS\nptrace ok\nuntraced ok\nplain-unshare ok\n";
+            assert_eq!(said, expected + rest, "{tier} {observe}");
         }
-        let recorded =
-            refused.iter().chain(&["ptrace", "clone"]).map(|name| format!("python3 {name}"));
-        assert_eq!(alarms(&world), recorded.collect::<Vec<_>>());
-        assert_eq!(world.alarms().pop().unwrap()["meta"]["fix"], "--observe partial");
+        assert_eq!(alarms(&world), refused.map(|name| format!("python3 {name}")));
     }
 }
 
@@ -80,20 +73,4 @@ fn a_32_bit_call_is_refused() {
     assert_eq!(world.inside(&["--observe", "off"], "./old").code, 1);
     assert_eq!(world.inside(&[], "./old").code, 1);
     assert_eq!(alarms(&world), ["old foreign ABI"]);
-}
-
-#[test]
-fn strace_and_leak_sanitizer_work_under_partial_observation() {
-    let world = World::new();
-    world.write(
-        "leak.c",
-        "#include <stdlib.h>\nint main(void) { for (int i = 0; i < 9; i++) malloc(77); }",
-    );
-    world.outside("gcc -w -fsanitize=leak -o leak leak.c").ok();
-    let ran =
-        world.inside(&["--observe", "partial"], "strace -e trace=chdir sh -c 'cd /usr'; ./leak");
-    assert!(
-        ran.stderr.contains(r#"chdir("/usr")"#) && ran.stderr.contains("detected memory leaks"),
-        "{ran:?}"
-    );
 }
