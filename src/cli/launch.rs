@@ -44,7 +44,7 @@ fn launch(
     if setup.options.dry_run {
         let (plan, notes) = setup.plan().map_err(failure)?;
         notes.iter().for_each(|note| say(note));
-        io::stdout().write_all(setup.redactor.redact(&plan.to_string()).as_bytes())?;
+        io::stdout().write_all(setup.redactor.redact(&plan).as_bytes())?;
         return Ok(None);
     }
     if setup.options.verify {

@@ -18,8 +18,8 @@ use crate::store::{self, LogRow};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file, a folder, a host or a system call
-    #[arg(value_name = "PATH|HOST")]
+    /// A file, a folder, a host, a system call or a variable
+    #[arg(value_name = "PATH|HOST|NAME")]
     target: String,
     /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,

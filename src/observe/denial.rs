@@ -43,6 +43,9 @@ pub fn denial_errno(
         Ok(stat) if opens_folder_to_write(attempt, FileType::from_raw_mode(stat.st_mode)) => {
             return None;
         }
+        Ok(_) if view.has_mounts() && view.leads_out(path) && lists_whole(root, attempt) => {
+            return None;
+        }
         Ok(_) => return Some(visible_errno(root, path, attempt.access)),
         Err(_) if hidden && creates_in.is_some_and(is_writable) => return None,
         Err(errno) => errno,
@@ -77,6 +80,16 @@ fn is_on_host(path: &Path, creates_in: Option<&Path>, refusal: &Refusal) -> bool
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => refusal.secret,
         Err(_) => creates_in.is_some_and(Path::is_dir),
     }
+}
+
+/// Whether the call reads a folder of which the sandbox sees every entry.
+fn lists_whole(root: &SandboxRoot, attempt: &PathAccess) -> bool {
+    attempt.access == Access::Read
+        && attempt
+            .file
+            .path
+            .read_dir()
+            .is_ok_and(|entries| entries.flatten().all(|entry| root.stat(&entry.path()).is_ok()))
 }
 
 /// Such a call fails with EISDIR wherever the folder is.

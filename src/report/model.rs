@@ -56,6 +56,9 @@ pub struct Report {
     pub redaction: Redaction,
     pub denials: DenialCounts,
     pub denied: Capped<DenialSummary>,
+    /// See [`SessionState::fatal_fix`].
+    #[serde(skip)]
+    pub(super) fatal_fix: Option<Operational>,
     pub suspicious: Vec<SuspiciousActivity>,
     pub recommendations: Vec<Operational>,
     /// Allowed attempts, in the project and on granted paths.
@@ -217,6 +220,7 @@ impl Report {
             suspicious: findings::suspicious(state, &denied),
             recommendations: Vec::new(),
             denied,
+            fatal_fix: state.fatal_fix().cloned(),
             files: used_files(state),
             hosts: state.hosts(),
             processes: state

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Report;
+use crate::event::Operational;
 use crate::state::{ChainStatus, DenialKind, DenialSummary, duration, join, plural};
 
 /// The most characters of one name in a line.
@@ -54,13 +55,19 @@ pub(super) fn lines(report: &Report) -> Vec<String> {
     if !incidents.is_empty() {
         lines.push(incidents.join("; "));
     }
-    let mut allowable = alarms.iter().filter(|refused| refused.kind != DenialKind::Secret);
-    let fix = allowable
-        .find_map(|refused| refused.first.fix.as_ref())
-        .filter(|fix| fix.as_str().len() <= 2 * NAME);
+    let fix = helpful_fix(report, &alarms).filter(|fix| fix.as_str().len() <= 2 * NAME);
     let fix = fix.map(|fix| format!(" | to allow: {fix}")).unwrap_or_default();
     lines.push(format!("details: vetto audit {}{fix}", report.argument));
     lines
+}
+
+/// The fix for a denial that a process failed after, or else the one that lifts every alarm.
+fn helpful_fix<'a>(report: &'a Report, alarms: &[&'a DenialSummary]) -> Option<&'a Operational> {
+    let allowable = alarms.iter().filter(|refused| refused.kind != DenialKind::Secret);
+    let mut fixes = allowable.map(|refused| refused.first.fix.as_ref());
+    let first = fixes.next()?;
+    let only = if fixes.all(|fix| fix == first) { first } else { None };
+    report.fatal_fix.as_ref().or(only)
 }
 
 /// Such as `exit 0 after 3.2s`.

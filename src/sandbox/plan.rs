@@ -206,29 +206,10 @@ fn mounts(
             _ => Step::for_entry(entry),
         });
     }
-    steps.extend(name_service(kernel));
+    steps.extend(super::names::steps(&kernel.hostname));
     // Stable, so that of two steps at one path the later lies on top.
     steps.sort_by(|a, b| a.at.cmp(&b.at));
     steps
-}
-
-/// Sends every name lookup to the broker's stub.
-fn name_service(kernel: &KernelFeatures) -> [Step; 4] {
-    let hosts = format!(
-        "127.0.0.1 localhost\n::1 localhost ip6-localhost\n127.0.0.1 {}\n",
-        kernel.hostname
-    );
-    let switch = "passwd: files\ngroup: files\nhosts: files dns\n";
-    // The host's ssh_config includes files of root. Inside, those seem to belong to `nobody`, and
-    // ssh rejects them.
-    let ssh = "# The sandbox has no system-wide ssh settings.\n";
-    [
-        ("/etc/resolv.conf", "nameserver 127.0.0.53\n"),
-        ("/etc/hosts", &hosts),
-        ("/etc/nsswitch.conf", switch),
-        ("/etc/ssh/ssh_config", ssh),
-    ]
-    .map(|(at, content)| Step::new(at, Action::Cover(content.into())))
 }
 
 /// Landlock's rules when the mounts are the file policy. They allow all of `/`, because a later

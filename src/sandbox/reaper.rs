@@ -54,6 +54,9 @@ fn start<'a>(
         .during("watch for exits")?;
     match &root {
         Some(root) => {
+            // Without the helper no grant or port would work, so the session ends with it.
+            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+                .during("tie the reaper to the helper")?;
             root.mount_proc().and(rustix::process::setsid().map(drop).during("start a session"))?
         }
         None => rustix::process::set_child_subreaper(Some(rustix::process::getpid()))

@@ -37,7 +37,9 @@ pub struct Network(Arc<Broker>);
 fn variables(policy: &Policy) -> Vec<(String, String)> {
     let tier = policy.tier;
     let proxy = format!("http://127.0.0.1:{BROKER_PORT}");
-    let local = "localhost,127.0.0.1,::1";
+    let mut local = String::from("localhost,127.0.0.1,::1");
+    local.extend(crate::sandbox::local_names().iter().map(|(_, name)| format!(",{name}")));
+    let local = local.as_str();
     let own = match std::env::current_exe() {
         Ok(path) if tier != Tier::Full => path.to_string_lossy().replace('\'', r"'\''"),
         _ => OWN_PROGRAM.to_owned(),

@@ -1,12 +1,15 @@
 //! Everything that the plan needs: the view of the files, the private home and the environment.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::network::{Network, Prepared};
 use super::{Error, Setup};
 use crate::agent;
 use crate::home::{Home, Mount};
-use crate::policy::{Grant, Observation, Scan, Source, Sourced, Tier, View};
+use crate::policy::{Grant, Observation, Places, Scan, Source, Sourced, Tier, View};
+use crate::redact::escape;
 use crate::sandbox::Cgroup;
 use crate::sandbox::plan::{Action, BindMode, Launch, Plan, Step};
 use crate::secrets::Servers;
@@ -20,9 +23,15 @@ pub struct Staged {
 }
 
 impl Setup {
-    /// The plan that [`Setup::start`] would execute, and what the user should know of it.
-    pub fn plan(&self) -> Result<(Plan, Vec<String>), Error> {
-        self.stage([false; 3]).map(|staged| (staged.plan, staged.view.findings.notes.to_vec()))
+    /// The plan that [`Setup::start`] would execute, as text, and what the user should know of it.
+    /// Its private home is made in a temporary folder, so that `$VETTO_HOME` stays as it is.
+    pub fn plan(&self) -> Result<(String, Vec<String>), Error> {
+        let scratch =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let places = Places { vetto_home: scratch.path().canonicalize()?, ..self.places.clone() };
+        let Staged { plan, view, .. } = self.stage_in(&places, [false; 3])?;
+        let [made, meant] = [&places, &self.places].map(|it| it.vetto_home.to_string_lossy());
+        Ok((plan.to_string().replace(&*made, &escape(&meant)), view.findings.notes))
     }
 
     /// Builds a sandbox of `tier` up to the command's exec, and drops it. Returns what would hold it.
@@ -38,6 +47,11 @@ impl Setup {
     }
 
     pub(super) fn stage(&self, on_terminal: [bool; 3]) -> Result<Staged, Error> {
+        self.stage_in(&self.places, on_terminal)
+    }
+
+    /// The private home is kept in the `$VETTO_HOME` of `stored`.
+    fn stage_in(&self, stored: &Places, on_terminal: [bool; 3]) -> Result<Staged, Error> {
         let (policy, preset) = (&self.policy, self.preset.as_ref());
         let caches = agent::Caches::find(preset, policy, &self.places);
         let mut seen = policy.clone();
@@ -56,9 +70,8 @@ impl Setup {
                 view = super::view::widen(&view, &grant, &self.redactor).unwrap_or(view);
             }
         }
-        let home =
-            Home::prepare(policy, preset, &self.places, view.entries(), caches, &self.redactor)
-                .map_err(Error::part)?;
+        let home = Home::prepare(policy, preset, stored, view.entries(), caches, &self.redactor)
+            .map_err(Error::part)?;
 
         let mut network = Network::prepare(policy, preset, &self.places, servers, &self.redactor)?;
         let mut steps = home_steps(&home, &policy.home);

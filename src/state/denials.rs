@@ -1,6 +1,7 @@
 //! Distinct denials with their counts. The kinds share the capacity evenly, so a flood of one kind
 //! cannot push out another.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,13 +9,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::collections::{Capped, CowMap, PageKey};
-use crate::event::meta::Denial;
+use crate::event::meta::{ChildExited, Denial};
 use crate::event::{Body, Event, Operational};
 use crate::policy::Access;
 
 /// The most distinct denials that are kept.
 pub const MAX_DENIALS: usize = 4096;
 const MAX_PROGRAMS: usize = 8;
+/// How many refused processes are followed to their exit.
+const MAX_FOLLOWED: usize = 16;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -76,6 +79,10 @@ pub(super) struct Denials {
     /// Attempts by kind that no preset foresaw.
     pub alarms: [u64; 5],
     pub expected: u64,
+    /// The latest alarm of each of the last few processes that had one and still run.
+    latest: VecDeque<(u32, Option<Operational>)>,
+    /// The fix for the latest alarm that was a process's last before it failed.
+    pub fatal_fix: Option<Operational>,
 }
 
 impl Denials {
@@ -97,6 +104,13 @@ impl Denials {
         let total =
             if denial.expected { &mut self.expected } else { &mut self.alarms[kind as usize] };
         *total = total.saturating_add(count);
+
+        if let Some(proc) = event.proc.as_ref().filter(|_| !denial.expected) {
+            self.latest.retain(|(pid, _)| *pid != proc.pid);
+            let fix = if kind == DenialKind::Secret { None } else { denial.fix.clone() };
+            self.latest.push_front((proc.pid, fix));
+            self.latest.truncate(MAX_FOLLOWED);
+        }
 
         let secret_read = kind == DenialKind::Secret && denial.access == Some(Access::Read);
         let group = if secret_read { self.groups.len() - 1 } else { kind as usize };
@@ -124,6 +138,16 @@ impl Denials {
             self.omitted = self.omitted.saturating_add(count);
         }
         if denial.expected { 0 } else { count }
+    }
+
+    pub fn exited(&mut self, pid: u32, exit: &ChildExited) {
+        let index = self.latest.iter().position(|(refused, _)| *refused == pid);
+        if let Some((_, fix @ Some(_))) = index.and_then(|index| self.latest.remove(index))
+            && exit.exit_code.is_some_and(|code| code != 0)
+            && !exit.signaled
+        {
+            self.fatal_fix = fix;
+        }
     }
 
     /// Returns whether `group` can take another entry. When all are full, evicts one from the

@@ -116,6 +116,9 @@ impl SessionState {
             self.backend = event.backend.clone();
         }
         let alarms = if tags.has(Filter::Deny.into()) { self.denials.add(event, row) } else { 0 };
+        if let (Body::ChildExited(exit), Some(proc)) = (&event.body, &event.proc) {
+            self.denials.exited(proc.pid, exit);
+        }
         self.processes.apply(event, row, alarms);
         self.steps.apply(event, row, alarms, self.saves_content());
         self.apply_body(&event.body, row);
@@ -207,6 +210,11 @@ impl SessionState {
     /// The distinct denials: alarms before expected ones, then secrets first, then oldest first.
     pub fn denials(&self) -> Capped<DenialSummary> {
         self.denials.list()
+    }
+
+    /// The fix for the latest denial after which its process failed.
+    pub fn fatal_fix(&self) -> Option<&Operational> {
+        self.denials.fatal_fix.as_ref()
     }
 
     /// The files that were allowed: changed ones first, then by path.

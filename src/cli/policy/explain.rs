@@ -51,6 +51,7 @@ pub fn answer(
     };
     let findings = match target.map(|text| (text, as_host(text, places))) {
         None => overview(policy, &view()?),
+        Some((name, _)) if is_variable(name, places) => vec![of_variable(policy, name)],
         Some((_, Some(target))) => vec![of_host(policy, &target)],
         Some((text, None)) => {
             of_path(&view()?, &real_path(&places.expand(Path::new(text), &places.cwd)))
@@ -62,6 +63,29 @@ pub fn answer(
         [format!("{outcome:width$}  {subject}  ({rule}; layer: {source})")].into_iter().chain(fix)
     });
     Ok(PolicyOutput { lines: lines.collect(), json: json!(findings) })
+}
+
+/// Whether `text` is set in the environment or reads like `A_NAME`, and names no file here.
+fn is_variable(text: &str, places: &Places) -> bool {
+    let is_name = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_likely = || std::env::var_os(text).is_some() || !text.contains(char::is_lowercase);
+    is_name && is_likely() && !places.cwd.join(text).exists()
+}
+
+fn of_variable(policy: &Policy, name: &str) -> Explanation {
+    let subject = format!("variable {name}");
+    let passes = |policy: &Policy| !policy.environment([(name.into(), "".into())]).is_empty();
+    let with_only = |rule: &Sourced<String>| Policy { env: vec![rule.clone()], ..policy.clone() };
+    if passes(policy)
+        && let Some(rule) = policy.env.iter().rfind(|rule| passes(&with_only(rule)))
+    {
+        return Explanation::new(subject, "allowed", &rule.map(|it| format!("env {it}")));
+    }
+    let by_name = with_only(&Sourced { value: name.to_owned(), source: Source::Flag });
+    let fix = passes(&by_name).then(|| format!("--env {name}"));
+    let rule = Rule::built_in("the host's value passes only if a rule names it");
+    Explanation { fix, ..Explanation::new(subject, "withheld", &rule) }
 }
 
 /// `text` as a host, unless it reads as a path or names a file here.

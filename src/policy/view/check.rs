@@ -5,10 +5,10 @@ use std::path::Path;
 
 use super::refusal::{Attempt, quoted};
 use super::tree::Location;
-use super::{DRAFTS_PREFIX, Hidden, Masked, Protection, Zone};
+use super::{DRAFTS_PREFIX, Hidden, Kind, Masked, Protection, Zone};
 use crate::fs::{ancestors, is_temporary_name, key};
 use crate::git::{self, OwnFile};
-use crate::policy::{Access, Refusal, Rule, Source, Verdict};
+use crate::policy::{Access, Places, Refusal, Rule, Source, Verdict};
 
 const UNRECORDED: Verdict = Verdict::Allow { record: false };
 
@@ -159,6 +159,10 @@ fn out_of_sight(attempt: Attempt, at: Location) -> Verdict {
     let opens =
         !matches!(access, Access::Rename | Access::Delete | Access::Chmod | Access::Unknown);
     let leads_out = view.leads_out(path);
+    if mounts && leads_out && access == Access::Read && !is_dot_entry && is_partly_granted(attempt)
+    {
+        return Verdict::Refuse(attempt.refusal(&Rule::built_in("only a part of it is granted")));
+    }
     if mounts && (leads_out || (is_dot_entry && writes) || (at.zone == Zone::Scratch && !opens)) {
         return UNRECORDED;
     }
@@ -182,6 +186,20 @@ fn out_of_sight(attempt: Attempt, at: Location) -> Verdict {
     } else {
         Verdict::Unseen(refusal)
     }
+}
+
+/// Whether the folder is in sight only as the way to something that the user granted. Its listing
+/// would pass for complete. Tools list the folders above the project unasked, so those stay open.
+fn is_partly_granted(Attempt { view, path, .. }: Attempt) -> bool {
+    let Places { project, home, .. } = &view.places;
+    !project.starts_with(path)
+        && !home.starts_with(path)
+        && view.tree.node(path).is_none()
+        && view.tree.nodes().any(|(start, node)| {
+            matches!(node.kind, Kind::Shared { .. })
+                && node.rule.source > Source::Preset
+                && start.starts_with(path)
+        })
 }
 
 /// Whether `relative`, a path in the home, is `program`'s own: `.curlrc` or `.config/pip/pip.conf`.

@@ -27,7 +27,7 @@ pub enum Kind {
     Searched,
     /// The project or a granted path.
     Shared { write: bool },
-    /// A granted device.
+    /// A granted device, or a folder of them.
     Device,
     /// A read-only file with this content, which any program may read unrecorded.
     Substitute(Vec<u8>),

@@ -37,3 +37,16 @@ fn the_command_for_details_works_for_a_lone_log_too() {
     let command = recap.split("details: vetto").nth(1).unwrap().split(" | ").next().unwrap();
     assert!(other.outside(&format!("{VETTO} {command}")).ok().contains("REFUSED create"));
 }
+
+#[test]
+fn the_hint_is_for_the_denial_that_a_program_failed_after_or_there_is_none() {
+    let world = World::new();
+    for name in ["fonts", "themes", "needed"] {
+        world.write(&format!("~/{name}/a"), "");
+    }
+    let harmless = "sh -c 'true < ~/fonts/a; true < ~/themes/a; true'";
+    let recap = world.inside(&[], &format!("{harmless}; cat ~/needed/a; {harmless}")).stderr;
+    assert!(recap.contains("to allow: --allow-read ~/needed/a"), "{recap}");
+    let recap = world.inside(&[], &format!("{harmless}; false")).stderr;
+    assert!(recap.contains("2 denials") && !recap.contains("to allow"), "{recap}");
+}

@@ -4,6 +4,7 @@ mod boundary;
 mod cleanup;
 mod hosts;
 mod quotas;
+mod same_as_outside;
 mod start;
 mod verify;
 

@@ -2,7 +2,7 @@
 //! made shared, which must then be searched.
 
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::fs::Route;
@@ -94,9 +94,27 @@ pub fn expose(view: &mut View, grant: &Sourced<PathBuf>, write: bool) -> Result<
     let rule = grant.map(|path| format!("{option} {}", view.places.shorten(path)));
     let is_built_in = grant.source <= Source::Preset;
     let kind = if is_built_in && !write { Kind::System } else { Kind::Shared { write } };
+    if is_folder_of_devices(&route.end) && !is_built_in {
+        if !write {
+            let reason = "a device cannot be read-only; use --allow-write for this folder".into();
+            return Err(Error::Grant { path: route.end, reason });
+        }
+        view.tree.insert(&route.end, Kind::Device, rule.clone());
+        add_links(view, route.links, &rule);
+        return Ok(Vec::new());
+    }
     let roots = show(view, &route.end, &kind, &rule);
     add_links(view, route.links, &rule);
     Ok(roots)
+}
+
+/// Such as `/dev/dri`, but not `/dev/shm` or `/dev/pts`, which are file systems of their own.
+fn is_folder_of_devices(path: &Path) -> bool {
+    let file_system = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
+    path.starts_with("/dev")
+        && !path.starts_with("/dev/shm")
+        && path.is_dir()
+        && file_system(path) == file_system("/dev".as_ref())
 }
 
 /// Shows a secret as it is.

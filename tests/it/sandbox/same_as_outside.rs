@@ -1,0 +1,114 @@
+//! What the host has works inside too, or vetto says why not.
+
+use super::TIERS;
+use crate::support::{Ran, VETTO, World, wait_for};
+
+/// Runs `script` on a host that the options of bubblewrap have changed.
+#[track_caller]
+fn on_host(world: &World, changes: &str, script: &str) -> Ran {
+    world.write("on-host", script.replace("vetto run", &format!("'{VETTO}' run")));
+    world.outside(&format!("bwrap --dev-bind / / --unshare-user {changes} sh on-host"))
+}
+
+#[test]
+fn a_dry_run_changes_nothing_in_the_home() {
+    let world = World::new();
+    world.git_init();
+    world.write(".env", format!("API_TOKEN={}\n", crate::support::token()));
+    let files = || world.outside("find ~ -printf '%p %s %T@\\n' | sort").ok();
+    for _ in 0..2 {
+        let before = files();
+        for tier in TIERS {
+            let plan =
+                world.inside(&["--dry-run", "--tier", tier, "--agent", "claude"], "true").ok();
+            assert!(tier == "seccomp" || plan.contains("/.vetto/projects/"), "{plan}");
+        }
+        assert_eq!(files(), before);
+        world.inside(&[], "true").ok();
+    }
+}
+
+#[test]
+fn a_session_ends_with_its_helper_and_says_so() {
+    let world = World::new();
+    let mut session = world.session(&[], "touch ready; sleep 600");
+    let session = session.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    wait_for("the command", || world.path("ready").exists().then_some(()));
+    world.outside(&format!("kill -KILL $(pgrep -P {} -f __sandbox)", session.id())).ok();
+    let ran = Ran::from(session.wait_with_output().unwrap());
+    assert_eq!(ran.code, 125);
+    assert!(ran.stderr.contains("degraded") && ran.stderr.contains("helper"), "{ran:?}");
+}
+
+#[test]
+fn a_granted_folder_of_devices_works() {
+    let world = World::new();
+    let host = "--dev /dev --dev-bind /dev/zero /dev/gpu/card0";
+    let using = |options| {
+        on_host(&world, host, &format!("vetto run {options} -- od -An -N1 /dev/gpu/card0"))
+    };
+    assert_eq!(using("--allow-write /dev/gpu").ok(), " 000000\n");
+    assert_eq!(using("--tier fs-only --allow-write /dev/gpu").ok(), " 000000\n");
+    let refused = using("--allow-read /dev/gpu");
+    assert!(refused.code == 1 && refused.stderr.contains("--allow-write"), "{refused:?}");
+}
+
+#[test]
+fn a_user_whom_only_a_directory_knows_has_a_name() {
+    let world = World::new();
+    let directory = r#"#!/bin/sh
+        case $1 in passwd) echo "ada:hash:$2:$2::/:/bin/sh";; group) echo "staff:hash:$2:";; esac"#;
+    world.write("getent", directory);
+    world.outside("chmod +x getent").ok();
+    let host = "--uid 54321 --gid 54321 --ro-bind getent /usr/bin/getent";
+    let said = on_host(&world, host, "vetto run -- sh -c 'id -un; id -gn; grep ^ada /etc/passwd'");
+    assert_eq!(said.ok(), "ada\nstaff\nada:x:54321:54321::/:/bin/sh\n");
+}
+
+#[test]
+fn a_local_name_of_the_host_reaches_a_server_inside() {
+    let world = World::new();
+    world.write("hosts", "127.0.0.1 localhost\r\n127.0.0.1\tshop.test # api.test\n");
+    world.write(
+        "serve.py",
+        r#"import http.server as h, os, threading
+server = h.HTTPServer(("127.0.0.1", 0), h.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+os.system(f"curl -sS http://shop.test:{server.server_port}/page")"#,
+    );
+    world.write("page", "hello\n");
+    for vetto in ["", "vetto run --", "vetto run --tier fs-only --"] {
+        let ran =
+            on_host(&world, "--ro-bind hosts /etc/hosts", &format!("{vetto} python3 serve.py"));
+        assert_eq!(ran.stdout, "hello\n", "{ran:?}");
+    }
+}
+
+#[test]
+fn a_partly_granted_folder_never_lists_as_complete() {
+    let world = World::new();
+    world.write("~/api/a.txt", "one\n");
+    let (options, search) =
+        (["--allow-read", "~/api/a.txt"], "cat ../api/a.txt; grep -rh o ../api");
+    assert_eq!(world.inside(&options, search).ok(), "one\none\n");
+
+    world.write("~/api/b.txt", "two\n");
+    let ran = world.inside(&options, search);
+    assert_eq!((ran.code, ran.stdout.as_str()), (2, "one\n"));
+    assert!(ran.stderr.trim_end().ends_with("to allow: --allow-read ~/api"), "{ran:?}");
+    assert!(world.inside(&["--allow-read", "~/api"], search).ok().contains("two"));
+}
+
+#[test]
+fn why_denied_explains_a_withheld_variable() {
+    let world = World::new();
+    let print =
+        |options| Ran::of(world.session(options, "echo $MY_REGION").env("MY_REGION", "north"));
+    assert_eq!(print(&[]).ok(), "\n");
+    let answer = world.vetto(&["why-denied", "MY_REGION"]).ok();
+    assert!(answer.contains("withheld") && answer.contains("--env MY_REGION"), "{answer}");
+    assert_eq!(print(&["--env", "MY_REGION"]).ok(), "north\n");
+    let answer = world.vetto(&["why-denied", "MY_REGION"]).ok();
+    assert!(answer.contains("allowed  variable MY_REGION"), "{answer}");
+    assert!(!world.vetto(&["why-denied", "VETTO_MASTER_KEY"]).ok().contains("--env"));
+}
