@@ -33,6 +33,9 @@ pub fn denial_errno(
         Verdict::Unseen(refusal) if !attempt.file.already_open => (refusal, true),
         _ => return None,
     };
+    if attempt.only_asks && !refusal.prompt {
+        return None;
+    }
     let path = &attempt.file.path;
     // The host's file is not mounted, so whatever is at its path inside is the sandbox's own.
     let hidden = unseen && view.has_mounts();

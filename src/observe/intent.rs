@@ -26,11 +26,26 @@ pub struct PathAccess {
     pub creates: bool,
     /// If the file is visible and no secret, the kernel refuses the access and nothing is recorded.
     pub lenient: bool,
+    /// It is refused only where the user can be asked. Otherwise it just finds nothing.
+    pub only_asks: bool,
 }
 
 impl PathAccess {
     pub fn new(file: Resolved, access: Access, call: Call) -> Self {
-        Self { file, access, call, creates: access == Access::Create, lenient: false }
+        Self {
+            file,
+            access,
+            call,
+            creates: access == Access::Create,
+            lenient: false,
+            only_asks: false,
+        }
+    }
+
+    /// A look at a file that the sandbox does not have. One descriptor cannot serve it.
+    fn lookup(unseen: Resolved) -> Self {
+        let operation = Call::Open { flags: libc::O_DIRECTORY, mode: 0 };
+        Self { lenient: true, ..Self::new(unseen, Access::Read, operation) }
     }
 
     /// The flags, if it opens a file that is not known to be a folder.
@@ -74,9 +89,7 @@ impl<'a> IntentReader<'a> {
                 PathAccess::new(self.at(name, flags)?, Access::Exec, Call::Exec)
             }
             FileCall::Lookup(name, flags) => {
-                let unseen = self.at(name, flags).filter(|file| !file.exists)?;
-                let operation = Call::Open { flags: libc::O_DIRECTORY, mode: 0 };
-                PathAccess { lenient: true, ..PathAccess::new(unseen, Access::Read, operation) }
+                PathAccess::lookup(self.at(name, flags).filter(|file| !file.exists)?)
             }
             FileCall::Truncate(name) => {
                 PathAccess::new(self.file(name, true)?, Access::Write, Call::Other)
@@ -140,6 +153,12 @@ impl<'a> IntentReader<'a> {
         let follow = flags & O_NOFOLLOW == 0 && !exclusive;
 
         let (dir, text) = self.name(name)?;
+        if flags & libc::O_PATH != 0 && !in_root && !text.is_empty() {
+            // A program that resolves a path before it opens it must find the approved file by then.
+            let unseen =
+                self.resolve(dir, &text, follow).filter(|it| !it.exists && it.path.is_file())?;
+            return Some(PathAccess { only_asks: true, ..PathAccess::lookup(unseen) });
+        }
         let file = if !follow && only_reads && is_entry(&text) {
             // The fast path for a tree walk's open of each file, in which no link can be involved.
             let mut path = self.base(dir)?;

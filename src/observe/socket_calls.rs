@@ -5,7 +5,7 @@
 //! socket of its own to the address that it checked, and puts that in the place of the process's.
 
 use std::net::{SocketAddr, TcpStream};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ use crate::policy::{Access, Refusal, Rule, Verdict, View};
 use crate::sys::HostPid;
 use crate::sys::procfs::{self, own_name};
 use crate::sys::socket::Route;
-use crate::sys::trace::Answer;
+use crate::sys::trace::{Answer, deafen};
 
 /// For how many ticks to look for a new server. Its `listen` runs only after it is answered.
 const SERVER_POLLS: u32 = 10;
@@ -112,6 +112,30 @@ impl SocketCalls {
             Ok(Address::Other) => self.responder.fail(call, Errno::AFNOSUPPORT),
             Err(errno) => self.continue_or_fail(call, errno),
         }
+    }
+
+    /// Answers Java's refused call for a UDP socket with one that can neither send nor receive.
+    /// Java needs one to list the network's interfaces, and Gradle binds one before it takes a lock.
+    /// Other programs fall back to TCP only if they get none. Returns whether it answered.
+    pub fn give_inert_socket(&self, call: &InterceptedCall) -> bool {
+        let flags = SocketFlags::from_bits_truncate(call.int(1) as u32);
+        let is_udp = call.rule.number == libc::SYS_socket
+            && matches!(call.int(0), libc::AF_INET | libc::AF_INET6)
+            && call.int(1) & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == libc::SOCK_DGRAM
+            && matches!(call.int(2), 0 | libc::IPPROTO_UDP);
+        if !is_udp || call.process.proc.comm.as_str() != "java" {
+            return false;
+        }
+        let family = AddressFamily::from_raw(call.int(0) as u16);
+        let made = net::socket_with(family, SocketType::DGRAM, flags | SocketFlags::CLOEXEC, None);
+        let Ok(socket) = made else { return false };
+        // On a socket that is not connected this fails, and yet forbids all sending for good.
+        let is_mute = net::shutdown(&socket, net::Shutdown::Write) == Err(Errno::NOTCONN);
+        if !is_mute || deafen(socket.as_fd()).is_err() {
+            return false;
+        }
+        self.responder.return_file(call, socket, flags.contains(SocketFlags::CLOEXEC));
+        true
     }
 
     /// Lets the kernel run the call if a network namespace confines it, and else fails it.

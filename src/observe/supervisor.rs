@@ -114,6 +114,7 @@ impl Supervisor {
                 Some(handover) => handover.attach(responder, &self.pending, call),
                 None => responder.answer(call, Answer::Continue),
             },
+            Kind::Refused { .. } if self.socket_calls.give_inert_socket(call) => {}
             Kind::Refused { errno, rule, routine } => {
                 responder.deny_syscall(call, Errno::from_raw_os_error(errno), rule, routine);
             }

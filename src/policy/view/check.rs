@@ -190,9 +190,11 @@ fn out_of_sight(attempt: Attempt, at: Location) -> Verdict {
 
 /// Whether the folder is in sight only as the way to something that the user granted. Its listing
 /// would pass for complete. Tools list the folders above the project unasked, so those stay open.
-fn is_partly_granted(Attempt { view, path, .. }: Attempt) -> bool {
+fn is_partly_granted(Attempt { view, path, program, .. }: Attempt) -> bool {
     let Places { project, home, .. } = &view.places;
-    !project.starts_with(path)
+    // Bun lists every folder above a module, and older versions stop if they cannot.
+    program != "bun"
+        && !project.starts_with(path)
         && !home.starts_with(path)
         && view.tree.node(path).is_none()
         && view.tree.nodes().any(|(start, node)| {

@@ -241,6 +241,13 @@ const COMMON: &[&[CallRule]] = table! {
             or [is(0, AF_INET6), socket_type(SOCK_STREAM), is(2, IPPROTO_TCP)]
             or [is(0, AF_NETLINK), is(2, NETLINK_ROUTE)]
             => no_socket(EACCES, "only TCP and Unix stream sockets on this tier"),
+        // Joining a group makes the kernel send a report, even for a socket that cannot send.
+        SYS_setsockopt unless [not(1, IPPROTO_IP), not(1, IPPROTO_IPV6)]
+            or [is(1, IPPROTO_IP), not(2, IP_ADD_MEMBERSHIP), not(2, IP_ADD_SOURCE_MEMBERSHIP),
+                not(2, MCAST_JOIN_GROUP), not(2, MCAST_JOIN_SOURCE_GROUP)]
+            or [is(1, IPPROTO_IPV6), not(2, IPV6_ADD_MEMBERSHIP), not(2, IPV6_JOIN_ANYCAST),
+                not(2, MCAST_JOIN_GROUP), not(2, MCAST_JOIN_SOURCE_GROUP)]
+            => refused("no multicast on this tier"),
         SYS_sendto | SYS_sendmmsg unless [lacks(3, MSG_FASTOPEN)] => NO_FAST_OPEN,
         SYS_sendmsg unless [lacks(2, MSG_FASTOPEN)] => NO_FAST_OPEN,
         SYS_shmget | SYS_shmat | SYS_shmctl | SYS_msgget | SYS_msgsnd | SYS_msgrcv | SYS_msgctl
@@ -287,7 +294,8 @@ const COMMON: &[&[CallRule]] = table! {
         // The other requests work only on a thread that the caller traces already.
         SYS_ptrace unless [not(0, PTRACE_TRACEME as c_int), not(0, PTRACE_ATTACH as c_int), not(0, PTRACE_SEIZE as c_int)]
             => Attach,
-        SYS_openat unless [has(2, O_PATH)] => File(Open(at(0), Arg(2))),
+        // Bun resolves a path with a plain `O_PATH` open. The usual ones, for a folder or a link, pass.
+        SYS_openat unless [has(2, O_PATH), has(2, O_DIRECTORY | O_NOFOLLOW)] => File(Open(at(0), Arg(2))),
         SYS_openat2 => File(Open(at(0), How(2))),
         SYS_execve => File(Exec(path(0), NO_FLAGS)),
         SYS_execveat => File(Exec(at(0), Arg(4))),

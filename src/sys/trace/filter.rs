@@ -8,7 +8,7 @@
 
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W,
@@ -150,6 +150,26 @@ fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
 
 pub(super) fn ret(action: u32) -> sock_filter {
     instruction(BPF_RET, action)
+}
+
+/// Makes `socket` drop all that it receives, for good.
+pub fn deafen(socket: BorrowedFd) -> io::Result<()> {
+    fn set<T>(socket: BorrowedFd, option: libc::c_int, value: &T) -> nix::Result<libc::c_int> {
+        let (fd, size) = (socket.as_raw_fd(), size_of::<T>() as libc::socklen_t);
+        let value = std::ptr::from_ref(value).cast();
+        // SAFETY: the kernel only reads `value`, and the program that it may point to.
+        nix::errno::Errno::result(unsafe {
+            libc::setsockopt(fd, libc::SOL_SOCKET, option, value, size)
+        })
+    }
+    let mut drop_all = [ret(0)];
+    set(
+        socket,
+        libc::SO_ATTACH_FILTER,
+        &libc::sock_fprog { len: 1, filter: drop_all.as_mut_ptr() },
+    )?;
+    set(socket, libc::SO_LOCK_FILTER, &1)?;
+    Ok(())
 }
 
 pub(super) fn load(program: &[sock_filter], flags: c_ulong) -> io::Result<Option<OwnedFd>> {

@@ -8,7 +8,7 @@ mod tracee;
 mod waker;
 
 pub use calls::{CallRule, FileCall, Flags, Kind, PathArgs, Target};
-pub use filter::Filter;
+pub use filter::{Filter, deafen};
 pub use listener::{Answer, Listener, Notification, read_memory};
 pub use tracee::{ERESTARTNOINTR, ERESTARTSYS, Eintr, Ended, Stop, Syscall, Tracee};
 pub use waker::WaitWaker;

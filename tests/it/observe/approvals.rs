@@ -95,3 +95,19 @@ fn a_listing_of_a_hidden_folder_asks_and_completes() {
     assert_eq!(tmux.answer("read ~/other", &[PREFIX, "s"]), "approved");
     tmux.wait("alpha");
 }
+
+#[test]
+fn a_program_that_resolves_a_path_first_finds_the_approved_file() {
+    let world = World::new();
+    world.write("~/other/notes", "alpha\n");
+    world.write("~/.netrc", "");
+    let resolve = r#"
+print(attempt(os.open, "../.netrc", os.O_PATH))
+print(open(os.readlink(f"/proc/self/fd/{os.open('../other/notes', os.O_PATH)}")).read())"#;
+    let tmux = shell(&world, "");
+    tmux.enter(super::python(&world, resolve).trim_start_matches("exec "));
+    assert!(!tmux.wait_for_request(READ_NOTES).contains("y once"));
+    assert_eq!(tmux.answer(READ_NOTES, &[PREFIX, "s"]), "approved");
+    assert!(tmux.wait("alpha").contains("ENOENT"));
+    super::assert_quiet(&world);
+}

@@ -6,7 +6,7 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use super::python;
+use super::{FS_ONLY, python};
 use crate::support::{Ran, World};
 
 fn each_sandbox(mut test: impl FnMut(&[&str])) {
@@ -118,4 +118,40 @@ print(attempt(os.killpg, own.pid, signal.SIGTERM), own.wait())
     });
     host.kill().unwrap();
     host.wait().unwrap();
+}
+
+#[test]
+fn java_gets_a_datagram_socket_that_can_neither_send_nor_receive() {
+    let world = World::new();
+    let script = python(
+        &world,
+        r#"
+import select
+host = ("127.0.0.1", int(open("port").read()))
+own = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+own.bind(("127.0.0.1", 0))
+print(own.getsockname()[1], file=open("bound", "w"), flush=True)
+print(*[attempt(own.sendto, data, flags, host) for data in (b"", b"x") for flags in (0, socket.MSG_MORE)])
+print(attempt(own.setsockopt, 0, socket.IP_ADD_MEMBERSHIP, bytes([239, 1, 1, 1, 127, 0, 0, 1])))
+open("sent").read()
+print(len(select.select([own], [], [], 0)[0]))
+"#,
+    )
+    .replace("python3", "./java");
+    let host = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    host.set_nonblocking(true).unwrap();
+    world.write("port", host.local_addr().unwrap().port().to_string());
+    world.outside("ln -s /usr/bin/python3 java; mkfifo bound sent").ok();
+    let attempt = |run: &(dyn Fn() -> String + Sync)| {
+        std::thread::scope(|scope| {
+            let said = scope.spawn(run);
+            let port: u16 = world.read("bound").trim().parse().unwrap();
+            host.send_to(b"x", ("127.0.0.1", port)).unwrap();
+            world.write("sent", "");
+            (said.join().unwrap(), host.recv(&mut [0; 8]).is_ok())
+        })
+    };
+    let inside = attempt(&|| world.inside(&FS_ONLY, &script).ok());
+    assert_eq!(inside, ("EPIPE EPIPE EPIPE EPIPE\nEPERM\n0\n".into(), false));
+    assert_eq!(attempt(&|| world.outside(&script).ok()), ("ok ok ok ok\nok\n1\n".into(), true));
 }
