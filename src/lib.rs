@@ -17,6 +17,9 @@ pub mod home;
 pub mod protect;
 
 #[cfg(target_os = "linux")]
+pub mod undo;
+
+#[cfg(target_os = "linux")]
 pub mod secrets;
 
 pub mod agent;

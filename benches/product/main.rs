@@ -16,12 +16,15 @@ mod record;
 #[path = "../../tests/it/terminal/spawn.rs"]
 mod spawn;
 mod terminal;
+mod undo;
 
 use std::process::ExitCode;
 
 const PARTS: &[(&str, fn())] = &[
     ("launch", launch::run),
     ("observation", observation::run),
+    ("undo", undo::run),
+    ("steps", undo::many_steps),
     ("agent", agent::run),
     ("network", network::run),
     ("flood", record::flood),

@@ -14,9 +14,23 @@ pub fn run() {
     home.write_tree(20_000);
     searches(&home, "files of one line");
     let home = Home::new();
-    build(&home, "a cargo build", &cargo_workspace(&home));
-    build(&home, "a C build with `make -j`", &c_project(&home));
-    build(&home, "a Python test suite", &python_suite(&home));
+    for (work, script) in builds(&home) {
+        let argv = ["sh", "-c", &script];
+        let unwatched = home.session(&["--observe", "off"], &argv);
+        compare(
+            work,
+            [home.session(&[], &argv), unwatched, home.command(&argv)].map(with_toolchain),
+        );
+    }
+}
+
+/// Writes three projects, and gives each one's name and script.
+pub fn builds(home: &Home) -> [(&'static str, String); 3] {
+    [
+        ("a cargo build", cargo_workspace(home)),
+        ("a C build with `make -j`", c_project(home)),
+        ("a Python test suite", python_suite(home)),
+    ]
 }
 
 /// The script in `WORK`, in the folder `WORK_IN`, with your own home and environment.
@@ -46,7 +60,7 @@ fn searches(home: &Home, files: &str) {
 }
 
 /// Fills the project with copies of this package's source files, 50 to a folder.
-fn write_sources(home: &Home, files: usize) {
+pub fn write_sources(home: &Home, files: usize) {
     let (mut folders, mut sources) =
         (vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("src")], vec![]);
     while let Some(folder) = folders.pop() {
@@ -60,17 +74,14 @@ fn write_sources(home: &Home, files: usize) {
     home.write("found.rs", "value19999");
 }
 
-fn build(home: &Home, work: &str, script: &str) {
-    let argv = ["sh", "-c", script];
-    let unwatched = home.session(&["--observe", "off"], &argv);
-    let mut commands = [home.session(&[], &argv), unwatched, home.command(&argv)];
-    // rustup's proxies would look for their toolchain in the throwaway home.
+/// rustup's proxies would look for their toolchain in the throwaway home.
+pub fn with_toolchain(mut command: Command) -> Command {
     if let Ok(rustc) = Command::new("rustc").args(["--print", "sysroot"]).output() {
         let sysroot = String::from_utf8_lossy(&rustc.stdout);
         let path = format!("{}/bin:{}", sysroot.trim(), std::env::var("PATH").unwrap_or_default());
-        commands.iter_mut().for_each(|command| _ = command.env("PATH", &path));
+        command.env("PATH", path);
     }
-    compare(work, commands);
+    command
 }
 
 fn compare(work: &str, commands: [Command; 3]) {

@@ -5,6 +5,8 @@
 
 mod audit;
 #[cfg(target_os = "linux")]
+mod diff;
+#[cfg(target_os = "linux")]
 mod doctor;
 mod events;
 mod failure;
@@ -25,6 +27,8 @@ mod run;
 #[cfg(target_os = "linux")]
 mod secret;
 mod tui;
+#[cfg(target_os = "linux")]
+mod undo;
 #[cfg(target_os = "linux")]
 mod verify;
 mod why_denied;
@@ -59,11 +63,20 @@ enum Command {
     Run(run::Args),
     /// Needs Linux
     #[cfg(not(target_os = "linux"))]
-    #[command(visible_aliases = ["review", "secret", "verify", "doctor"])]
+    #[command(visible_aliases = ["diff", "undo", "redo", "review", "secret", "verify", "doctor"])]
     Run {
         #[arg(allow_hyphen_values = true, hide = true)]
         rest: Vec<std::ffi::OsString>,
     },
+    /// Show what a session or one of its steps changed, as a patch
+    #[cfg(target_os = "linux")]
+    Diff(diff::Args),
+    /// Take back what a session or one of its steps changed
+    #[cfg(target_os = "linux")]
+    Undo(undo::Args),
+    /// Take back this project's latest undo
+    #[cfg(target_os = "linux")]
+    Redo(undo::RedoArgs),
     /// Play back a session's screen and events
     Replay(replay::Args),
     /// Print a session's events
@@ -90,7 +103,7 @@ enum Command {
     /// Try each step of a launch, and name the cause and the fix of any that fails
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
-    /// Delete old sessions
+    /// Delete old sessions, saved content and private homes
     Prune(prune::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -114,6 +127,12 @@ pub fn main() -> ExitCode {
             failure::FAILED,
             "a session needs Linux; here vetto only reads records",
         )),
+        #[cfg(target_os = "linux")]
+        Command::Diff(args) => diff::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Undo(args) => undo::undo(args),
+        #[cfg(target_os = "linux")]
+        Command::Redo(args) => undo::redo(args),
         Command::Replay(args) => replay::run(args),
         Command::Events(args) => events::run(args),
         Command::Audit(args) => audit::run(args),

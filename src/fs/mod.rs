@@ -7,8 +7,11 @@
 //! | Work in a folder that an agent can write to | `Folder` |
 //! | Search whole trees | `walk` |
 //! | Write a file in vetto's own home | [`replace_private`], [`open_private`] |
+//! | Save a file's content | `Blobs` |
 //! | Write a file that the user named | [`Destination`] |
 
+#[cfg(target_os = "linux")]
+mod blobs;
 #[cfg(target_os = "linux")]
 mod folder;
 mod metadata;
@@ -23,6 +26,8 @@ mod tree;
 #[cfg(target_os = "linux")]
 mod walk;
 
+#[cfg(target_os = "linux")]
+pub use blobs::{Blob, Blobs, Content, hard_link};
 #[cfg(target_os = "linux")]
 pub use folder::Folder;
 pub use metadata::{born_at, changed_at, identity_if_linked, set_executable};

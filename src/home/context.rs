@@ -10,6 +10,8 @@ use crate::fs::Folder;
 use crate::policy::{Places, Policy};
 use crate::redact::Redactor;
 
+pub const FOLDER: &str = "home-1";
+
 pub struct HomeContext {
     pub policy: Policy,
     pub places: Places,
@@ -24,16 +26,21 @@ impl HomeContext {
             policy: policy.clone(),
             places: places.clone(),
             redactor: redactor.clone(),
-            top: Folder::trusted(&places.store().join("home-1"))?,
+            top: Folder::trusted(&places.store().join(FOLDER))?,
         }))
     }
 
     /// Keeps other sessions of the project from moving state until the file is dropped.
     pub fn lock(&self) -> io::Result<File> {
-        let file = self.top.lock_file("lock")?;
-        file.lock()?;
-        Ok(file)
+        lock(&self.top)
     }
+}
+
+/// See [`HomeContext::lock`].
+pub fn lock(top: &Folder) -> io::Result<File> {
+    let file = top.lock_file("lock")?;
+    file.lock()?;
+    Ok(file)
 }
 
 /// A file name that identifies `what` without showing it.

@@ -14,7 +14,7 @@ use super::merge::merge;
 use crate::fs::{FileMode, Folder, move_tree, remove_tree};
 
 /// Holds the numbered folders.
-const SESSIONS: &str = "slots";
+pub const SESSIONS: &str = "slots";
 const HOME: &str = "home";
 
 /// What is needed to finish a session that was killed. It is in the lock file while the session runs.
@@ -27,6 +27,13 @@ pub struct RunningSession {
     pub mounted: bool,
     /// Its `$TMPDIR`, on a tier without mounts.
     pub temporary: Option<PathBuf>,
+}
+
+/// The session that the lock file `lock` names.
+pub fn running_in(mut lock: &File) -> Option<RunningSession> {
+    let mut text = Vec::new();
+    lock.read_to_end(&mut text).ok()?;
+    serde_json::Deserializer::from_slice(&text).into_iter().next()?.ok()
 }
 
 pub struct SessionHome {
@@ -66,9 +73,7 @@ impl SessionHome {
 
     /// The session that the lock file names. Since the lock was free, that session was killed.
     pub fn running(&self) -> Option<RunningSession> {
-        let mut text = Vec::new();
-        (&self.lock).read_to_end(&mut text).ok()?;
-        serde_json::Deserializer::from_slice(&text).into_iter().next()?.ok()
+        running_in(&self.lock)
     }
 
     /// Overwrites only the start of the lock file, and [`Self::running`] ignores the rest. Truncating

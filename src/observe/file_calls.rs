@@ -14,6 +14,7 @@ use rustix::io::Errno;
 
 use super::activity::Activity;
 use super::call::{Call, Guarded, Ruling};
+use super::change::{Change, Effect};
 use super::denial::denial_errno;
 use super::hooks::Hooks;
 use super::intent::{Intent, IntentReader, PathAccess};
@@ -52,6 +53,8 @@ struct Case {
     record: bool,
     /// What the user has granted for this call, so that nothing is asked twice.
     granted: Vec<Grant>,
+    /// Present once what the call changes is saved. The saver sees it go when the call is answered.
+    saved: Option<Arc<()>>,
 }
 
 impl Case {
@@ -128,6 +131,7 @@ impl FileCalls {
                         guarded: false,
                         record: false,
                         granted,
+                        saved: None,
                     },
                 );
             }
@@ -154,7 +158,11 @@ impl FileCalls {
                 return self.ask_or_deny(call, case, refusal, errno);
             }
             (Verdict::Refuse(_) | Verdict::Unseen(_), None) => {}
-            (verdict, _) => return self.consult_guard(call, case, verdict, None),
+            (verdict, _) => {
+                return self.save(call, case, true, |this, call, case| {
+                    this.consult_guard(call, case, verdict, None)
+                });
+            }
         }
         self.pass(call, case);
     }
@@ -162,14 +170,49 @@ impl FileCalls {
     /// Goes on after the current access was allowed.
     fn pass(self: &Arc<Self>, call: &InterceptedCall, case: Case) {
         if case.source_passed {
-            if case.record {
-                self.record(call, &case.intent);
-            }
-            self.responder.answer(call, Answer::Continue);
+            self.save(call, case, false, |this, call, case| {
+                if case.record {
+                    this.record(call, &case.intent);
+                }
+                this.responder.answer(call, Answer::Continue);
+            });
         } else if case.current().file.exists || case.guarded {
             self.judge(call, Case { source_passed: true, ..case });
         } else {
             self.responder.answer(call, Answer::Continue);
+        }
+    }
+
+    /// Has what the call changes saved, once, and `then` goes on. A long copy gets a thread of its own.
+    /// The caller's signals stay pending meanwhile, as they would while a disk is slow.
+    fn save(
+        self: &Arc<Self>,
+        call: &InterceptedCall,
+        mut case: Case,
+        guarded: bool,
+        then: impl FnOnce(&Arc<Self>, &InterceptedCall, Case) + Send + 'static,
+    ) {
+        let is_due = case.saved.is_none() && (case.record || guarded);
+        let Some(effect) = is_due.then(|| Effect::of(&case.intent)).flatten() else {
+            return then(self, call, case);
+        };
+        let change = Change {
+            effect,
+            path: case.intent.main.file.path.clone(),
+            proc: call.process.proc.clone(),
+            tid: call.tid,
+            guarded,
+            unanswered: Arc::downgrade(case.saved.insert(Arc::new(()))),
+        };
+        let Some(work) = self.hooks.save(change) else { return then(self, call, case) };
+        let (this, waiting) = (self.clone(), call.clone());
+        let spawned = self.pending.spawner().spawn("saver", move || {
+            work();
+            then(&this, &waiting, case);
+            Ok(())
+        });
+        if spawned.is_err() {
+            self.responder.fail(call, Errno::NOMEM);
         }
     }
 

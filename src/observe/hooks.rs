@@ -12,6 +12,7 @@ use std::path::Path;
 use rustix::fs::OFlags;
 
 use super::call::{Guarded, Ruling};
+use super::change::{Change, SlowWork};
 use crate::event::{Proc, Ticket};
 use crate::policy::{Access, Grant, View};
 use crate::sys::socket::Route;
@@ -30,6 +31,9 @@ pub trait Hooks: Send + Sync {
 
     /// A call that changes a file is about to be judged. The view may be replaced now.
     fn before_change(&self);
+
+    /// Saves what a call is about to change. It comes before [`Self::guard`].
+    fn save(&self, change: Change) -> Option<SlowWork>;
 
     /// Decides an attempt on a secret or on a file that the host runs later, and records it.
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket>;

@@ -12,6 +12,7 @@
 mod activity;
 mod arguments;
 mod call;
+mod change;
 mod denial;
 mod file_calls;
 mod handover;
@@ -41,6 +42,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 pub use call::{Call, Guarded, Ruling};
+pub use change::{Change, Effect, SlowWork};
 pub use hooks::{Done, Hooks};
 pub use setup::{Sandboxed, Setup};
 pub use sockets::Sockets;

@@ -51,6 +51,10 @@ impl PendingCalls {
         Arc::new(Self { responder, processes, spawner, queue: OnceLock::new() })
     }
 
+    pub fn spawner(&self) -> &ThreadSpawner {
+        &self.spawner
+    }
+
     /// Leaves `call` waiting for the result of what `ask` starts. `then` gets that result, or
     /// `None` if there will be none, and must answer the call.
     ///

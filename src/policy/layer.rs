@@ -97,6 +97,9 @@ pub struct Layer {
     /// Limit the bytes sent and received
     #[arg(long, value_name = "SIZE", value_parser = units::bytes)]
     pub net_quota: Option<u64>,
+    /// Limit what is saved for undo, over all sessions [default: 5G]
+    #[arg(long, value_name = "SIZE", value_parser = units::bytes)]
+    pub undo_size: Option<u64>,
     #[arg(skip)]
     pub protect: Vec<String>,
     #[arg(skip)]
@@ -111,7 +114,7 @@ pub struct Layer {
 
 const KEYS: &str = "allow-read allow-write deny uncover protect cover allow-host host-port publish \
     net env secret git-fetch git-push agent tier observe include-argv timeout memory max-procs cpu-time disk \
-    net-quota credential registry-write expect version";
+    net-quota credential registry-write undo-size expect version";
 
 impl Layer {
     /// Reads a policy file.
@@ -191,6 +194,7 @@ impl Layer {
             "cpu-time" => once(&mut self.cpu_time, units::seconds(text)?)?,
             "disk" => once(&mut self.disk, units::bytes(text)?)?,
             "net-quota" => once(&mut self.net_quota, units::bytes(text)?)?,
+            "undo-size" => once(&mut self.undo_size, units::bytes(text)?)?,
             "version" if text == "1" => {}
             _ => return Err(format!("this vetto reads version 1, not {text}")),
         }
@@ -296,6 +300,7 @@ impl Layer {
             "cpu-time": limits.cpu_time => self.cpu_time,
             "disk": limits.disk => self.disk,
             "net-quota": limits.net_quota => self.net_quota,
+            "undo-size": limits.undo_size => self.undo_size,
             "timeout": (limits.timeout, limits.auto_timeout) => self.timeout.map(|new| match new {
                 Timeout::Seconds(seconds) => (Some(seconds), false),
                 Timeout::Auto => (None, true),

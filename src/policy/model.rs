@@ -168,6 +168,9 @@ pub struct Limits {
     pub cpu_time: Option<u64>,
     pub disk: Option<u64>,
     pub net_quota: Option<u64>,
+    /// For the saved content of all sessions together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo_size: Option<u64>,
 }
 
 /// Refusals that are foreseen: these programs look at these paths unasked.

@@ -49,7 +49,12 @@ pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<
         if named.as_ref().is_some_and(|named| real_path(named) == file.path) {
             continue;
         }
-        let layer = Layer::parse(&file)?;
+        let mut layer = Layer::parse(&file)?;
+        // It would turn undo off, or delete what other projects have saved.
+        if layer.undo_size.take().is_some() {
+            let (path, own) = (file.path.display(), places.vetto_home.join("policy.toml"));
+            notes.push(format!("{path} cannot set undo-size; set it in {}", own.display()));
+        }
         let (tighter, left_out) = layer.tightening(&policy);
         let base = file.path.parent().unwrap_or(&places.project);
         let whole = trusted || left_out.is_empty();

@@ -54,6 +54,7 @@ impl Session {
         if let Some(guard) = self.guard.take() {
             notes.extend(guard.finish(outcome.held));
         }
+        notes.extend(self.parts.saver.iter().flat_map(|saver| saver.finish()));
 
         let status = *self.life.status();
         let cleanup = status.end.and_then(|end| end.cleanup).map(|cleanup| CleanupReport {

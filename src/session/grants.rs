@@ -18,6 +18,7 @@ pub struct Grants {
     pub view: Arc<ArcSwap<View>>,
     pub redactor: Redactor,
     pub control: Control,
+    pub saver: Option<crate::undo::Saver>,
     pub life: Arc<Life>,
     pub remounter: Remounter,
     pub protected: Arc<crate::protect::Refresher>,
@@ -31,7 +32,8 @@ impl Grants {
             Grant::Read(_) | Grant::Write(_) | Grant::Uncover(_) => {
                 self.protected.exclusively(|| self.give_path(grant, scope))?;
             }
-            Grant::Change { ids, .. } => {
+            Grant::Change { path, ids, .. } => {
+                self.saver.iter().for_each(|saver| saver.before_approval(path));
                 crate::protect::Held::of(&self.places).apply_approved(ids)?
             }
             _ if scope == Scope::Once => {}

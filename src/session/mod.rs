@@ -18,6 +18,7 @@ mod setup;
 mod stage;
 mod start;
 pub mod terminal;
+pub mod undo;
 pub mod verify;
 pub mod view;
 pub mod watch;

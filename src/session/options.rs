@@ -15,6 +15,9 @@ pub struct Options {
     /// Do not record the screen; events are recorded all the same
     #[arg(long)]
     pub no_record: bool,
+    /// Save nothing for `vetto diff` and `vetto undo`
+    #[arg(long)]
+    pub no_undo: bool,
     /// Show live output unredacted; files are redacted all the same
     #[arg(long)]
     pub no_redact: bool,

@@ -20,6 +20,8 @@ pub struct Parts {
     pub bus: Bus,
     /// Numbers the steps. Everything on `bus` passes through it.
     pub steps: Arc<crate::store::LiveSteps>,
+    /// Saves what the session changes, unless undo is off.
+    pub saver: Option<crate::undo::Saver>,
     pub asker: Asker,
     pub redactor: Redactor,
     pub control: Control,

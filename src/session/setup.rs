@@ -53,7 +53,8 @@ impl Setup {
             redactor.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         // First, since a killed session may have left a policy file of its own making.
-        let swept = super::view::recover(&places)?;
+        let mut swept = super::view::recover(&places)?;
+        swept.extend(super::undo::finish_interrupted(&places)?);
         let mut resolved = policy::resolve(&options.policy, &places, attended)?;
         let Applied { preset, program } = agent::apply(&mut resolved, &places, &command)?;
         let Resolved { requested, effective: mut policy, notes, .. } = resolved;

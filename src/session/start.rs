@@ -55,7 +55,9 @@ impl Setup {
         let protected =
             protect::Refresher::new(view.clone(), control.clone(), redactor, record.bus());
         let protected = Arc::new(protected);
+        let saver = self.start_saver(&record, &view).during("start undo")?;
         let grants = Grants {
+            saver: saver.clone(),
             protected: protected.clone(),
             places: places.clone(),
             view: view.clone(),
@@ -75,6 +77,7 @@ impl Setup {
             protected,
             bus: home.detect_token_refresh(record.bus()),
             steps: record.steps(),
+            saver,
             caches: home.linked_caches(),
             asker: approvals.clone(),
             redactor: self.redactor.clone(),
@@ -146,7 +149,8 @@ impl Setup {
             .try_for_each(|master| stdio.set_up(master))
             .during("set up the terminal")?;
         session.cgroup.iter().try_for_each(|cgroup| cgroup.add(pid)).during("join the cgroup")?;
-        for body in self.in_force(plan, &parts.view.load()) {
+        for body in self.in_force(plan, &parts.view.load()).into_iter().chain([self.undo_status()])
+        {
             parts.bus.emit(body.into());
         }
 

@@ -12,7 +12,7 @@ use super::network::Network;
 use super::{Parts, view};
 use crate::agent;
 use crate::event::{Proc, Ticket};
-use crate::observe::{Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup};
+use crate::observe::{Change, Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup, SlowWork};
 use crate::policy::Access;
 use crate::policy::{Grant, View};
 use crate::protect::guard::Guard;
@@ -64,6 +64,10 @@ impl Hooks for Joined {
 
     fn before_change(&self) {
         self.parts.protected.refresh_if_due();
+    }
+
+    fn save(&self, change: Change) -> Option<SlowWork> {
+        self.parts.saver.as_ref()?.before_change(change)
     }
 
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {

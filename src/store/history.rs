@@ -271,15 +271,27 @@ pub(super) fn head(vetto_home: &Path, id: &str) -> Option<Head> {
         .head()
 }
 
-/// The seconds that the project's last 200 sessions took, without those that a time limit ended.
-pub fn durations(vetto_home: &Path, project: &Path) -> Vec<u64> {
+/// The entries of the sessions in `project`, newest first.
+fn of_project(vetto_home: &Path, project: &Path) -> impl Iterator<Item = HistoryEntry> + use<> {
     let project = HistoryEntry { project: project.into(), ..HistoryEntry::default() }
         .scrubbed(&Redactor::default())
         .project;
     let quoted = serde_json::json!(project).to_string();
     entries(backwards(vetto_home).ok().flatten(), &inert_json(&quoted))
         .flatten()
-        .filter(|entry| entry.project == project && entry.phase == Phase::Ended && !entry.timed_out)
+        .filter(move |entry| entry.project == project)
+}
+
+/// The id of the session that started last in `project`.
+pub fn latest_in(vetto_home: &Path, project: &Path) -> Option<Operational> {
+    let mut all = of_project(vetto_home, project);
+    all.find(|entry| entry.phase == Phase::Started).map(|entry| entry.session_id)
+}
+
+/// The seconds that the project's last 200 sessions took, without those that a time limit ended.
+pub fn durations(vetto_home: &Path, project: &Path) -> Vec<u64> {
+    of_project(vetto_home, project)
+        .filter(|entry| entry.phase == Phase::Ended && !entry.timed_out)
         .filter_map(|entry| entry.duration_secs)
         .take(200)
         .collect()

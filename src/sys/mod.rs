@@ -1,5 +1,7 @@
 //! The only unsafe code: thin, safe wrappers around kernel interfaces that no library wraps.
 
+#[cfg(target_os = "linux")]
+pub mod lease;
 mod pid;
 #[cfg(target_os = "linux")]
 pub mod process;

@@ -12,3 +12,4 @@ mod sandbox;
 mod screens;
 mod support;
 mod terminal;
+mod undo;

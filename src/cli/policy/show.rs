@@ -9,7 +9,7 @@ use crate::policy::{Resolved, Source};
 const WIDTH: usize = 100;
 
 /// Each key of a policy file with its place in the policy's JSON.
-const KEYS: [(&str, &str); 26] = [
+const KEYS: [(&str, &str); 27] = [
     ("agent", "/agent"),
     ("tier", "/tier"),
     ("observe", "/observe"),
@@ -21,6 +21,7 @@ const KEYS: [(&str, &str); 26] = [
     ("cpu-time", "/limits/cpu_time"),
     ("disk", "/limits/disk"),
     ("net-quota", "/limits/net_quota"),
+    ("undo-size", "/limits/undo_size"),
     ("allow-read", "/read"),
     ("allow-write", "/write"),
     ("deny", "/deny"),

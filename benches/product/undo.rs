@@ -1,0 +1,137 @@
+//! What undo costs, beside a shadow git repository and `nono --rollback`. `UNDO_FILES` and
+//! `UNDO_STEPS` make a run smaller.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use crate::harness::{Home, Target, interleaved, median_times, memory, row, time};
+use crate::observation::{builds, with_toolchain, write_sources};
+
+const OFF: &[&str] = &["--no-undo"];
+const SHADOW: &str = "export GIT_DIR=~/shadow GIT_WORK_TREE=.; [ -d ~/shadow ] || git init -q
+    git add -A && git write-tree";
+
+fn count(variable: &str, usual: usize) -> usize {
+    std::env::var(variable).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
+}
+
+fn shell(home: &Home, script: &str) -> Command {
+    home.command(&["sh", "-ec", script])
+}
+
+/// The space that `path` in the home takes, in MB.
+fn space(home: &Home, path: &str) -> f64 {
+    let output = shell(home, &format!("du -sk ~/{path} | cut -f1")).output().unwrap();
+    String::from_utf8_lossy(&output.stdout).trim().parse().unwrap_or(f64::NAN) * 1024.0 / 1e6
+}
+
+pub fn run() {
+    let (home, files) = (Home::new(), count("UNDO_FILES", 25_000));
+    write_sources(&home, files);
+    launch(&Home::new(), "an empty project");
+    launch(&home, &format!("{files} files"));
+    one_file(&home, files);
+    deletion(&home, files);
+    let home = Home::new();
+    for (work, script) in builds(&home) {
+        let session = |options| with_toolchain(home.session(options, &["sh", "-c", &script]));
+        let [ours, off] = median_times(9, [session(&[]), session(OFF)]);
+        row(work, "s", ours, ("`--no-undo`", off), Target::AtMost(1.02));
+    }
+}
+
+fn launch(home: &Home, project: &str) {
+    let [ours, off] =
+        median_times(21, [home.session(&[], &["true"]), home.session(OFF, &["true"])]);
+    row(&format!("A launch in {project}"), "s", ours, ("`--no-undo`", off), Target::AtMost(1.05));
+}
+
+fn one_file(home: &Home, files: usize) {
+    const STEPS: usize = 200;
+    let edits = format!(
+        "for n in $(seq {STEPS}); do sed -i '$a x' crate0/module$((n / 50))/file$n.rs; done"
+    );
+    let argv = ["sh", "-c", &edits];
+    let first = time(&mut home.session(&[], &argv));
+    let saved = space(home, ".vetto/undo-1");
+    let work = format!("A first session of {STEPS} edits among {files} files");
+    row(
+        &work,
+        "s",
+        first,
+        ("the shadow repository's first snapshot", time(&mut shell(home, SHADOW))),
+        Target::None,
+    );
+    row(
+        "its saved content",
+        "MB",
+        saved,
+        ("the shadow repository", space(home, "shadow")),
+        Target::None,
+    );
+    let nono = ["nono", "run", "-s", "--allow-cwd", "--rollback", "--rollback-all", "--"];
+    row(
+        &work,
+        "s",
+        first,
+        ("nono", time(&mut home.command(&[&nono[..], &argv].concat()))),
+        Target::None,
+    );
+
+    let [ours, off, shadow] = interleaved(7, |which| match which {
+        0 => time(&mut home.session(&[], &argv)),
+        1 => time(&mut home.session(OFF, &argv)),
+        _ => {
+            time(&mut shell(home, SHADOW));
+            time(&mut shell(home, "echo x >> found.rs"));
+            time(&mut shell(home, SHADOW))
+        }
+    });
+    let each = (ours - off).abs() / STEPS as f64;
+    row(
+        "Saving a step that edits one file",
+        "s",
+        each,
+        ("the shadow repository", shadow),
+        Target::AtMost(0.02),
+    );
+}
+
+fn deletion(home: &Home, files: usize) {
+    time(&mut shell(home, "cp -a . ~/tree"));
+    let delete = |options| {
+        time(&mut shell(home, "rm -rf crate* ~/.vetto/undo-1; cp -a ~/tree/. .; sync -f ."));
+        time(&mut home.session(options, &["sh", "-c", "rm -r crate*"]))
+    };
+    let mut undos = Vec::new();
+    let [ours, off] = interleaved(5, |which| {
+        let seconds = delete(if which == 0 { &[] } else { OFF });
+        undos.extend((which == 0).then(|| time(&mut home.vetto(&["undo"]))));
+        seconds
+    });
+    let [undo] = interleaved(undos.len(), |_| undos.pop().unwrap());
+    let off = ("that `rm` with `--no-undo`", off);
+    row(&format!("`rm -r` of {files} files"), "s", ours, off, Target::AtMost(1.5));
+    row("its undo", "s", undo, off, Target::AtMost(1.5));
+}
+
+/// The supervisor's memory after many steps that each write a file.
+pub fn many_steps() {
+    let (home, steps) = (Home::new(), count("UNDO_STEPS", 100_000));
+    let script = format!(
+        "for n in $(seq {steps}); do sh -c \"echo $n > file$((n % 1000))\"; done; echo; read end"
+    );
+    let mut session = home.session(&[], &["sh", "-c", &script]);
+    let mut vetto =
+        session.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let is_done = BufReader::new(vetto.stdout.take().unwrap()).lines().next().is_some();
+    let peak = if is_done { memory(vetto.id(), "VmHWM") } else { f64::NAN };
+    vetto.wait().unwrap();
+    row(
+        &format!("The supervisor's memory over {steps} steps"),
+        "MB",
+        peak,
+        ("the limit", 40.0),
+        Target::AtMost(1.0),
+    );
+}

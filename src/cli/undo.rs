@@ -1,0 +1,139 @@
+//! `vetto undo` and `vetto redo`, and the choice of changes that `vetto diff` shares with them.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use super::audit::{locate, print};
+use super::failure::{FAILED, say};
+use super::{Exit, Failure};
+use crate::fs::real_path;
+use crate::policy::Places;
+use crate::redact::{Redactor, escape};
+use crate::session::undo::{PlannedUndo, Undoer, finish_interrupted};
+use crate::store::history;
+use crate::undo::{Request, Selection};
+
+// Which changes of which session are meant.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// An id, its start or its last eight digits [default: this project's latest]
+    session: Option<String>,
+    /// Only this step
+    #[arg(long, value_name = "N", conflicts_with = "from")]
+    step: Option<u32>,
+    /// This step and all later ones
+    #[arg(long, value_name = "N")]
+    from: Option<u32>,
+    /// Only these files and folders
+    #[arg(value_name = "PATH", last = true)]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+    /// List what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also replace what was changed since, and move pushed branches; `vetto redo` brings it back
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RedoArgs {
+    /// List what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also replace what was changed since the undo; another `vetto redo` brings it back
+    #[arg(long)]
+    force: bool,
+}
+
+impl Choice {
+    pub fn resolve(&self) -> Result<(Undoer, Request), Failure> {
+        let here = Places::find()?;
+        let session = match &self.session {
+            Some(name) if here.cwd.join(name).exists() => {
+                return Err(Failure::usage(format!(
+                    "{name} is a path and no session's id; write `-- {name}`"
+                )));
+            }
+            Some(name) => locate(Some(name))?,
+            None => {
+                let none = || format!("no session has run in {} yet", here.project.display());
+                let latest = history::latest_in(&here.vetto_home, &here.project);
+                locate(Some(latest.ok_or_else(|| Failure::new(FAILED, none()))?.as_str()))?
+            }
+        };
+        let undoer = Undoer::of_record(&session)?;
+        finish_interrupted(undoer.places())?.iter().for_each(|note| say(note));
+        // A link itself is meant, not its target.
+        let absolute = |path: &PathBuf| {
+            let path = here.expand(path, &here.cwd);
+            path.parent()
+                .zip(path.file_name())
+                .map_or(path.clone(), |(parent, name)| real_path(parent).join(name))
+        };
+        let selection =
+            self.step.map(Selection::Step).or(self.from.map(Selection::From)).unwrap_or_default();
+        Ok((
+            undoer,
+            Request {
+                selection,
+                paths: self.paths.iter().map(absolute).collect(),
+                ..Request::default()
+            },
+        ))
+    }
+}
+
+pub fn undo(args: Args) -> Exit {
+    let (undoer, request) = args.choice.resolve()?;
+    let request = Request { force: args.force, ..request };
+    let Some(mut planned) = undoer.plan(&request)? else {
+        return print("nothing to undo: the session changed no file\n", 0);
+    };
+    if !args.force
+        && !args.dry_run
+        && !planned.plan.shared.is_empty()
+        && agrees(&planned.plan.shared)?
+    {
+        planned = undoer.plan(&Request { move_shared: true, ..request })?.unwrap_or(planned);
+    }
+    carry_out(&undoer, planned, args.dry_run)
+}
+
+pub fn redo(args: RedoArgs) -> Exit {
+    let undoer = Undoer::of_project(Places::find()?);
+    let notes = finish_interrupted(undoer.places())?;
+    notes.iter().for_each(|note| say(note));
+    carry_out(&undoer, undoer.plan_redo(args.force)?, args.dry_run)
+}
+
+fn carry_out(undoer: &Undoer, planned: PlannedUndo, dry_run: bool) -> Exit {
+    let (lines, is_complete) = if dry_run {
+        let nothing = planned.plan.is_empty().then(|| "nothing would change".to_owned());
+        (nothing.into_iter().chain(planned.plan.lines()).collect(), planned.plan.is_complete())
+    } else {
+        let outcome = undoer.apply(planned)?;
+        (outcome.lines(), outcome.is_complete())
+    };
+    let redactor = Redactor::default();
+    let text: String =
+        lines.iter().map(|line| format!("{}\n", escape(&redactor.redact(line)))).collect();
+    print(&text, u8::from(!is_complete))
+}
+
+/// Asks whether to move branches that others may rely on. With no terminal the answer is no.
+fn agrees(reasons: &[String]) -> io::Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(false);
+    }
+    reasons.iter().for_each(|reason| say(reason));
+    write!(io::stderr(), "Move it back anyway? [y/N]: ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}

@@ -1,0 +1,217 @@
+//! Decides what an undo or a redo does to each path. Nothing here changes a file.
+//!
+//! [`rewind`] takes one path back through its changes, [`git`] holds a repository together, and
+//! [`structure`] makes the edits fit the folders that are there.
+
+mod git;
+mod rewind;
+mod structure;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::Rules;
+use super::contents::{Contents, State};
+use super::disk::Disk;
+use super::git_files::{GitFile, Part};
+use super::journal::Header;
+use super::node::{FileState, Node};
+use super::saved::{Change, Saved, Selection};
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub selection: Selection,
+    /// Only these paths and what lies beneath them, if there are any. They are absolute.
+    pub paths: Vec<PathBuf>,
+    /// Replace later changes too.
+    pub force: bool,
+    /// Also move a branch that is pushed, or that another worktree has checked out.
+    pub move_shared: bool,
+}
+
+/// What one path holds now, and what it is to hold.
+pub(super) struct Edit {
+    pub now: Node,
+    pub to: State,
+    /// The file has that content already, and only its mode changes.
+    pub keeps_content: bool,
+    /// See [`Rules::write_protected`].
+    pub is_users: bool,
+}
+
+pub struct Plan {
+    pub(super) edits: BTreeMap<PathBuf, Edit>,
+    /// The paths that are left alone, each with the reason.
+    pub(super) left: BTreeMap<PathBuf, String>,
+    /// The changed folders whose content is not saved.
+    pub(super) skipped: Vec<PathBuf>,
+    /// Why moving a branch needs the user's consent.
+    pub shared: Vec<String>,
+    /// The steps that it takes back or, for a redo, puts in force again.
+    pub steps: BTreeSet<u32>,
+    /// For a redo, the store of the undo that it takes back.
+    pub(super) redoes: Option<PathBuf>,
+    pub(super) is_forced: bool,
+    pub(super) header: Header,
+    pub(super) contents: Arc<Contents>,
+}
+
+struct Planner<'a> {
+    saved: &'a Saved,
+    request: &'a Request,
+    rules: &'a dyn Rules,
+    disk: Disk,
+    plan: Plan,
+}
+
+impl Saved {
+    /// What it takes to undo the changes that `request` selects. For the store of an undo, that is
+    /// a redo.
+    pub fn plan(&self, request: &Request, rules: &dyn Rules) -> Plan {
+        let selected = Vec::from_iter(self.selected(request.selection, &request.paths));
+        let steps = match (self.is_undo(), request.paths.is_empty()) {
+            (true, _) => self.header.undid.iter().copied().collect(),
+            (false, true) => selected.iter().flat_map(|it| &it.1).map(|it| it.step).collect(),
+            (false, false) => BTreeSet::new(),
+        };
+        let plan = Plan {
+            edits: BTreeMap::new(),
+            left: BTreeMap::new(),
+            skipped: self.skipped(request.selection, &request.paths),
+            shared: Vec::new(),
+            steps,
+            redoes: self.is_undo().then(|| self.folder.clone()),
+            is_forced: request.force,
+            header: self.header.clone(),
+            contents: self.contents.clone(),
+        };
+        let mut planner = Planner { saved: self, request, rules, disk: Disk::default(), plan };
+        let whole = planner.whole_repositories(&selected);
+        let is_gits = |path: &Path| {
+            whole.iter().any(|dir| path.starts_with(dir))
+                || GitFile::at(path).is_some_and(|file| file.part != Part::Other)
+        };
+        let (gits, users): (Vec<_>, Vec<_>) = selected.into_iter().partition(|it| is_gits(it.0));
+        let mut stranded = HashSet::default();
+        for (path, changes) in users {
+            let now = planner.disk.look(path, rules);
+            if let Err(cause) = planner.plan_path(path, &changes, now, rewind::Manner::Merge) {
+                let restored = planner
+                    .plan
+                    .edits
+                    .get(path)
+                    .and_then(|edit| edit.to.node.file())
+                    .map(FileState::identity);
+                let earlier = changes
+                    .iter()
+                    .filter_map(|change| change.before.file())
+                    .map(FileState::identity);
+                stranded.extend(earlier.filter(|file| Some(*file) != restored));
+                planner.plan.left.insert(path.to_owned(), cause);
+            }
+        }
+        planner.keep_moved(&stranded);
+        planner.plan_git(&gits, &whole);
+        planner.plan
+    }
+}
+
+impl Planner<'_> {
+    /// Adds the edit of one path, if it needs one. Says why it cannot go back all the way.
+    fn plan_path(
+        &mut self,
+        path: &Path,
+        changes: &[&Change],
+        now: Node,
+        manner: rewind::Manner,
+    ) -> Result<(), String> {
+        let contents = &*self.saved.contents;
+        let now = State::live(path, now);
+        let first = || manner.state(contents, &changes[0].before);
+        let (to, conflict) = if self.request.force {
+            (first(), None)
+        } else {
+            rewind::rewind(contents, path, changes, &now, manner)
+        };
+        // What the user wrote before a later step deleted or moved it still comes back.
+        let outcome = conflict.map_or(Ok(()), |cause| Err(cause.to_owned()));
+        if manner != rewind::Manner::Merge {
+            outcome.clone()?;
+        }
+        let to = if to.node == Node::Special && now.node != Node::Special {
+            State::plain(Node::Absent)
+        } else {
+            to
+        };
+        if contents.are_same(path, &now, &to) {
+            return outcome;
+        }
+        match (&now.node, &to.node) {
+            (Node::Secret, _) | (_, Node::Secret) => {
+                return Err("it is a secret, which undo never saves".into());
+            }
+            (Node::Unknown, _) => return Err("it cannot be read".into()),
+            (_, Node::Unknown) => return Err("its earlier content was not saved".into()),
+            _ => {}
+        }
+        // A change of mode would reach the file's other names.
+        let keeps_content = now
+            .node
+            .file()
+            .zip(to.node.file())
+            .is_some_and(|(now, to)| !now.linked || now.version.inode == to.version.inode)
+            && contents.have_same_content(&now, &to);
+        if to.node.file().is_some() && !keeps_content {
+            contents.check(&to).map_err(|error| error.to_string())?;
+        }
+        let is_first =
+            || self.saved.changes.get(path).is_some_and(|all| all[0].line == changes[0].line);
+        let is_users =
+            !to.is_merged() && (self.saved.is_undo() || (is_first() && to.node == first().node));
+        let mut now = now.node;
+        if let (Node::File(now), Some(Node::File(last))) =
+            (&mut now, changes.last().map(|it| &it.after))
+        {
+            now.known_by_time = last.blob.is_none();
+        }
+        self.plan.edits.insert(path.to_owned(), Edit { now, to, keeps_content, is_users });
+        outcome
+    }
+
+    /// Leaves a renamed file where it is if it is one of `files`, which cannot get their old name back.
+    fn keep_moved(&mut self, files: &HashSet<(u64, i64)>) {
+        let Plan { edits, left, .. } = &mut self.plan;
+        edits.retain(|path, edit| {
+            let stays = edit.now.file().is_some_and(|file| files.contains(&file.identity()));
+            if stays {
+                left.insert(path.clone(), "it cannot get its old name back".into());
+            }
+            !stays
+        });
+    }
+}
+
+impl Plan {
+    /// Whether applying it would change nothing.
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty()
+    }
+
+    /// Whether no path is left alone.
+    pub fn is_complete(&self) -> bool {
+        self.left.is_empty()
+    }
+
+    /// The session whose changes it takes back or puts in force again.
+    pub fn session(&self) -> &str {
+        &self.header.session
+    }
+
+    pub fn is_redo(&self) -> bool {
+        self.redoes.is_some()
+    }
+}

@@ -1,0 +1,109 @@
+//! Applies a [`Plan`], in two phases, so that a kill or a full disk leaves nothing half done.
+//!
+//! [`prepare`] does all that needs space or time: it saves what will be replaced, and writes each new
+//! file under a temporary name. [`commit`] then only renames and removes. Both first write down their
+//! [`Intent`], from which the next vetto in the project takes back the one or completes the other.
+
+mod commit;
+mod intent;
+mod prepare;
+mod stage;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::Rules;
+use super::error::Error;
+use super::plan::Plan;
+use super::saved::undone;
+use crate::policy::Places;
+use crate::state::plural;
+use intent::{Intent, ProjectLock, Sequel};
+
+/// What a restore did.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub is_redo: bool,
+    pub steps: BTreeSet<u32>,
+    /// How many of the user's files were changed.
+    pub restored: u64,
+    /// The paths that were left alone or held for review.
+    pub left: Vec<PathBuf>,
+    lines: Vec<String>,
+}
+
+impl Outcome {
+    /// What to tell the user. The lines are not escaped.
+    pub fn lines(&self) -> Vec<String> {
+        self.lines.clone()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.left.is_empty()
+    }
+}
+
+impl Plan {
+    pub fn apply(self, places: &Places, rules: &dyn Rules) -> Result<Outcome, Error> {
+        let _lock = ProjectLock::take(places)?;
+        let mut marked = undone(&places.vetto_home, &self.header.session);
+        if self.is_redo() {
+            marked.retain(|step| !self.steps.contains(step));
+        } else if self.is_complete() || !self.is_empty() {
+            marked.extend(&self.steps);
+        }
+        let sequel = Sequel {
+            session: self.header.session.clone(),
+            undone: marked,
+            spent: self.redoes.clone().filter(|_| self.is_complete()).map(Into::into),
+            // A redo that replaced nothing of the user's need not be taken back.
+            keeps_store: !self.is_redo() || self.is_forced,
+        };
+        let failures = if self.is_empty() {
+            sequel.carry_out(places, true);
+            Vec::new()
+        } else {
+            let (intent, _journal) = prepare::prepare(&self, places, rules, sequel)?;
+            intent.commit(places, rules)
+        };
+        let failed = BTreeSet::from_iter(failures.iter().map(|(path, _)| path.as_path()));
+        let restored = self.listed().filter(|(path, _)| !failed.contains(path)).count() as u64;
+        let mut lines = vec![match (self.is_empty(), self.is_redo()) {
+            (true, false) => "nothing to undo".to_owned(),
+            (true, true) => "nothing to redo".to_owned(),
+            (false, false) => {
+                format!("restored {}; `vetto redo` takes this back", plural(restored, "file"))
+            }
+            (false, true) => format!("restored {}", plural(restored, "file")),
+        }];
+        lines.extend(self.notes());
+        lines.extend(failures.iter().map(|failure| describe(places, failure)));
+        let left = self.left.keys().cloned().chain(failures.into_iter().map(|it| it.0)).collect();
+        Ok(Outcome { is_redo: self.is_redo(), steps: self.steps, restored, left, lines })
+    }
+}
+
+fn describe(places: &Places, (path, cause): &(PathBuf, String)) -> String {
+    format!("left {} alone: {cause}", path.strip_prefix(&places.project).unwrap_or(path).display())
+}
+
+/// Whether a restore in this project has begun and not ended.
+pub fn is_interrupted(places: &Places) -> bool {
+    Intent::path(places).exists()
+}
+
+/// Completes or takes back a restore that was killed. Returns what to tell the user.
+pub fn finish_interrupted(places: &Places, rules: &dyn Rules) -> Result<Vec<String>, Error> {
+    if !is_interrupted(places) {
+        return Ok(Vec::new());
+    }
+    let _lock = ProjectLock::take(places)?;
+    let Some(intent) = Intent::read(places)? else { return Ok(Vec::new()) };
+    if intent.actions.is_none() {
+        intent.abort(places);
+        return Ok(vec!["an undo or redo was interrupted before it changed anything".into()]);
+    }
+    let failures = intent.commit(places, rules);
+    let done = "completed an undo or redo that was interrupted".to_owned();
+    Ok([done].into_iter().chain(failures.iter().map(|failure| describe(places, failure))).collect())
+}
