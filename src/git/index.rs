@@ -1,11 +1,18 @@
 //! Reads git's index (gitformat-index, versions 2 to 4). vetto never writes it.
 
+use std::cell::RefCell;
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use rustix::fs::OFlags;
 
 use super::{Oid, Repository, ShortId, id_len, number};
-use crate::fs::read_no_symlinks;
+use crate::fs::{changed_at, open_no_symlinks, read_no_symlinks};
 
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -27,10 +34,32 @@ pub struct Index {
     entries: Vec<(Range<usize>, usize)>,
 }
 
+/// The index that was read last. Its file stays open, so that no later one gets its inode.
+struct Cached {
+    _file: File,
+    key: (PathBuf, u64, SystemTime),
+    index: Rc<Index>,
+}
+
 impl Index {
     /// An index that is missing or damaged tracks nothing, so that its secrets are covered.
     pub fn of(repository: &Repository) -> Self {
         Self::at(repository, &repository.git_dir.join("index"))
+    }
+
+    /// As [`Self::of`], for callers that ask about one file after another.
+    pub fn cached(repository: &Repository) -> Rc<Self> {
+        thread_local!(static LAST: RefCell<Option<Cached>> = const { RefCell::new(None) });
+        let opened = open_no_symlinks(&repository.git_dir.join("index"), OFlags::PATH);
+        let Ok((found, file)) = opened.and_then(|file| Ok((file.metadata()?, file))) else {
+            return Rc::default();
+        };
+        let key = (repository.top.clone(), found.ino(), changed_at(&found));
+        LAST.with_borrow_mut(|last| {
+            last.take_if(|it| it.key != key);
+            let read = || Cached { _file: file, key, index: Rc::new(Self::of(repository)) };
+            last.get_or_insert_with(read).index.clone()
+        })
     }
 
     /// As [`Self::of`], from the file at `path`.

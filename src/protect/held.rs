@@ -1,11 +1,14 @@
 //! Held changes. Each is one JSON file in the project's store, until the user applies or discards it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use super::journal::{Stamp, stamp};
 use super::lists::Lists;
 use super::{Content, FORMAT, host};
 use crate::event::Digest;
@@ -14,6 +17,7 @@ use crate::git::{Index, Repository, ShortId};
 use crate::policy::{Error, Places};
 use crate::redact::Redactor;
 use crate::secrets;
+use crate::sys::lock;
 
 /// Once this many changes wait, a session can open no further protected file for writing.
 const MAX_CHANGES: usize = 2000;
@@ -111,7 +115,7 @@ impl Change {
         let now = Content::at(path).ok()?;
         let is_missing = repository.blob_id(now.bytes()) != checked_out && now != self.content;
         let effect = if now.bytes().is_empty() { "delete" } else { "revert" };
-        (is_missing && Index::of(&repository).blob(path) == Some(checked_out)).then_some(effect)
+        (is_missing && Index::cached(&repository).blob(path) == Some(checked_out)).then_some(effect)
     }
 }
 
@@ -140,11 +144,22 @@ pub fn with_real_values(path: &Path, real: &Content, edited: &Content) -> io::Re
 pub struct Held {
     places: Places,
     pub(super) folder: PathBuf,
+    lists: Arc<Lists>,
+    listing: Arc<Mutex<Listing>>,
+}
+
+/// The ids in the folder, kept so that each change does not cost a look at all the others. It can
+/// miss what another process did in the same tick of the clock, which only leaves more to review.
+#[derive(Debug, Default)]
+struct Listing {
+    stamp: Option<Stamp>,
+    ids: BTreeSet<String>,
 }
 
 impl Held {
     pub fn of(places: &Places) -> Self {
-        Self { places: places.clone(), folder: places.store().join("held") }
+        let (folder, lists) = (places.store().join("held"), Arc::new(Lists::of(places)));
+        Self { places: places.clone(), folder, lists, listing: Arc::default() }
     }
 
     /// Keeps `change`, in the place of an earlier one that a sandbox made to the same path.
@@ -154,21 +169,25 @@ impl Held {
         let path = self.file(&change.id);
         let only_copy = change.only_copy || self.read(&change.id).is_ok_and(|it| it.only_copy);
         let json = || serde_json::to_vec(&Change { only_copy, ..change.clone() });
+        let mut listing = self.listing();
         create_private_dir(&self.folder)
             .and_then(|()| replace_private(&path, &json()?))
             .map_err(Error::at(&path))?;
+        listing.ids.insert(change.id.clone());
+        listing.stamp = stamp(&self.folder);
+        drop(listing);
         earlier.map_or(Ok(()), |earlier| self.discard(&earlier))
     }
 
     pub fn is_full(&self) -> bool {
-        self.ids().len() >= MAX_CHANGES
+        self.listing().ids.len() >= MAX_CHANGES
     }
 
     /// The change that a sandbox last made to `path`.
     pub fn latest(&self, path: &Path) -> Option<Change> {
-        let tag = path_tag(path);
-        let ids = self.ids().into_iter().filter(|id| id.starts_with(&tag));
-        ids.flat_map(|id| self.read(&id)).find(|it| it.path() == path && !it.only_copy)
+        let (tag, listing) = (path_tag(path), self.listing());
+        let ids = listing.ids.range(tag.clone()..).take_while(|id| id.starts_with(&tag));
+        ids.flat_map(|id| self.read(id)).find(|it| it.path() == path && !it.only_copy)
     }
 
     /// The changes, oldest first, and an error for each file that cannot be read.
@@ -194,10 +213,15 @@ impl Held {
         let path = change.path();
         let now = Content::at(path).map_err(Error::at(path))?;
         let stale = change.is_stale(&now);
-        if stale && !force {
+        // The user's version of a secret file cannot be held, so it would be lost.
+        if stale && (!force || change.stand_in.is_some()) {
+            let advice = match change.stand_in {
+                Some(_) => "it holds secrets, so copy the change into it yourself",
+                None => "`vetto review apply --force` replaces it",
+            };
             let path = path.display();
             return Err(Error::Invalid(format!(
-                "{path} was edited after this change was held; `vetto review apply --force` replaces it"
+                "{path} was edited after this change was held; {advice}"
             )));
         }
         let new = match change.stand_in {
@@ -205,11 +229,11 @@ impl Held {
             None => &change.content,
         };
         let undoes_edit = change.restores && now != change.content && now != Content::Absent;
-        if change.stand_in.is_none() && (stale || undoes_edit) {
+        if stale || undoes_edit {
             let replaced = Change::new(path, new, now, "the edit that you replaced");
             self.keep(&Change { only_copy: true, ..replaced })?;
         }
-        Lists::of(&self.places).accept(path, new)?;
+        self.lists.accept(path, new)?;
         host::put(&self.places, path, new, change.mode).map_err(Error::at(path))?;
         self.discard(change)
     }
@@ -226,7 +250,19 @@ impl Held {
 
     pub fn discard(&self, change: &Change) -> Result<(), Error> {
         let path = self.file(&change.id);
-        fs::remove_file(&path).or_else(host::ignore_missing).map_err(Error::at(&path))
+        let mut listing = self.listing();
+        fs::remove_file(&path).or_else(host::ignore_missing).map_err(Error::at(&path))?;
+        listing.ids.remove(&change.id);
+        listing.stamp = stamp(&self.folder);
+        Ok(())
+    }
+
+    fn listing(&self) -> MutexGuard<'_, Listing> {
+        let (mut listing, stamp) = (lock(&self.listing), stamp(&self.folder));
+        if listing.stamp != stamp {
+            *listing = Listing { stamp, ids: self.ids().into_iter().collect() };
+        }
+        listing
     }
 
     fn file(&self, id: &str) -> PathBuf {

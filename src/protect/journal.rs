@@ -1,6 +1,7 @@
 //! What the sweep needs to know of a session, on disk so that it outlives a kill: the protected
 //! files as they were at the start, then a line for each thing that the guard learns.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,11 +13,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::lists::content_row;
 use super::origins::Origins;
 use super::sweep::{Sweep, Swept};
 use super::{Content, FORMAT};
 use crate::fs::{changed_at, create_private_dir, key};
-use crate::git;
+use crate::git::{self, ShortId};
 use crate::policy::view::DRAFTS_PREFIX;
 use crate::policy::{Error, Exposure, Places, Policy, View};
 
@@ -58,6 +60,7 @@ pub(super) struct Baseline {
     version: u32,
     pub began: SystemTime,
     pub policy: Policy,
+    /// Sorted by path.
     pub files: Vec<Known>,
     /// The read-only mounts, each with the inode of the folder that it lies in.
     #[serde(rename = "shields")]
@@ -120,6 +123,8 @@ pub struct Journal {
     file: tempfile::NamedTempFile,
     notes: Mutex<Notes>,
     heartbeat: Once,
+    /// The names and contents of the files of the start, less those that changed before the first look.
+    contents: OnceCell<HashSet<ShortId>>,
     pub origins: Origins,
 }
 
@@ -161,6 +166,7 @@ impl Journal {
             places: places.clone(),
             notes: Mutex::default(),
             heartbeat: Once::new(),
+            contents: OnceCell::new(),
         };
         if !watched {
             journal.beat().map_err(Error::at(&folder))?;
@@ -179,7 +185,7 @@ impl Journal {
 
     /// Whether no protected file was at `path` when the session began.
     pub fn is_new(&self, path: &Path) -> bool {
-        !self.baseline.files.iter().any(|known| known.path == path.as_os_str())
+        self.baseline.files.binary_search_by(|known| Path::new(&known.path).cmp(path)).is_err()
     }
 
     /// The sandbox is about to write the protected file at `path` in place.
@@ -208,14 +214,16 @@ impl Journal {
 
     /// Whether `content` at `path` is known to be no agent's.
     pub fn is_users(&self, path: &Path, content: &Content) -> bool {
-        let has_it = |known: &Known| {
-            let other = Path::new(&known.path);
-            other.file_name() == path.file_name()
-                && stamp(other) == Some(known.stamp)
-                && Content::at(other).is_ok_and(|it| it == *content)
+        let row = |known: &Known| {
+            let path = Path::new(&known.path);
+            let content = Content::at(path).ok()?;
+            (stamp(path) == Some(known.stamp)).then(|| content_row(path, &content))
         };
+        let contents =
+            || self.contents.get_or_init(|| self.baseline.files.iter().filter_map(row).collect());
         !git::is_internal(key(path))
-            && (self.baseline.files.iter().any(has_it) || self.origins.is_users(path, content))
+            && (contents().contains(&content_row(path, content))
+                || self.origins.is_users(path, content))
     }
 
     /// See [`Notes::is_suspect`].
@@ -253,7 +261,7 @@ impl Journal {
     pub fn finish(&self, view: &View) -> Result<Swept, Error> {
         let Self { baseline, origins, .. } = self;
         let notes = &self.notes();
-        let sweep = Sweep { view, baseline, notes, origins, killed_by: None };
+        let sweep = Sweep::new(view, baseline, notes, origins, None);
         let swept = sweep.run(&super::scan::find_protected_files(view))?;
         fs::remove_file(self.file.path()).map_err(Error::at(self.file.path()))?;
         Ok(swept)

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-pub use super::dotenv::{configures_agent, is_dotenv};
+use super::dotenv::configures_agent;
+pub use super::dotenv::is_dotenv;
 use super::{Content, git_settings, protection};
 use crate::fs::{key, normalize, real_path};
 use crate::git::{self, Role};
@@ -45,5 +46,14 @@ pub fn is_harmless(
                 && real_path(&target) == plain
         }
         _ => false,
+    }
+}
+
+/// Whether a `.env` file may go from `old` to `new`. A link may lead only to another such file,
+/// since the writes to any other are not judged.
+pub fn is_harmless_dotenv(old: &Content, new: &Content) -> bool {
+    match new {
+        Content::Link(target) => is_dotenv(Path::new(target)),
+        _ => !configures_agent(old.bytes(), new.bytes()),
     }
 }

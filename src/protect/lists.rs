@@ -2,15 +2,17 @@
 //! Each is a file of 16-byte rows, and the number in its name is the version of its format.
 
 use std::collections::HashSet;
-use std::fs::{self, OpenOptions};
-use std::io::Write;
+use std::fs::{File, OpenOptions};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use super::Content;
 use crate::event::Digest;
 use crate::fs::{create_private_dir, open_private};
 use crate::git::{ShortId, config};
 use crate::policy::{Error, Places};
+use crate::sys::lock;
 
 #[derive(Clone, Copy)]
 pub enum List {
@@ -24,16 +26,20 @@ pub enum List {
     Remotes,
 }
 
-#[derive(Clone)]
-pub struct Lists(PathBuf);
+#[derive(Debug)]
+pub struct Lists {
+    store: PathBuf,
+    /// For each list, how many of its bytes have been read, and their rows. A list only grows.
+    read: Mutex<[(u64, Arc<HashSet<ShortId>>); 4]>,
+}
 
 impl Lists {
     pub fn of(places: &Places) -> Self {
-        Self(places.store())
+        Self { store: places.store(), read: Mutex::default() }
     }
 
     fn path(&self, list: List) -> PathBuf {
-        self.0.join(match list {
+        self.store.join(match list {
             List::Gained => "gained-1",
             List::Pushed => "pushed-1",
             List::Accepted => "accepted-1",
@@ -41,20 +47,32 @@ impl Lists {
         })
     }
 
-    pub fn read(&self, list: List) -> HashSet<ShortId> {
-        fs::read(self.path(list)).unwrap_or_default().as_chunks().0.iter().copied().collect()
+    pub fn read(&self, list: List) -> Arc<HashSet<ShortId>> {
+        let (length, rows) = &mut lock(&self.read)[list as usize];
+        let mut added = Vec::new();
+        // A list that cannot be read counts as empty.
+        let _ = File::open(self.path(list)).and_then(|mut file| {
+            file.seek(SeekFrom::Start(*length))?;
+            file.read_to_end(&mut added)
+        });
+        let added = added.as_chunks().0;
+        if !added.is_empty() {
+            *length += size_of_val(added) as u64;
+            Arc::make_mut(rows).extend(added);
+        }
+        rows.clone()
     }
 
     pub fn add(&self, list: List, mut rows: HashSet<ShortId>) -> Result<(), Error> {
         if !rows.is_empty() {
-            rows = &rows - &self.read(list);
+            rows = &rows - &*self.read(list);
         }
         if rows.is_empty() {
             return Ok(());
         }
         let path = self.path(list);
         let append = || {
-            create_private_dir(&self.0)?;
+            create_private_dir(&self.store)?;
             let mut file = open_private(&path, OpenOptions::new().append(true).create(true))?;
             file.lock()?;
             // A row that a full disk cut short would shift all that follow.
@@ -98,7 +116,7 @@ impl Lists {
 }
 
 /// Of the path only the name counts, so that the row holds in every worktree.
-fn content_row(path: &Path, content: &Content) -> ShortId {
+pub fn content_row(path: &Path, content: &Content) -> ShortId {
     row(&[&content.digest().0, path.file_name().unwrap_or_default().as_encoded_bytes()].concat())
 }
 

@@ -161,6 +161,7 @@ pub fn would_run(view: &View, path: &Path, new: &Content) -> Vec<PathBuf> {
         } else if let Some(top) = tool_settings::top_of(path) {
             named.add_commands(path, content.bytes(), top);
         } else if let Some(mut settings) = config::parse(&String::from_utf8_lossy(content.bytes()))
+            && settings.iter().any(|it| !it.name.starts_with('.'))
         {
             let included = settings.iter().flat_map(|it| it.included_file(path, &view.places.home));
             settings.extend(named.read_config(Vec::from_iter(included)));

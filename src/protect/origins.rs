@@ -90,6 +90,10 @@ impl Origins {
         content: &Content,
     ) -> Result<Option<Remote>, String> {
         let Some(history) = FileHistory::of(path) else { return Ok(None) };
+        let remotes = self.users_remotes(view, &history.repository);
+        if remotes.is_empty() {
+            return Ok(None);
+        }
         let Some(id) = history.blob_of(content) else { return Ok(None) };
         let wanted = Some(TreeEntry { mode: content.git_mode(), id });
         let (is_users, pushed) = (self.users_objects(path), self.lists.read(List::Pushed));
@@ -109,7 +113,7 @@ impl Origins {
         if brought_by.is_empty() {
             return outcome;
         }
-        for remote in self.users_remotes(view, &history.repository) {
+        for remote in remotes {
             // A remote that sessions can write proves only what it had before them.
             let writable = remote.folder().filter(|folder| view.is_writable(folder));
             let counts = |id: &&Oid| writable.as_ref().is_none_or(|it| self.had(it, &id.short()));

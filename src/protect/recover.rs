@@ -36,8 +36,7 @@ pub fn recover(
                 let view = &scan(Some(&baseline.policy))?;
                 let origins = &Origins::new(places, baseline.began, &path);
                 let killed_by = Some(changed_at(&found) + 2 * HEARTBEAT);
-                let sweep =
-                    Sweep { view, baseline: &baseline, notes: &journal_notes, origins, killed_by };
+                let sweep = Sweep::new(view, &baseline, &journal_notes, origins, killed_by);
                 let swept = sweep.run(&view.findings.protected_files)?;
                 notes.extend(swept.held_note(places).into_iter().chain(swept.left_notes(places)));
                 notes.extend(damaged.map(|cause| name_changed_files(view, &path, &found, &cause)));

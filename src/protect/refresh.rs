@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 
 use super::named::{Stamp, stamp};
-use super::scan::protect_named;
+use super::scan::{names_unprotected, protect_named};
 use super::tool_settings;
 use crate::event::{Body, Bus};
 use crate::fs::key;
-use crate::git;
+use crate::git::{self, Role};
 use crate::policy::{Error, Scan, View};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
@@ -71,6 +71,8 @@ impl Refresher {
             state.due = Some(began + (began.elapsed() * SHARE).clamp(INTERVAL, INTERVAL * SHARE));
             if is_stale {
                 self.rescan(&mut state);
+                state.due =
+                    state.due.max(Some(Instant::now() + began.elapsed().min(INTERVAL * SHARE)));
             }
         }
     }
@@ -91,15 +93,22 @@ impl Refresher {
     /// The protected file at `path` was written on the host.
     pub fn settings_changed(&self, path: &Path) {
         let mut state = lock(&self.state);
-        let may_name_others = git::role(key(path), git::looks_bare).is_some()
-            || tool_settings::top_of(path).is_some()
-            || path.is_symlink();
-        if may_name_others {
+        let is_tools = tool_settings::top_of(path).is_some();
+        let is_gits =
+            matches!(git::role(key(path), git::looks_bare), Some(Role::Config | Role::Pointer));
+        // Such a file is included by git's settings, or is an agent's in the user's home.
+        let was_read = !is_tools && state.stamps.contains_key(path);
+        if is_tools || is_gits || path.is_symlink() {
             state.added.insert(path.to_owned());
+        } else if !was_read {
+            return;
         }
-        // Two writes within one tick of the clock can leave the same stamp.
-        if may_name_others || state.stamps.contains_key(path) {
+        // A rescan reads every settings file, which a checkout of many must not do for each.
+        let now = stamp(path);
+        if is_gits || was_read || names_unprotected(&self.view.load(), path) {
             self.rescan(&mut state);
+        } else if !state.stamps.is_empty() {
+            state.stamps.insert(path.to_owned(), now);
         }
     }
 
@@ -120,7 +129,10 @@ impl Refresher {
         let new = scan.finish()?;
         let entries = new.entries_since(&old);
         // Watching protects the new paths from here on, even if a mount fails.
-        self.view.store(Arc::new(new));
+        if !Arc::ptr_eq(&self.view.compare_and_swap(&old, Arc::new(new)), &old) {
+            // The guard of secrets has just added a cover, which must not be lost.
+            return self.publish(state);
+        }
         if self.control.has_mounts() && !entries.is_empty() {
             self.control.expose(&entries).map_err(|error| Error::Invalid(error.to_string()))?;
         }

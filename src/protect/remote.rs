@@ -21,6 +21,8 @@ use crate::git::{self, Commit, Objects, Oid, Repository, config};
 use crate::policy::{NetMode, Places, View};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a remote that gave no answer is not asked again.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 /// How far back a branch is followed that has moved on since the session fetched it.
 const DEPTH: &str = "--depth=200";
 /// The most of such branches.
@@ -96,8 +98,10 @@ impl Remote {
 pub struct Answers {
     /// By address, the commits that are on its branches.
     present: HashMap<String, HashSet<Oid>>,
-    /// The answers for commits that a remote was not found to have, and when each came.
-    absent: HashMap<(String, Vec<Oid>), (Instant, Result<bool, String>)>,
+    /// When each remote was found to lack these commits.
+    absent: HashMap<(String, Vec<Oid>), Instant>,
+    /// By address, when and why a remote gave no answer.
+    failed: HashMap<String, (Instant, String)>,
 }
 
 impl Answers {
@@ -115,15 +119,22 @@ impl Answers {
             return Ok(!wanted.is_empty());
         }
         let question = (remote.address.clone(), wanted.to_vec());
-        self.absent.retain(|_, (when, _)| when.elapsed() < TIMEOUT);
-        if let Some((_, answer)) = self.absent.get(&question) {
-            return answer.clone();
+        self.absent.retain(|_, when| when.elapsed() < TIMEOUT);
+        self.failed.retain(|_, (when, _)| when.elapsed() < RETRY_AFTER);
+        if let Some((_, cause)) = self.failed.get(&remote.address) {
+            return Err(cause.clone());
+        } else if self.absent.contains_key(&question) {
+            return Ok(false);
         }
-        let answer = ask(view, remote, wanted, read).map_err(|error| error.to_string());
-        let answer = answer.map(|commits| present.extend(commits));
-        let answer = answer.map(|()| wanted.iter().any(|id| present.contains(id)));
-        self.absent.insert(question, (Instant::now(), answer.clone()));
-        answer
+        match ask(view, remote, wanted, read) {
+            Ok(commits) => present.extend(commits),
+            Err(cause) => {
+                self.failed.insert(question.0, (Instant::now(), cause.to_string()));
+                return Err(cause.to_string());
+            }
+        }
+        self.absent.insert(question, Instant::now());
+        Ok(wanted.iter().any(|id| present.contains(id)))
     }
 }
 

@@ -77,6 +77,14 @@ pub(super) fn protect_named(
     Ok(named.stamps)
 }
 
+/// Whether the link or the tool's settings at `path` name something that is not protected yet.
+pub(super) fn names_unprotected(view: &View, path: &Path) -> bool {
+    let mut named = Named::new(view);
+    named.read(path);
+    let paths = named.paths.into_iter().chain(link_target(view, path));
+    paths.flat_map(|(path, _)| spellings(path)).any(|(path, _)| can_protect(view, &path))
+}
+
 /// `path`, and what it becomes as each link in it is followed. With each comes whether no folder
 /// in it is a link.
 fn spellings(mut path: PathBuf) -> Vec<(PathBuf, bool)> {

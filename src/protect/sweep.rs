@@ -17,12 +17,15 @@ use crate::git::{Index, Repository};
 use crate::policy::{Error, Places, View};
 
 pub(super) struct Sweep<'a> {
-    pub view: &'a View,
-    pub baseline: &'a Baseline,
-    pub notes: &'a Notes,
-    pub origins: &'a Origins,
+    view: &'a View,
+    baseline: &'a Baseline,
+    notes: &'a Notes,
+    origins: &'a Origins,
     /// If the session was killed, a time by which it was dead.
-    pub killed_by: Option<SystemTime>,
+    killed_by: Option<SystemTime>,
+    held: Held,
+    /// See [`Baseline::mounts`].
+    mounts: HashMap<&'a Path, u64>,
 }
 
 /// What a sweep found.
@@ -36,7 +39,19 @@ pub struct Swept {
     left: Vec<PathBuf>,
 }
 
-impl Sweep<'_> {
+impl<'a> Sweep<'a> {
+    pub fn new(
+        view: &'a View,
+        baseline: &'a Baseline,
+        notes: &'a Notes,
+        origins: &'a Origins,
+        killed_by: Option<SystemTime>,
+    ) -> Self {
+        let mounts =
+            baseline.mounts.iter().map(|(path, folder)| (Path::new(path), *folder)).collect();
+        Self { view, baseline, notes, origins, killed_by, held: Held::of(&view.places), mounts }
+    }
+
     /// `files` are the protected files that exist now.
     pub fn run(&self, files: &[PathBuf]) -> Result<Swept, Error> {
         let mut swept = Swept::default();
@@ -100,6 +115,9 @@ impl Sweep<'_> {
         if seen && new.is_empty_file() {
             // A placeholder, or a checkout that had not begun.
             return host::put(&self.view.places, path, before, None).map_err(Error::at(path));
+        } else if known.is_none() && new.is_empty_file() {
+            // It runs nothing, and may be another session's placeholder.
+            return Ok(());
         } else if self.is_harmless(path, before, &new) {
             let is_sessions = (seen || unseen) && path.ends_with("config");
             return if is_sessions {
@@ -128,9 +146,8 @@ impl Sweep<'_> {
 
     /// Whether a read-only mount of the start still lies over `path`.
     fn is_mounted(&self, path: &Path) -> bool {
-        self.baseline.mounts.iter().any(|(mount, folder)| {
-            path.starts_with(mount) && folder_of(Path::new(mount)) == Some(*folder)
-        })
+        path.ancestors()
+            .any(|mount| self.mounts.get(mount).is_some_and(|it| folder_of(mount) == Some(*it)))
     }
 
     /// A file that the sandbox deleted comes back if the rest of its `folder` stayed.
@@ -159,12 +176,14 @@ impl Sweep<'_> {
 
     fn undo(&self, path: &Path, old: &Content, new: Content, out: &mut Swept) -> Result<(), Error> {
         let checked_out = Repository::around(path).and_then(|repository| {
-            Index::of(&repository).blob(path).filter(|id| *id == repository.blob_id(new.bytes()))
+            Index::cached(&repository)
+                .blob(path)
+                .filter(|id| *id == repository.blob_id(new.bytes()))
         });
         let change =
             Change::new(path, old, new, "found by the sweep, and taken out of the project");
         let change = Change { only_copy: true, checked_out, ..change };
-        Held::of(&self.view.places).keep(&change)?;
+        self.held.keep(&change)?;
         match host::put(&self.view.places, path, old, None) {
             Ok(()) => out.held.push(change),
             Err(_) => out.left.push(path.to_owned()),
@@ -183,7 +202,7 @@ impl Sweep<'_> {
         let reason = "its content before a change that nothing watched";
         let change = Change::new(path, new, old.clone(), reason);
         out.edited.push(path.to_owned());
-        Held::of(&self.view.places).keep(&Change { only_copy: true, restores: true, ..change })
+        self.held.keep(&Change { only_copy: true, restores: true, ..change })
     }
 }
 

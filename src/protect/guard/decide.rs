@@ -141,7 +141,7 @@ pub fn decide(request: Request, state: &State) -> Action {
         (_, Seen::Draft { .. } | Seen::Deleted) => on_protected(request, state),
         _ => match state.guarding {
             Guarding::NotYet | Guarding::History => on_unprotected(request, state),
-            Guarding::ByContent => on_judged_by_content(request),
+            Guarding::ByContent => on_judged_by_content(request, state),
             Guarding::Ancestor | Guarding::Protected => on_protected(request, state),
         },
     }
@@ -156,10 +156,13 @@ fn on_unprotected(request: Request, state: &State) -> Action {
     }
 }
 
-fn on_judged_by_content(request: Request) -> Action {
+fn on_judged_by_content(request: Request, state: &State) -> Action {
     match request {
         Request::Write { .. } => Action::WriteThrough,
         Request::Save(Origin::Session) => Action::Hold,
+        // The writes to a hard link's other name would not be judged.
+        Request::Other if state.seen == Seen::Nothing => COPY_INSTEAD,
+        Request::Other => Action::Deny,
         _ => Action::Proceed,
     }
 }

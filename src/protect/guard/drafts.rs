@@ -30,8 +30,8 @@ pub struct Draft {
     pub held: Option<Change>,
     /// The latest call that opened or changed it.
     pub writer: Option<Guarded>,
-    /// How many opens for writing have not been seen to close. It may count too many.
-    pub open: u32,
+    /// The watch for the closes of its inode, while that may be open for writing.
+    pub open: Option<i32>,
     /// The host's file is an empty mount point of vetto's.
     pub placeholder: bool,
     /// The inode that is mounted at the draft's own path.
@@ -81,7 +81,9 @@ impl Drafts {
             Content::Link(target) => folder.ensure_symlink(name.as_ref(), Path::new(target))?,
             Content::Absent => folder.unlink(name)?,
         }
-        Ok(self.all.entry(path.to_owned()).or_default())
+        let draft = self.all.entry(path.to_owned()).or_default();
+        draft.open = None;
+        Ok(draft)
     }
 
     /// Mounts the draft of `path` over the host's file, if it can be and is not shown already.
@@ -153,6 +155,14 @@ impl Drafts {
     pub fn forget_folder(&mut self, folder: &Path) {
         self.folders.remove(folder);
         let _ = std::fs::remove_dir(self.file(folder));
+    }
+
+    pub fn is_open(&self, path: &Path) -> bool {
+        self.all.get(path).is_some_and(|draft| draft.open.is_some())
+    }
+
+    pub fn has_any_in(&self, folder: &Path) -> bool {
+        self.all.range(folder.to_owned()..).next().is_some_and(|(path, _)| path.starts_with(folder))
     }
 
     /// Whether the host's file at `path` is no longer the one that its draft began with.

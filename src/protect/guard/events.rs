@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -13,6 +14,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::observe::Guarded;
+use crate::protect::Content;
 use crate::sys::HostPid;
 use crate::sys::procfs::own_name;
 
@@ -21,7 +23,12 @@ use crate::sys::procfs::own_name;
 pub struct Opened {
     pub attempt: Guarded,
     /// What the host's file held before, if the sandbox writes that file and not a draft.
-    pub before: Option<crate::protect::Content>,
+    pub before: Option<Content>,
+    pub inode: u64,
+    /// Names this inode's watch. Unlike an inode's number, it is never used again.
+    pub watch: i32,
+    /// How many opens have not been seen to close. It may count too many, since inotify merges events.
+    pub writers: u32,
 }
 
 #[derive(Default)]
@@ -33,16 +40,30 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn watch_close(&mut self, file: &File, opened: Opened) -> io::Result<()> {
+    /// Counts one more writer of `file`. While there is one already, the first `before` stands.
+    pub fn watch_close(
+        &mut self,
+        file: &File,
+        attempt: &Guarded,
+        before: Option<Content>,
+    ) -> io::Result<&Opened> {
         let inotify = match &self.inotify {
             Some(inotify) => inotify,
             None => {
                 self.inotify.insert(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)
             }
         };
-        self.files
-            .insert(inotify::add_watch(inotify, own_name(file), WatchFlags::CLOSE_WRITE)?, opened);
-        Ok(())
+        let watch = inotify::add_watch(inotify, own_name(file), WatchFlags::CLOSE_WRITE)?;
+        let first = Opened {
+            attempt: attempt.clone(),
+            before,
+            inode: file.metadata()?.ino(),
+            watch,
+            writers: 0,
+        };
+        let opened = self.files.entry(watch).or_insert(first);
+        (opened.attempt, opened.writers) = (attempt.clone(), opened.writers + 1);
+        Ok(opened)
     }
 
     pub fn watch_exit(&mut self, pid: HostPid) {
@@ -69,7 +90,10 @@ impl Events {
         let mut events = inotify::Reader::new(inotify, &mut buffer);
         while let Ok(event) = events.next() {
             if event.events().contains(ReadFlags::CLOSE_WRITE) {
-                closed.extend(self.files.get(&event.wd()).cloned());
+                if let Some(opened) = self.files.get_mut(&event.wd()) {
+                    opened.writers = opened.writers.saturating_sub(1);
+                    closed.push(opened.clone());
+                }
             } else if event.events().contains(ReadFlags::IGNORED) {
                 self.files.remove(&event.wd());
             } else if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
@@ -88,12 +112,9 @@ impl Events {
         gone.map(|(pid, _)| pid).collect()
     }
 
-    /// Stops watching the host's file that was opened by `attempt`, now that it has been judged.
-    pub fn forget(&mut self, attempt: &Guarded) {
-        let is_judged =
-            |_: &i32, it: &mut Opened| it.before.is_some() && it.attempt.path == attempt.path;
-        for (watch, _) in self.files.extract_if(is_judged) {
-            self.inotify.iter().for_each(|inotify| _ = inotify::remove_watch(inotify, watch));
-        }
+    /// Stops watching a file of the host's, so that the user's own saves are not judged.
+    pub fn forget(&mut self, watch: i32) {
+        self.files.remove(&watch);
+        self.inotify.iter().for_each(|inotify| _ = inotify::remove_watch(inotify, watch));
     }
 }

@@ -14,9 +14,10 @@ use super::files::Files;
 use super::{Outcome, facts, git};
 use crate::fs::{Folder, open_no_symlinks, parent_and_name};
 use crate::observe::{Call, Guarded, Ruling};
-use crate::policy::{Access, Verdict};
+use crate::policy::{Access, Protection, Verdict};
 use crate::protect::host::{self, with_executable};
-use crate::protect::{Change, Content, protection};
+use crate::protect::journal::stamp;
+use crate::protect::{Change, Content, judge, protection};
 use crate::sys::procfs::umask;
 
 const PROCEED: io::Result<Outcome> = Ok(Outcome::Rule(Ruling::Proceed));
@@ -166,15 +167,16 @@ impl Execution<'_> {
         if is_new {
             rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(mode & 0o777))?;
         }
-        let draft = self.files.drafts.all.entry(path.clone()).or_default();
-        (draft.writer, draft.open) = (Some(attempt.clone()), draft.open + 1);
+        self.files.drafts.all.entry(path.clone()).or_default().writer = Some(attempt.clone());
         if state.checks_out {
             self.events.watch_exit(attempt.host_pid);
         }
-        self.events.watch_close(&file, Opened { attempt: attempt.clone(), before: None })?;
         if flags & OFlags::ACCMODE == OFlags::RDONLY {
             // No close after writing will come.
-            self.closed(None)?;
+            self.save_draft()?;
+        } else {
+            let watch = self.events.watch_close(&file, attempt, None)?.watch;
+            self.files.drafts.all.entry(path.clone()).or_default().open = Some(watch);
         }
         give(file)
     }
@@ -196,41 +198,65 @@ impl Execution<'_> {
         if now == Content::Absent {
             rustix::fs::fchmod(&file, rustix::fs::Mode::from_raw_mode(mode & 0o777))?;
         }
-        self.events
-            .watch_close(&file, Opened { attempt: self.attempt.clone(), before: Some(before) })?;
+        if flags & OFlags::ACCMODE != OFlags::RDONLY {
+            self.events.watch_close(&file, self.attempt, Some(before))?;
+        }
         give(file)
     }
 
-    /// Judges a file that the sandbox has closed. `before` is set if it wrote the host's own file.
-    pub fn closed(&mut self, before: Option<Content>) -> io::Result<()> {
-        let (attempt, path) = (self.attempt, &self.attempt.path);
-        let mut state = facts::state(self.files, attempt, path);
-        let (content, mode) = if let Some(before) = before {
-            self.events.forget(attempt);
-            let (content, mode) = (Content::at(path)?, mode_of(path));
-            let is_harmless = match state.guarding {
-                Guarding::Protected if state.checks_out => {
-                    git::is_known(self.files, path, &before, &content)
-                }
-                _ => !crate::protect::judge::configures_agent(before.bytes(), content.bytes()),
-            };
-            if is_harmless || content == Content::Absent {
-                self.files.session.refresher.settings_changed(path);
-                return self.files.journal.settled(path);
-            }
-            host::put(&self.files.session.view.load().places, path, &before, None)?;
-            self.files.journal.settled(path)?;
-            self.files.set_draft(path, &content, mode)?;
-            state.seen = Seen::Draft { on_host: before != Content::Absent };
-            (content, mode)
-        } else if let Some(draft) =
-            self.files.drafts.all.get_mut(path).filter(|_| state.seen != Seen::Deleted)
-        {
-            draft.open = draft.open.saturating_sub(1);
-            self.files.drafts.read(path)?
-        } else {
-            return Ok(());
+    /// Judges a file that the sandbox has closed after writing.
+    pub fn closed(&mut self, opened: &Opened) -> io::Result<()> {
+        let path = &self.attempt.path;
+        if let Some(before) = &opened.before {
+            return self.closed_hosts_file(opened, before);
+        }
+        let is_current = |files: &Files| {
+            files.drafts.all.get(path).is_some_and(|it| it.open == Some(opened.watch))
         };
+        // Otherwise the file was deleted or replaced while it was open.
+        if !is_current(self.files) {
+            return Ok(());
+        }
+        self.files.revalidate(path)?;
+        if opened.writers == 0 {
+            self.files.drafts.all.entry(path.clone()).or_default().open = None;
+        }
+        self.save_draft()
+    }
+
+    /// Puts `before` back and makes a draft of what the sandbox wrote, unless that may stay.
+    fn closed_hosts_file(&mut self, opened: &Opened, before: &Content) -> io::Result<()> {
+        let (attempt, path) = (self.attempt, &self.attempt.path);
+        if stamp(path).is_some_and(|(inode, _)| inode != opened.inode) {
+            self.events.forget(opened.watch);
+            return Ok(());
+        }
+        let (content, mode) = (Content::at(path)?, mode_of(path));
+        let state = facts::state(self.files, attempt, path);
+        let is_harmless = match state.guarding {
+            Guarding::Protected if state.checks_out => {
+                git::is_known(self.files, path, before, &content)
+            }
+            _ => judge::is_harmless_dotenv(before, &content),
+        };
+        if is_harmless && opened.writers > 0 {
+            return Ok(());
+        }
+        self.events.forget(opened.watch);
+        if is_harmless || content == Content::Absent {
+            self.files.session.refresher.settings_changed(path);
+            return self.files.journal.settled(path);
+        }
+        host::put(&self.files.session.view.load().places, path, before, None)?;
+        self.files.journal.settled(path)?;
+        self.files.set_draft(path, &content, mode)?;
+        let state = State { seen: Seen::Draft { on_host: *before != Content::Absent }, ..state };
+        self.save(&state, Save { content, mode, is_drafted: true }).map(drop)
+    }
+
+    fn save_draft(&mut self) -> io::Result<()> {
+        let state = facts::state(self.files, self.attempt, &self.attempt.path);
+        let (content, mode) = self.files.drafts.read(&self.attempt.path)?;
         self.save(&state, Save { content, mode, is_drafted: true }).map(drop)
     }
 
@@ -284,8 +310,8 @@ impl Execution<'_> {
         if matches!(action, Action::Proceed | Action::Fail(_) | Action::Deny) {
             return self.answer(action, path);
         }
-        let is_judged = protection(&view, to).is_some()
-            || crate::protect::judge::is_dotenv(to)
+        let is_judged = protection(&view, to).is_some_and(|(it, _)| it != Protection::Ancestor)
+            || judge::is_dotenv(to)
             || self.files.drafts.all.contains_key(to);
         match view.check(to, Access::Rename, self.attempt.proc.comm.as_str()) {
             // The call is judged again for its other end, which then moves the content.
@@ -385,7 +411,7 @@ impl Execution<'_> {
                         .accept(path, &real)
                         .map_err(io::Error::other)?;
                 }
-                let is_open = self.files.drafts.all.get(path).is_some_and(|it| it.open > 0);
+                let is_open = self.files.drafts.is_open(path);
                 let is_checkout = is_drafted && state.checks_out && state.has_mounts;
                 if is_checkout && !is_open && !is_secret && self.files.land_inode(path)? {
                     return DONE;

@@ -22,8 +22,10 @@ pub fn state(files: &mut Files, attempt: &Guarded, path: &Path) -> State {
         (Some(draft), _) => Seen::Draft { on_host: draft.base != Content::Absent },
         (None, None) => Seen::Nothing,
         (None, Some(found)) if found.is_dir() => {
-            let mut known = view.findings.protected_files.iter().chain(files.drafts.all.keys());
-            Seen::Folder { holds_protected: known.any(|it| it.starts_with(path)) }
+            let sorted = &view.findings.protected_files;
+            let first = sorted.get(sorted.partition_point(|it| it.as_path() < path));
+            let holds_file = first.is_some_and(|it| it.starts_with(path));
+            Seen::Folder { holds_protected: holds_file || files.drafts.has_any_in(path) }
         }
         (None, Some(_)) => Seen::HostFile,
     };
@@ -132,8 +134,13 @@ pub fn origin(
         None => Ok(new.clone()),
     };
     let Ok(real) = real else { return (Origin::Session, new.clone()) };
+    // The save would undo what the user has saved on the host since the draft was opened.
+    let on_host = || files.on_host(path).unwrap_or_default();
+    if real != *old && files.drafts.all.get(path).is_some_and(|draft| draft.base != on_host()) {
+        return (Origin::Session, real);
+    }
     let is_harmless = match state.guarding {
-        Guarding::ByContent => !judge::configures_agent(old.bytes(), real.bytes()),
+        Guarding::ByContent => judge::is_harmless_dotenv(old, &real),
         _ => is_harmless(files, path, old, &real),
     };
     let origin = if is_harmless { Origin::Harmless } else { git::origin(files, attempt, &real) };

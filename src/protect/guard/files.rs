@@ -273,7 +273,8 @@ impl Files {
     /// Shows a change that is already held, unless the host's file was edited since.
     pub fn show_held(&mut self, change: &Change, with_placeholder: bool) -> io::Result<()> {
         let (path, now) = (change.path(), Content::at(change.path())?);
-        if change.is_stale(&now) || now == change.content || !self.held.contains(change) {
+        let is_over = now == change.content || !self.held.contains(change);
+        if is_over || change.is_stale(&now) || self.drafts.is_open(path) {
             return Ok(());
         }
         let draft = self.set_draft(path, &change.content, change.mode.or(mode_of(path)))?;
@@ -301,7 +302,7 @@ impl Files {
             self.journal.settled(path)?;
             self.session.refresher.settings_changed(path);
         }
-        if draft.open == 0 && (is_over || !is_same) {
+        if draft.open.is_none() && (is_over || !is_same) {
             self.questions.withdraw(path);
             return self.drop_draft(path).map(drop);
         }

@@ -17,6 +17,9 @@ use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::pattern::literal;
 use crate::policy::{Access, Protection, Verdict, View};
 use crate::protect::history::FileHistory;
+use crate::protect::journal::stamp;
+use crate::protect::named::would_run;
+use crate::protect::rules::can_protect;
 use crate::protect::{Change, Content, judge, protection};
 use crate::sys::HostPid;
 
@@ -66,10 +69,17 @@ pub fn origin(files: &mut Files, attempt: &Guarded, content: &Content) -> Origin
     let (path, view) = (&attempt.path, files.session.view.load_full());
     if !attempt.is_git() || git::is_internal(key(path)) {
         return Origin::Session;
+    }
+    let name = view.places.shorten_in_project(path);
+    if let Some(program) = sessions_program(files, &view, path, content) {
+        let program = view.places.shorten_in_project(&program);
+        let note =
+            format!("{name} is held, since it runs {program}, which changed in this session");
+        files.session.bus.emit(Body::notice("protect", note).by(attempt.proc.clone()));
+        return Origin::Session;
     } else if files.journal.is_users(path, content) {
         return Origin::User;
     }
-    let name = view.places.shorten_in_project(path);
     let (origin, note) = match files.journal.origins.confirm(&view, path, content) {
         Ok(Some(remote)) => {
             files.from_remotes.entry(remote.name.clone()).or_default().insert(path.clone());
@@ -82,6 +92,21 @@ pub fn origin(files: &mut Files, attempt: &Guarded, content: &Content) -> Origin
     origin
 }
 
+/// A file that `content` at `path` would make the host run, and that the session may have written
+/// while nothing protected it.
+fn sessions_program(files: &Files, view: &View, path: &Path, content: &Content) -> Option<PathBuf> {
+    let journal = &files.journal;
+    let is_known = |program: &Path, content: Content| {
+        journal.is_users(program, &content)
+            || matches!(journal.origins.confirm(view, program, &content), Ok(Some(_)))
+    };
+    would_run(view, path, content).into_iter().find(|program| {
+        can_protect(view, program)
+            && stamp(program).is_some_and(|(_, changed)| changed >= journal.began())
+            && !Content::at(program).is_ok_and(|content| is_known(program, content))
+    })
+}
+
 /// Whether git deletes a file that it could check out again.
 pub fn can_restore(files: &Files, attempt: &Guarded, path: &Path, content: &Content) -> bool {
     let Some(history) = attempt.is_git().then(|| FileHistory::of(path)).flatten() else {
@@ -89,7 +114,7 @@ pub fn can_restore(files: &Files, attempt: &Guarded, path: &Path, content: &Cont
     };
     let head = history.head().and_then(|id| history.objects.commit(&id).ok());
     head.is_some_and(|commit| history.entry(&commit).is_some())
-        || (Index::of(&history.repository).tracks(path)
+        || (Index::cached(&history.repository).tracks(path)
             && files.journal.origins.is_committed(path, content))
 }
 
@@ -152,7 +177,7 @@ fn is_current_checkout(change: &Change) -> bool {
     let Some(repository) = change.checked_out.and_then(|_| Repository::around(path)) else {
         return false;
     };
-    let (index, on_host) = (Index::of(&repository), Content::at(path).unwrap_or_default());
+    let (index, on_host) = (Index::cached(&repository), Content::at(path).unwrap_or_default());
     index.blob(path) == change.checked_out
         || (index.tracks(path) && !is_staged(&on_host, path, &repository, &index))
 }
@@ -163,7 +188,7 @@ pub fn is_orphan(change: &Change) -> bool {
         return false;
     };
     let is_submodule =
-        || Repository::around(folder).is_some_and(|it| Index::of(&it).blob(folder).is_some());
+        || Repository::around(folder).is_some_and(|it| Index::cached(&it).blob(folder).is_some());
     let is_gone = match folder.read_dir() {
         Ok(mut entries) => entries.next().is_none() && is_submodule(),
         Err(_) => !folder.exists() && !is_current_checkout(change),
@@ -184,7 +209,7 @@ pub fn stages_held_write(files: &Files, attempt: &Guarded) -> bool {
     let change = files.drafts.all.get(path).and_then(|draft| draft.held.as_ref());
     let is_unstaged = |change: &Change| {
         Repository::around(path)
-            .is_some_and(|it| !is_staged(&change.content, path, &it, &Index::of(&it)))
+            .is_some_and(|it| !is_staged(&change.content, path, &it, &Index::cached(&it)))
     };
     files.drafts.is_shown(path)
         && !git::is_internal(key(path))
@@ -203,8 +228,12 @@ fn before_staging(
     asked: bool,
 ) -> io::Result<Outcome> {
     let is_here = |it: &Repository| Some(&*it.git_dir) == attempt.path.parent();
-    let held =
-        files.drafts.all.values().filter(|draft| draft.open == 0).filter_map(|it| it.held.clone());
+    let held = files
+        .drafts
+        .all
+        .values()
+        .filter(|draft| draft.open.is_none())
+        .filter_map(|it| it.held.clone());
     let held = held.filter(|it| !git::is_internal(key(it.path())));
     let held = Vec::from_iter(
         held.filter_map(|it| Some((Repository::around(it.path()).filter(is_here)?, it))),
@@ -212,7 +241,7 @@ fn before_staging(
     let Some((repository, _)) = held.first().cloned() else {
         return Ok(Outcome::Rule(Ruling::Proceed));
     };
-    let (index, has_mounts) = (Index::of(&repository), files.session.control.has_mounts());
+    let (index, has_mounts) = (Index::cached(&repository), files.session.control.has_mounts());
     let mut changes = Vec::from_iter(held.into_iter().map(|(_, change)| change));
     changes.retain(|it| !(has_mounts && is_staged(&it.content, it.path(), &repository, &index)));
     let is_wanted =

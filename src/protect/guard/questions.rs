@@ -1,6 +1,6 @@
 //! Asks the user about held changes. The changes that one process makes in a row are one question.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ const DELAY: Duration = Duration::from_millis(100);
 struct Question {
     number: u64,
     proc: Proc,
-    changes: Vec<Change>,
+    changes: BTreeMap<PathBuf, Change>,
     /// When to ask. `None` once it has been asked.
     due: Option<Instant>,
     ticket: Option<Ticket>,
@@ -49,20 +49,19 @@ impl Questions {
         let is_same_process =
             |it: &&mut Question| it.due.is_some() && it.proc.pid == attempt.proc.pid;
         if let Some(question) = self.all.iter_mut().find(is_same_process) {
-            question.changes.push(change);
+            question.changes.insert(change.path().to_owned(), change);
             question.due = due;
         } else {
             let proc = attempt.proc.clone();
-            self.all.push(Question { number: 0, proc, changes: vec![change], due, ticket: None });
+            let changes = BTreeMap::from([(change.path().to_owned(), change)]);
+            self.all.push(Question { number: 0, proc, changes, due, ticket: None });
         }
     }
 
     /// Takes `path` out of any question. The rest of that question is asked anew.
     pub fn withdraw(&mut self, path: &Path) {
         for question in &mut self.all {
-            let before = question.changes.len();
-            question.changes.retain(|change| change.path() != path);
-            if question.changes.len() < before {
+            if question.changes.remove(path).is_some() {
                 (question.due, question.ticket) = (Some(Instant::now() + DELAY), None);
             }
         }
@@ -71,7 +70,7 @@ impl Questions {
 
     /// Whether a question about `path` is open or is about to be asked.
     pub fn is_open(&self, path: &Path) -> bool {
-        self.all.iter().flat_map(|it| &it.changes).any(|change| change.path() == path)
+        self.all.iter().any(|question| question.changes.contains_key(path))
     }
 
     pub fn next_due(&self) -> Option<Instant> {
@@ -84,12 +83,12 @@ impl Questions {
         for question in
             self.all.iter_mut().filter(|it| it.due.is_some_and(|due| hurry || due <= now))
         {
-            question.changes.retain(|change| self.held.contains(change));
+            question.changes.retain(|_, change| self.held.contains(change));
             self.count += 1;
             (question.number, question.due) = (self.count, None);
             let (inbox, number) = (self.inbox.clone(), self.count);
             let reply = Box::new(move |_| inbox.send(Message::Answered(number)));
-            let grant = grant(&question.changes, &self.session);
+            let grant = grant(&Vec::from_iter(question.changes.values().cloned()), &self.session);
             question.ticket =
                 grant.map(|it| self.session.asker.ask(it, Some(question.proc.clone()), reply));
         }
@@ -101,7 +100,9 @@ impl Questions {
     pub fn close(&mut self, number: Option<u64>) -> Vec<PathBuf> {
         let is_over =
             |it: &mut Question| number.is_none_or(|number| it.due.is_none() && it.number == number);
-        let changes = Vec::from_iter(self.all.extract_if(.., is_over).flat_map(|it| it.changes));
+        let changes = Vec::from_iter(
+            self.all.extract_if(.., is_over).flat_map(|it| it.changes.into_values()),
+        );
         for change in &changes {
             if self.held.contains(change) {
                 self.record(change);

@@ -9,7 +9,7 @@ use std::sync::mpsc::Receiver;
 use rustix::io::Errno;
 
 use super::drafts::Drafts;
-use super::events::{Events, Opened};
+use super::events::Events;
 use super::execute::Execution;
 use super::files::Files;
 use super::questions::Questions;
@@ -117,6 +117,13 @@ impl Worker {
             (Err(error), _) if error.raw_os_error().is_some() => {
                 return reply(Ruling::failure(&error));
             }
+            // Nothing was held, so this is no matter for a review.
+            (Err(error), _) => {
+                let is_large = error.kind() == io::ErrorKind::FileTooLarge;
+                let cause = format!("{} cannot be changed: {error}", attempt.path.display());
+                self.files.session.bus.emit(Body::notice("protect", cause).into());
+                return reply(Ruling::Fail(if is_large { Errno::FBIG } else { Errno::IO }));
+            }
             (Ok(Outcome::DenyStaging(path)), _) => (
                 Guarded { path, ..attempt },
                 Rule::built_in("git cannot stage a change that is held"),
@@ -167,9 +174,10 @@ impl Worker {
     fn catch_up(&mut self) {
         // A process's closes come before its exit.
         let exited = self.events.exited();
-        for Opened { attempt, before } in self.events.closed() {
+        for opened in self.events.closed() {
+            let attempt = &opened.attempt;
             let (files, events) = (&mut self.files, &mut self.events);
-            if let Err(cause) = (Execution { files, events, attempt: &attempt }).closed(before) {
+            if let Err(cause) = (Execution { files, events, attempt }).closed(&opened) {
                 self.rescue(&attempt.path, &cause);
             }
         }
@@ -192,7 +200,7 @@ impl Worker {
         if std::fs::hard_link(draft, &kept).is_ok() {
             note += &format!("; its content is in {}", kept.display());
         }
-        self.files.session.bus.emit(Body::error("hold a change", &note).into());
+        self.files.session.bus.emit(Body::notice("protect", &note).into());
         self.notes.push(note);
     }
 
@@ -202,7 +210,7 @@ impl Worker {
         files.unhide(|hidden_from, _| hidden_from == pid)?;
         git::keep_uncommitted_removals(files, pid);
         let its = files.drafts.all.iter().filter(|(_, it)| {
-            it.open == 0 && it.writer.as_ref().is_some_and(|it| it.host_pid == pid)
+            it.open.is_none() && it.writer.as_ref().is_some_and(|it| it.host_pid == pid)
         });
         for (path, change) in
             Vec::from_iter(its.map(|(path, draft)| (path.clone(), draft.held.clone())))
@@ -302,7 +310,9 @@ impl Worker {
         });
         if !files.questions.recorded.is_empty() {
             let waiting = files.held.list().0;
-            let is_over = |path: &&PathBuf| !waiting.iter().any(|change| change.path() == *path);
+            let waiting =
+                std::collections::HashSet::<_>::from_iter(waiting.iter().map(Change::path));
+            let is_over = |path: &&PathBuf| !waiting.contains(path.as_path());
             note(
                 &mut files.questions.recorded.iter().filter(is_over).map(AsRef::as_ref),
                 &|names| format!("no longer held: {names}"),

@@ -9,6 +9,7 @@ mod everyday;
 mod git;
 mod layers;
 mod named;
+mod overlaps;
 mod protected;
 mod review;
 mod secrets;

@@ -209,3 +209,20 @@ fn a_file_stays_held_while_its_remote_gives_no_answer() {
         world.events_of("notice").iter().any(|it| it.to_string().contains("origin gave no answer"))
     );
 }
+
+#[test]
+fn a_remote_that_gives_no_answer_is_asked_once_for_all_files() {
+    let world = team("");
+    for name in [".mcp.json", ".envrc", "opencode.json"] {
+        teammate(&world, &format!("echo new > {name}"));
+    }
+    quietly(&world, &REMOTES, "git fetch -q");
+    let ssh = "git config core.sshCommand 'echo >> ~/asked; false'";
+    world
+        .outside(&format!(
+            "{ssh}; git config --global ssh.variant simple; git remote set-url origin localhost:hub"
+        ))
+        .ok();
+    world.inside(&[], "git merge -q origin/main").ok();
+    assert_eq!((held(&world).len(), world.read("~/asked")), (3, "\n".into()));
+}
