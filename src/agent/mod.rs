@@ -10,6 +10,7 @@ mod command;
 mod desktop;
 #[cfg(target_os = "linux")]
 mod git;
+pub mod hooks;
 mod host_files;
 mod identity;
 mod keys;

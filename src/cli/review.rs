@@ -117,7 +117,9 @@ pub fn run(args: Args) -> Exit {
     let held = Held::of(&places);
     let (changes, damaged) = held.list();
     for error in damaged {
-        say(&format!("a held change cannot be read, and is left out: {error}"));
+        say(&format!(
+            "a held change cannot be read, and is left out: {error}; delete that file to be rid of it"
+        ));
     }
     let items = Item::all(changes);
     let mut out = io::stdout().lock();

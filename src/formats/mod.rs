@@ -3,6 +3,7 @@
 
 mod json;
 mod lines;
+pub mod names;
 mod toml;
 mod yaml;
 

@@ -21,6 +21,13 @@ impl Repository {
     pub fn blob_oid(&self, content: &[u8]) -> Oid {
         Oid::of("blob", content, id_len(&self.common_dir))
     }
+
+    /// The blobs from which git may have checked out `content`: as it is, or before its line ends
+    /// became CRLF.
+    pub fn blob_sources(&self, content: &[u8]) -> [Oid; 2] {
+        let kept = (0..content.len()).filter(|at| !content[*at..].starts_with(b"\r\n"));
+        [self.blob_oid(content), self.blob_oid(&Vec::from_iter(kept.map(|at| content[at])))]
+    }
 }
 
 /// The objects in the files of `git_dir` that were made from `since` on, at a time that `counts`.

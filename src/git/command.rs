@@ -70,6 +70,14 @@ impl CommandLine {
         }
     }
 
+    /// Whether it can also stage files that are not tracked.
+    pub fn may_add(&self) -> bool {
+        match &*self.name {
+            "commit" => self.has("", &["interactive"]),
+            _ => self.may_stage(),
+        }
+    }
+
     /// Whether it may store the file at `path`. Git has moved to the top of the working tree by
     /// now, so an operand is taken to match if it could from any folder.
     pub fn stages(&self, path: &Path) -> bool {

@@ -79,6 +79,15 @@ impl Setting {
     }
 }
 
+/// What `GIT_CONFIG_COUNT` and the variables that go with it set.
+pub fn of_environment() -> Vec<Setting> {
+    let variable = |name: &str, at: usize| std::env::var(format!("GIT_CONFIG_{name}_{at}")).ok();
+    let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+    let settings = (0..count.unwrap_or(0))
+        .map_while(|at| Setting::from_pair(&variable("KEY", at)?, variable("VALUE", at)?));
+    settings.collect()
+}
+
 /// Each value of the setting called `name`.
 pub fn values<'a>(settings: &'a [Setting], name: &'a str) -> impl Iterator<Item = &'a str> {
     settings.iter().filter(move |setting| setting.name == name).flat_map(|s| s.value.as_deref())

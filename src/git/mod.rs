@@ -4,11 +4,15 @@
 mod births;
 mod command;
 pub mod config;
+mod history;
 mod index;
 mod objects;
 mod oid;
 mod pack;
+pub mod rebase;
 mod refs;
+pub mod remote;
+pub mod settings;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -16,12 +20,13 @@ use std::path::{Path, PathBuf};
 
 pub use births::objects_born;
 pub use command::CommandLine;
+pub use history::{FileHistory, commits, pushed_tips};
 pub use index::Index;
 pub use objects::{Commit, Objects, TreeEntry};
 pub use oid::{Oid, ShortId};
 pub use refs::{parse_ref_list, refs, resolve_head};
 
-use crate::fs::{ancestors, normalize, read_no_symlinks, real_path, split_name};
+use crate::fs::{ancestors, key, normalize, read_no_symlinks, real_path, split_name};
 
 /// The most that is read of a configuration or pointer file.
 pub const MAX_BYTES: u64 = 4 << 20;
@@ -166,6 +171,17 @@ pub fn follow(path: &Path) -> Option<PathBuf> {
         .map(|target| real_path(&target))
 }
 
+/// The working tree or bare repository that `path` is the `.git` or the configuration of.
+pub fn repository_marked_by(path: &Path) -> Option<PathBuf> {
+    let folder = path.parent()?;
+    match path.file_name()?.to_str()? {
+        ".git" => Some(folder.to_owned()),
+        "config" if folder.ends_with(".git") => Some(folder.parent()?.to_owned()),
+        "config" if !is_internal(key(folder)) && looks_bare(key(folder)) => Some(folder.to_owned()),
+        _ => None,
+    }
+}
+
 /// A working tree and git's folders for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Repository {
@@ -188,6 +204,14 @@ impl Repository {
         };
         let common_dir = follow(&git_dir.join("commondir")).unwrap_or_else(|| git_dir.clone());
         Some(Self { top: top.to_owned(), git_dir, common_dir })
+    }
+
+    /// The repository at `top`, or the one that `git init` would make there.
+    pub fn at_or_new(top: &Path) -> Self {
+        Self::at(top).unwrap_or_else(|| {
+            let git_dir = if looks_bare(key(top)) { top.to_owned() } else { top.join(".git") };
+            Self { top: top.to_owned(), common_dir: git_dir.clone(), git_dir }
+        })
     }
 
     /// The innermost repository whose working tree holds `path`.

@@ -9,14 +9,10 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
+pub use crate::formats::names::starts_like;
 use crate::fs::{ancestors, normalize, split_name};
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
-
-/// Whether `name` is `pattern`, or starts with what stands before its final `*`.
-pub fn starts_like(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
-}
 
 /// A pattern for one component of a path.
 #[derive(Clone, Debug)]

@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Digest;
 use crate::fs::{open_no_symlinks, read_no_symlinks};
-use crate::git::{Oid, Repository};
 use crate::redact::Redactor;
 
 /// The largest file that is held.
@@ -80,13 +79,6 @@ impl Content {
             _ if self.is_executable() => libc::S_IFREG | 0o755,
             _ => libc::S_IFREG | 0o644,
         }
-    }
-
-    /// The blobs from which git may have checked it out: as it is, or before its line ends became CRLF.
-    pub fn blob_ids(&self, repository: &Repository) -> [Oid; 2] {
-        let bytes = self.bytes();
-        let kept = (0..bytes.len()).filter(|at| !bytes[*at..].starts_with(b"\r\n"));
-        [repository.blob_oid(bytes), repository.blob_oid(&Vec::from_iter(kept.map(|at| bytes[at])))]
     }
 
     /// The unified diff from this to `new`, redacted but not escaped. What only looks like a

@@ -8,28 +8,21 @@
 //! | Where do the others wait? | `held`, until `host` writes them |
 //! | What if a change got past? | `journal`, `sweep` and `recover` |
 
-mod commands;
 mod content;
 mod describe;
-mod dotenv;
-mod git_settings;
 pub mod guard;
 mod held;
-mod history;
 mod host;
 mod journal;
 mod judge;
 mod lists;
 mod named;
 mod origins;
-mod rebase;
 mod recover;
 mod refresh;
-mod remote;
 mod rules;
 mod scan;
 mod sweep;
-mod tool_settings;
 
 pub use content::Content;
 pub use describe::describe;

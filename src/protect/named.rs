@@ -7,20 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::Content;
-use super::commands::{Shell, is_in};
-use super::tool_settings::{self, GIT_HOOKS, USERS_FILES};
+use crate::agent::hooks::{self, GIT_HOOKS, Shell, USERS_FILES};
 use crate::agent::path_from_variable;
-use crate::fs::{changed_at, key, read_no_symlinks, real_path};
+use crate::fs::{changed_at, read_no_symlinks, real_path};
 use crate::git::config::{self, Setting};
-use crate::git::{self, Repository};
+use crate::git::{self, Repository, repository_marked_by};
 use crate::policy::{Rule, Scan, View};
 use crate::redact::Redactor;
-
-/// The last words of git's settings that hold a command.
-const GIT_COMMANDS: &str = "alternaterefscommand askpass cccmd clean cmd command defaultkeycommand \
-    difffilter driver editor external fsmonitor gitproxy headercmd helper httpd packobjectshook pager \
-    path process program receivepack recentobjectshook sendmailcmd smtpserver smudge sshcommand \
-    textconv tocmd tunnel update uploadpack";
 
 /// The inode, size and time of change of the file that a path leads to, if there is one.
 pub type Stamp = Option<(u64, u64, SystemTime)>;
@@ -46,7 +39,7 @@ impl<'a> Named<'a> {
     /// Reads git's configuration for the project, the repositories at `tops`, and their worktrees.
     pub fn read_git(&mut self, mut tops: Vec<PathBuf>, redactor: &Redactor) {
         let mut shared = self.read_config(users_git_files(self.view));
-        let given = settings_of_environment();
+        let given = config::of_environment();
         let home = &self.view.places.home;
         shared.extend(self.read_config(given.iter().flat_map(|it| it.included_file(home, home))));
         shared.extend(given);
@@ -56,7 +49,7 @@ impl<'a> Named<'a> {
             if !done.insert(top.clone()) {
                 continue;
             }
-            let Repository { git_dir, common_dir, .. } = repository_at(&top);
+            let Repository { git_dir, common_dir, .. } = Repository::at_or_new(&top);
             let own =
                 self.read_config([common_dir.join("config"), git_dir.join("config.worktree")]);
             for setting in shared.iter().chain(&own) {
@@ -85,12 +78,12 @@ impl<'a> Named<'a> {
             self.add(file.clone(), "an agent reads its settings from it");
             self.read_tool_file(&file, &places.project);
         }
-        tool_settings::names().for_each(|name| self.read(&places.project.join(name)));
+        hooks::names().for_each(|name| self.read(&places.project.join(name)));
     }
 
     /// Reads `file`, if it is one whose commands a tool runs.
     pub fn read(&mut self, file: &Path) {
-        if let Some(top) = tool_settings::top_of(file) {
+        if let Some(top) = hooks::top_of(file) {
             self.read_tool_file(file, top);
         }
     }
@@ -105,7 +98,7 @@ impl<'a> Named<'a> {
     fn add_commands(&mut self, file: &Path, bytes: &[u8], top: &Path) {
         let places = &self.view.places;
         let why = format!("{} names it", places.shorten(file));
-        for path in tool_settings::files_run_by(file, bytes, Shell { top, home: &places.home }) {
+        for path in hooks::files_run_by(file, bytes, Shell { top, home: &places.home }) {
             self.add(path, &why);
         }
     }
@@ -132,9 +125,7 @@ impl<'a> Named<'a> {
             }
             "core.hookspath" | "commit.template" => vec![path()],
             "init.templatedir" => vec![path().join("hooks"), path().join("config")],
-            _ if is_in("alias.* pager.*", name)
-                || is_in(GIT_COMMANDS, name.rsplit('.').next().unwrap_or(name)) =>
-            {
+            _ if git::settings::is_command(name) => {
                 Shell { top, home: &places.home }.files_run_by(value.trim_start_matches('!'))
             }
             _ => return,
@@ -158,7 +149,7 @@ pub fn would_run(view: &View, path: &Path, new: &Content) -> Vec<PathBuf> {
         let mut named = Named::new(view);
         if let (Content::Link(target), Some(folder)) = (content, path.parent()) {
             named.add(folder.join(target), "it links to it");
-        } else if let Some(top) = tool_settings::top_of(path) {
+        } else if let Some(top) = hooks::top_of(path) {
             named.add_commands(path, content.bytes(), top);
         } else if let Some(mut settings) = config::parse(&String::from_utf8_lossy(content.bytes()))
             && settings.iter().any(|it| !it.name.starts_with('.'))
@@ -166,7 +157,7 @@ pub fn would_run(view: &View, path: &Path, new: &Content) -> Vec<PathBuf> {
             let included = settings.iter().flat_map(|it| it.included_file(path, &view.places.home));
             settings.extend(named.read_config(Vec::from_iter(included)));
             let uses_it = |top: &PathBuf| {
-                let Repository { git_dir, common_dir, .. } = repository_at(top);
+                let Repository { git_dir, common_dir, .. } = Repository::at_or_new(top);
                 [git_dir, common_dir].iter().any(|it| path.parent() == Some(it))
             };
             let around = Repository::around(path).map_or(view.places.project.clone(), |it| it.top);
@@ -199,27 +190,6 @@ pub fn settings_beside(view: &View, path: &Path, own: &[Setting]) -> Vec<Setting
     Named::new(view).read_config(files)
 }
 
-/// The working tree or bare repository that `path` is the `.git` or the configuration of.
-pub(super) fn repository_marked_by(path: &Path) -> Option<PathBuf> {
-    let folder = path.parent()?;
-    match path.file_name()?.to_str()? {
-        ".git" => Some(folder.to_owned()),
-        "config" if folder.ends_with(".git") => Some(folder.parent()?.to_owned()),
-        "config" if !git::is_internal(key(folder)) && git::looks_bare(key(folder)) => {
-            Some(folder.to_owned())
-        }
-        _ => None,
-    }
-}
-
-/// The repository at `top`, or the one that `git init` would make there.
-fn repository_at(top: &Path) -> Repository {
-    Repository::at(top).unwrap_or_else(|| {
-        let git_dir = if git::looks_bare(key(top)) { top.to_owned() } else { top.join(".git") };
-        Repository { top: top.to_owned(), common_dir: git_dir.clone(), git_dir }
-    })
-}
-
 /// Git's system and global files. Another shell of the user's may lack the variables, so the
 /// usual places count as well.
 fn users_git_files(view: &View) -> Vec<PathBuf> {
@@ -233,13 +203,4 @@ fn users_path(view: &View, text: &str) -> Option<PathBuf> {
         return path_from_variable(text);
     }
     Some(view.places.expand(Path::new(text), Path::new("/")))
-}
-
-/// What `GIT_CONFIG_COUNT` and the variables that go with it set.
-fn settings_of_environment() -> Vec<Setting> {
-    let variable = |name: &str, at: usize| std::env::var(format!("GIT_CONFIG_{name}_{at}")).ok();
-    let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
-    let settings = (0..count.unwrap_or(0))
-        .map_while(|at| Setting::from_pair(&variable("KEY", at)?, variable("VALUE", at)?));
-    settings.collect()
 }

@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Content;
-use super::history::{FileHistory, commits};
 use super::lists::{List, Lists};
-use super::remote::{self, Remote};
+use super::{Content, judge};
+use crate::agent;
 use crate::fs::key;
-use crate::git::{self, Objects, Oid, Repository, ShortId, TreeEntry};
-use crate::policy::{Error, Places, View};
+use crate::git::remote::{self, HostGit, Remote};
+use crate::git::{self, FileHistory, Objects, Oid, Repository, ShortId, TreeEntry, commits};
+use crate::policy::{Error, NetMode, Places, View};
 
 /// When the sessions of vetto 0.0.1 ran, which kept no list of objects: `[start, end]` on each line.
 const SPANS: &str = "spans-1.jsonl";
@@ -40,6 +40,11 @@ impl Origins {
         }
     }
 
+    /// See [`judge::is_harmless`].
+    pub fn is_harmless(&self, view: &View, path: &Path, old: &Content, new: &Content) -> bool {
+        judge::is_harmless(view, path, old, new, &|url| self.lists.is_sessions_remote(url))
+    }
+
     /// Whether the user has had, approved or committed `content` at `path`.
     pub fn is_users(&self, path: &Path, content: &Content) -> bool {
         !git::is_internal(key(path))
@@ -49,7 +54,7 @@ impl Origins {
     /// Whether a commit that came while no session ran has `content` at `path`.
     pub fn is_committed(&self, path: &Path, content: &Content) -> bool {
         let Some(history) = FileHistory::of(path) else { return false };
-        let Some(id) = history.blob_of(content) else { return false };
+        let Some(id) = history.blob_of(content.bytes()) else { return false };
         let (wanted, is_users) =
             (TreeEntry { mode: content.git_mode(), id }, self.users_objects(path));
         is_users(&id) && self.in_users_commit(&history, is_users, |it| it == wanted)
@@ -94,7 +99,7 @@ impl Origins {
         if remotes.is_empty() {
             return Ok(None);
         }
-        let Some(id) = history.blob_of(content) else { return Ok(None) };
+        let Some(id) = history.blob_of(content.bytes()) else { return Ok(None) };
         let wanted = Some(TreeEntry { mode: content.git_mode(), id });
         let (is_users, pushed) = (self.users_objects(path), self.lists.read(List::Pushed));
         let read_new = |id: &Oid| if is_users(id) { None } else { history.objects.commit(id).ok() };
@@ -113,12 +118,18 @@ impl Origins {
         if brought_by.is_empty() {
             return outcome;
         }
+        let is_fixed = |path: &Path| {
+            agent::unwritable_path(path, &view.policy, &view.places)
+                .is_some_and(|it| !view.is_writable(&it))
+        };
+        let is_offline = view.policy.net == NetMode::Off;
+        let host = HostGit { is_offline, scratch: view.places.store(), is_fixed: &is_fixed };
         for remote in remotes {
             // A remote that sessions can write proves only what it had before them.
             let writable = remote.folder().filter(|folder| view.is_writable(folder));
             let counts = |id: &&Oid| writable.as_ref().is_none_or(|it| self.had(it, &id.short()));
             let wanted = Vec::from_iter(brought_by.iter().filter(counts).copied());
-            match self.remotes.borrow_mut().has_any(view, &remote, &wanted, &read_new) {
+            match self.remotes.borrow_mut().has_any(&host, &remote, &wanted, &read_new) {
                 Ok(true) => return Ok(Some(remote)),
                 Ok(false) => {}
                 Err(cause) => outcome = Err(format!("{} gave no answer: {cause}", remote.name)),
@@ -135,10 +146,11 @@ impl Origins {
             let content = Content::at(&path).ok()?;
             let is_teams = self.is_users(&path, &content)
                 || matches!(self.confirm(view, &path, &content), Ok(Some(_)));
-            is_teams
-                .then(|| remote::submodule_addresses(&content, &self.users_remotes(view, &outer)))
+            is_teams.then(|| {
+                remote::submodule_addresses(content.bytes(), &self.users_remotes(view, &outer))
+            })
         });
-        let mut remotes = remote::configured(repository, &self.places);
+        let mut remotes = remote::configured(repository, &self.places.home);
         remotes.retain(|it| {
             !self.lists.is_sessions_remote(&it.address)
                 || modules.iter().flatten().any(|url| *url == it.address)

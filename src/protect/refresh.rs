@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 
 use super::named::{Stamp, stamp};
 use super::scan::{names_unprotected, protect_named};
-use super::tool_settings;
+use crate::agent::hooks;
 use crate::event::{Body, Bus};
 use crate::fs::key;
 use crate::git::{self, Role};
@@ -93,7 +93,7 @@ impl Refresher {
     /// The protected file at `path` was written on the host.
     pub fn settings_changed(&self, path: &Path) {
         let mut state = lock(&self.state);
-        let is_tools = tool_settings::top_of(path).is_some();
+        let is_tools = hooks::top_of(path).is_some();
         let is_gits =
             matches!(git::role(key(path), git::looks_bare), Some(Role::Config | Role::Pointer));
         // Such a file is included by git's settings, or is an agent's in the user's home.

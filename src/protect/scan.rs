@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use super::named::{Named, Stamp, repository_marked_by};
+use super::named::{Named, Stamp};
 use super::rules::{can_protect, is_by_name, protection};
 use crate::fs::{Hit, identity_if_linked, key, normalize};
-use crate::git::{self, Index, Repository, Role};
+use crate::git::{self, Index, Repository, Role, repository_marked_by};
 use crate::policy::pattern::literal;
 use crate::policy::view::{Kind, Zone};
 use crate::policy::{Error, Protection, Rule, Scan, View};

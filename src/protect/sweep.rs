@@ -11,10 +11,11 @@ use std::time::SystemTime;
 
 use super::journal::{Baseline, Known, Notes, Stamp, folder_of, stamp};
 use super::origins::Origins;
-use super::{Change, Content, Held, host, judge, list_paths, rebase};
+use super::rules::{is_by_name, protection};
+use super::{Change, Content, Held, host, list_paths};
 use crate::fs::born_at;
-use crate::git::{Index, Repository};
-use crate::policy::{Error, Places, View};
+use crate::git::{Index, Repository, rebase};
+use crate::policy::{Error, Places, Protection, View};
 
 pub(super) struct Sweep<'a> {
     view: &'a View,
@@ -70,19 +71,27 @@ impl<'a> Sweep<'a> {
         for (path, (content, folder)) in &self.notes.deleted {
             self.judge_deletion(path, content, folder, &mut swept)?;
         }
+        self.undo_rebase_commands(files, &mut swept)?;
+        self.origins.list_gains(files)?;
+        Ok(swept)
+    }
+
+    /// Git writes the state of a rebase all the time, so that is not guarded, and is looked at only here.
+    fn undo_rebase_commands(&self, files: &[PathBuf], swept: &mut Swept) -> Result<(), Error> {
         let git_dirs =
             files.iter().filter(|it| it.ends_with("config")).filter_map(|it| it.parent());
-        for (path, left, safe) in
+        for (path, safe) in
             rebase::left_with_commands(&Vec::from_iter(git_dirs), self.baseline.began)
         {
             if stamp(&path)
                 .is_some_and(|(_, changed)| self.killed_by.is_none_or(|end| changed <= end))
             {
-                self.undo(&path, &safe, left, &mut swept)?;
+                let left = Content::at(&path).unwrap_or(Content::EMPTY_FILE);
+                let file = |bytes| Content::File { bytes, executable: left.is_executable() };
+                self.undo(&path, &safe.map_or(Content::Absent, file), left.clone(), swept)?;
             }
         }
-        self.origins.list_gains(files)?;
-        Ok(swept)
+        Ok(())
     }
 
     /// `known` is the file that this one took the place of.
@@ -99,10 +108,19 @@ impl<'a> Sweep<'a> {
         if !seen && self.notes.settled.contains(path) {
             return Ok(());
         }
+        let is_watched = self.baseline.policy.capabilities().intercepts_calls;
+        // It is as it was, and only a setting that names it is new.
+        let is_named = || {
+            protection(self.view, path)
+                .is_some_and(|(why, rule)| why == Protection::File && !is_by_name(&rule))
+        };
+        if !seen && is_watched && changed < self.baseline.began && is_named() {
+            return Ok(());
+        }
         // A save by rename detaches a file's mount, after which the sandbox could write too.
         let replaced = known.is_some_and(|it| it.stamp.0 != inode && it.content.is_some());
         let mounted = !replaced && self.is_mounted(path);
-        let unseen = in_time && !mounted && !self.baseline.policy.capabilities().intercepts_calls;
+        let unseen = in_time && !mounted && !is_watched;
         if !seen && !unseen && (mounted || known.is_some()) {
             return Ok(());
         }
@@ -139,9 +157,7 @@ impl<'a> Sweep<'a> {
     }
 
     fn is_harmless(&self, path: &Path, old: &Content, new: &Content) -> bool {
-        judge::is_harmless(self.view, path, old, new, &|url| {
-            self.origins.lists.is_sessions_remote(url)
-        })
+        self.origins.is_harmless(self.view, path, old, new)
     }
 
     /// Whether a read-only mount of the start still lies over `path`.

@@ -81,24 +81,24 @@ impl Drafts {
             Content::Link(target) => folder.ensure_symlink(name.as_ref(), Path::new(target))?,
             Content::Absent => folder.unlink(name)?,
         }
-        let draft = self.all.entry(path.to_owned()).or_default();
+        let draft = self.entry(path);
         draft.open = None;
         Ok(draft)
     }
 
     /// Mounts the draft of `path` over the host's file, if it can be and is not shown already.
-    pub fn show(&mut self, path: &Path) -> io::Result<()> {
+    /// The last closes come after the sandbox has ended, when nothing can be mounted any more.
+    pub fn show(&mut self, path: &Path) {
         let file = self.file(path);
         if self.control.has_mounts()
             && !self.is_shown(path)
             && path.symlink_metadata().is_ok_and(|found| !found.is_dir())
             && let Ok(found) = file.symlink_metadata()
             && let Some(draft) = self.all.get_mut(path)
+            && self.control.mount_read_only(&file, path).is_ok()
         {
-            self.control.mount_read_only(&file, path)?;
             draft.mounted = Some(found.ino());
         }
-        Ok(())
     }
 
     /// Whether the kernel gives the sandbox the draft at `path`.
@@ -155,6 +155,16 @@ impl Drafts {
     pub fn forget_folder(&mut self, folder: &Path) {
         self.folders.remove(folder);
         let _ = std::fs::remove_dir(self.file(folder));
+    }
+
+    /// The record of the draft of `path`, which the caller knows to exist.
+    pub fn entry(&mut self, path: &Path) -> &mut Draft {
+        self.all.entry(path.to_owned()).or_default()
+    }
+
+    /// Whether `path` has a draft that began as a stand-in.
+    pub fn is_secret(&self, path: &Path) -> bool {
+        self.all.get(path).is_some_and(|draft| draft.stand_in.is_some())
     }
 
     pub fn is_open(&self, path: &Path) -> bool {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::decide::{Guarding, Origin, Seen, State};
 use super::files::Files;
 use super::git;
+use crate::agent::hooks::is_dotenv;
 use crate::fs::{born_at, key};
 use crate::git::{self as repository, Repository, Role};
 use crate::observe::Guarded;
@@ -44,7 +45,7 @@ pub fn state(files: &mut Files, attempt: &Guarded, path: &Path) -> State {
         }
         Some(_) => Guarding::Protected,
         None if files.stand_in(path).is_some() => Guarding::Protected,
-        None if judge::is_dotenv(path) && view.is_writable(path) => Guarding::ByContent,
+        None if is_dotenv(path) && view.is_writable(path) => Guarding::ByContent,
         None => Guarding::NotYet,
     };
     let owner = owner(&view, path);
@@ -107,14 +108,14 @@ pub fn may_go(files: &Files, attempt: &Guarded, path: &Path) -> io::Result<bool>
 }
 
 fn is_harmless(files: &Files, path: &Path, old: &Content, new: &Content) -> bool {
-    let (view, lists) = (files.session.view.load(), &files.journal.origins.lists);
+    let view = files.session.view.load();
     match protection(&view, path) {
         None | Some((Protection::Ancestor, _))
             if git::is_sample(path) || git::is_link_probe(path, old, new) =>
         {
             true
         }
-        _ => judge::is_harmless(&view, path, old, new, &|url| lists.is_sessions_remote(url)),
+        _ => files.journal.origins.is_harmless(&view, path, old, new),
     }
 }
 

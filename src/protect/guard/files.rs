@@ -1,15 +1,15 @@
 //! The operations on protected files: keep a draft, hold it, land it, or delete the host's file.
 //! Nothing here decides; see `decide`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::FileType;
 
 use super::Context;
 use super::drafts::{Draft, Drafts, mode_of};
+use super::git::GitState;
 use super::questions::Questions;
 use crate::fs::{Folder, walk};
 use crate::observe::Guarded;
@@ -17,16 +17,6 @@ use crate::policy::{Access, Verdict};
 use crate::protect::journal::{Journal, stamp};
 use crate::protect::{Change, Content, Held, host};
 use crate::secrets;
-use crate::sys::HostPid;
-
-/// A file of the host's that git has deleted.
-pub struct Removed {
-    pub content: Content,
-    pub mode: Option<u32>,
-    pub by: Guarded,
-    /// It was there at the start, and is not known from a remote or a review.
-    pub may_be_only_copy: bool,
-}
 
 pub struct Files {
     pub session: Context,
@@ -35,18 +25,7 @@ pub struct Files {
     pub held: Held,
     pub drafts: Drafts,
     pub questions: Questions,
-    /// What git took out of the working tree and may be about to replace.
-    pub removed: HashMap<PathBuf, Removed>,
-    /// The user's files that git deleted and no commit of the user's has.
-    pub kept_removals: Vec<Change>,
-    /// The held changes that are hidden from a git process while it stages files.
-    pub hidden: Vec<(HostPid, Change)>,
-    /// The held changes that git wanted to stage.
-    pub passed_over: BTreeSet<PathBuf>,
-    /// By remote, the files that it confirmed.
-    pub from_remotes: BTreeMap<String, BTreeSet<PathBuf>>,
-    /// The ids of the held changes at the last look.
-    pub listed: HashSet<String>,
+    pub git: GitState,
 }
 
 impl Files {
@@ -81,17 +60,15 @@ impl Files {
         content: &Content,
         mode: Option<u32>,
     ) -> io::Result<&mut Draft> {
-        let is_new = !self.drafts.all.contains_key(path);
-        let began = is_new.then(|| (stamp(path), Content::at(path), self.stand_in(path)));
-        let began = began
-            .map(|(stamp, base, stand_in)| base.map(|base| (stamp, base, stand_in)))
-            .transpose()?;
-        let draft = self.drafts.write(path, content, mode)?;
-        if let Some(began) = began {
-            (draft.base_stamp, draft.base, draft.stand_in) = began;
+        if self.drafts.all.contains_key(path) {
+            self.drafts.write(path, content, mode)?;
+        } else {
+            let base = (stamp(path), Content::at(path)?, self.stand_in(path));
+            let draft = self.drafts.write(path, content, mode)?;
+            (draft.base_stamp, draft.base, draft.stand_in) = base;
         }
-        self.drafts.show(path)?;
-        Ok(self.drafts.all.entry(path.to_owned()).or_default())
+        self.drafts.show(path);
+        Ok(self.drafts.entry(path))
     }
 
     /// Gives the host an empty file at `path` if it has none, so that the draft can be mounted.
@@ -99,13 +76,14 @@ impl Files {
         let Some(draft) = self.drafts.all.get(path) else { return Ok(()) };
         let is_needed = draft.base == Content::Absent && self.drafts.copied_folder(path).is_none();
         if is_needed && path.symlink_metadata().is_err() {
-            let before = self.removed.get(path).map(|it| it.content.clone());
+            let before = self.git.removed.get(path).map(|it| it.content.clone());
             self.journal.unjudged(path, before.unwrap_or_default())?;
             self.put(path, &Content::EMPTY_FILE, None)?;
             self.journal.written(path)?;
         }
-        self.drafts.all.entry(path.to_owned()).or_default().placeholder = is_needed;
-        self.drafts.show(path)
+        self.drafts.entry(path).placeholder = is_needed;
+        self.drafts.show(path);
+        Ok(())
     }
 
     pub fn remove_placeholder(&mut self, path: &Path) -> io::Result<()> {
@@ -120,7 +98,7 @@ impl Files {
     }
 
     /// Writes the host's file, and keeps its draft up to date with that.
-    fn put(&mut self, path: &Path, content: &Content, mode: Option<u32>) -> io::Result<()> {
+    pub fn put(&mut self, path: &Path, content: &Content, mode: Option<u32>) -> io::Result<()> {
         host::put(&self.session.view.load().places, path, content, mode)?;
         self.drafts.unmount(path);
         if let Some(draft) = self.drafts.all.get_mut(path) {
@@ -162,11 +140,11 @@ impl Files {
     }
 
     /// Drops the draft of `path`, so that the sandbox sees what the host has. A held change stays.
-    pub fn drop_draft(&mut self, path: &Path) -> io::Result<Option<Change>> {
+    pub fn drop_draft(&mut self, path: &Path) -> io::Result<()> {
         self.remove_placeholder(path)?;
-        let dropped = self.drafts.remove(path).unwrap_or_default();
-        self.show_hosts_file(path, dropped.stand_in.is_some())?;
-        Ok(dropped.held)
+        let is_secret = self.drafts.is_secret(path);
+        self.drafts.remove(path);
+        self.show_hosts_file(path, is_secret)
     }
 
     /// Gives `path` a draft that is as the host's file, where no mount shows the host's file: in a
@@ -177,15 +155,7 @@ impl Files {
         {
             self.copy_from_host(path);
         }
-        self.drafts.show(path)
-    }
-
-    /// Shows again those hidden changes for which `is_due` holds.
-    pub fn unhide(&mut self, is_due: impl Fn(HostPid, &Change) -> bool) -> io::Result<()> {
-        for (_, change) in Vec::from_iter(self.hidden.extract_if(.., |(pid, it)| is_due(*pid, it)))
-        {
-            self.show_held(&change, self.session.needs_placeholder(&change))?;
-        }
+        self.drafts.show(path);
         Ok(())
     }
 
@@ -242,17 +212,6 @@ impl Files {
         Ok(true)
     }
 
-    /// Puts back what git took away for a checkout that is held after all.
-    pub fn put_back(&mut self, path: &Path) -> io::Result<()> {
-        if let Some(Removed { content: before, mode, .. }) = self.removed.remove(path) {
-            self.put(path, &before, mode)?;
-            let draft = self.drafts.all.entry(path.to_owned()).or_default();
-            (draft.base, draft.placeholder) = (before, false);
-            self.journal.settled(path)?;
-        }
-        self.drafts.show(path)
-    }
-
     /// Keeps `change` for review, as the latest save of its draft.
     pub fn hold(&mut self, change: Change, attempt: &Guarded) -> io::Result<()> {
         let path = change.path().to_owned();
@@ -264,7 +223,7 @@ impl Files {
         if before.is_some_and(|it| it.id != change.id) {
             self.withdraw(&path)?;
         }
-        self.listed.insert(change.id.clone());
+        self.git.listed.insert(change.id.clone());
         self.drafts.all.entry(path).and_modify(|draft| draft.held = Some(change.clone()));
         self.questions.add(change, attempt);
         Ok(())
@@ -304,10 +263,10 @@ impl Files {
         }
         if draft.open.is_none() && (is_over || !is_same) {
             self.questions.withdraw(path);
-            return self.drop_draft(path).map(drop);
+            return self.drop_draft(path);
         }
         self.drafts.unmount(path);
-        let draft = self.drafts.all.entry(path.to_owned()).or_default();
+        let draft = self.drafts.entry(path);
         draft.base_stamp = stamp(path);
         if is_over {
             draft.held = None;
@@ -315,16 +274,10 @@ impl Files {
         if was_applied {
             (draft.base, draft.placeholder) = (now.unwrap_or_default(), false);
         }
-        if had_placeholder && is_same { self.add_placeholder(path) } else { self.drafts.show(path) }
-    }
-
-    /// The changes that were held since the last call, by other sessions too, oldest first.
-    pub fn newly_held(&mut self) -> Vec<Change> {
-        let ids = HashSet::from_iter(self.held.ids());
-        let mut new =
-            Vec::from_iter(ids.difference(&self.listed).flat_map(|id| self.held.read(id)));
-        new.sort_by_key(|change| change.time);
-        self.listed = ids;
-        new
+        if had_placeholder && is_same {
+            return self.add_placeholder(path);
+        }
+        self.drafts.show(path);
+        Ok(())
     }
 }

@@ -1,29 +1,60 @@
 //! Every exception that the guard makes for git. Any process can call itself `git`, so each must be
 //! safe if it lies.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::Outcome;
 use super::decide::Origin;
 use super::drafts::mode_of;
-use super::files::{Files, Removed};
+use super::files::Files;
 use crate::event::Body;
 use crate::fs::{Folder, born_at, key, read_no_symlinks, real_path, relative};
-use crate::git::{self, CommandLine, Index, Objects, Oid, OwnFile, Repository, Role, config};
+use crate::git::{
+    self, CommandLine, FileHistory, Index, Objects, OwnFile, Repository, Role, config,
+};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::pattern::literal;
 use crate::policy::{Access, Protection, Verdict, View};
-use crate::protect::history::FileHistory;
 use crate::protect::journal::stamp;
 use crate::protect::named::would_run;
 use crate::protect::rules::can_protect;
-use crate::protect::{Change, Content, judge, protection};
+use crate::protect::{Change, Content, protection};
 use crate::sys::HostPid;
 
-pub fn command(attempt: &Guarded) -> Option<CommandLine> {
+/// A file of the host's that git has deleted.
+pub struct Removed {
+    pub content: Content,
+    mode: Option<u32>,
+    by: Guarded,
+    /// It was there at the start, and is not known from a remote or a review.
+    may_be_only_copy: bool,
+}
+
+/// What the guard remembers of the session's git commands.
+#[derive(Default)]
+pub struct GitState {
+    /// What git took out of the working tree and may be about to replace.
+    pub removed: HashMap<PathBuf, Removed>,
+    /// The ways back to the user's files that git deleted and no commit of the user's has.
+    pub kept_removals: Vec<Change>,
+    /// The held changes that are hidden from a git process while it stages files.
+    pub hidden: Vec<(HostPid, Change)>,
+    /// The held changes that git wanted to stage.
+    pub passed_over: BTreeSet<PathBuf>,
+    /// The held checkouts for which git was refused its index.
+    pub unstageable: BTreeSet<PathBuf>,
+    /// By remote, the files that it confirmed.
+    pub from_remotes: BTreeMap<String, BTreeSet<PathBuf>>,
+    /// The ids of the held changes that [`show_held_checkouts`] has no need to look at.
+    pub listed: HashSet<String>,
+}
+
+fn command(attempt: &Guarded) -> Option<CommandLine> {
     attempt.is_git().then(|| CommandLine::of(attempt.host_pid))?
 }
 
@@ -51,17 +82,20 @@ pub fn checks_out(attempt: &Guarded, view: &View) -> bool {
         }
 }
 
+/// Git notes the second in which a file that it wrote last changed, and landing the file changes it
+/// once more. So a checkout does not begin at the very end of a second.
+pub fn wait_out_second() {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_millis();
+    if elapsed >= 850 {
+        // The clock that stamps files can lag by a tick.
+        std::thread::sleep(Duration::from_millis(1010 - u64::from(elapsed)));
+    }
+}
+
 /// Git reads as many bytes of a file in the working tree as `stat` said, so where no mount makes
 /// `stat` show a draft, git gets the host's file.
 pub fn needs_stat_to_agree(attempt: &Guarded) -> bool {
     attempt.is_git() && !git::is_internal(key(&attempt.path))
-}
-
-/// Whether `new` may replace `old` with no question to the user or to a remote.
-pub fn is_known(files: &Files, path: &Path, old: &Content, new: &Content) -> bool {
-    let is_sessions = |url: &str| files.journal.origins.lists.is_sessions_remote(url);
-    judge::is_harmless(&files.session.view.load(), path, old, new, &is_sessions)
-        || files.journal.is_users(path, new)
 }
 
 /// Whose content `attempt` saves. Only git's can be the user's or a remote's.
@@ -82,7 +116,9 @@ pub fn origin(files: &mut Files, attempt: &Guarded, content: &Content) -> Origin
     }
     let (origin, note) = match files.journal.origins.confirm(&view, path, content) {
         Ok(Some(remote)) => {
-            files.from_remotes.entry(remote.name.clone()).or_default().insert(path.clone());
+            // If this fails, the remote is only asked again.
+            let _ = files.journal.origins.lists.accept(path, content);
+            files.git.from_remotes.entry(remote.name.clone()).or_default().insert(path.clone());
             (Origin::Remote, format!("{name} came from a branch of {}", remote.name))
         }
         Ok(None) => return Origin::Session,
@@ -135,8 +171,21 @@ pub fn note_removal(
     }
     let by = attempt.clone();
     files
+        .git
         .removed
         .insert(path.to_owned(), Removed { content, mode: mode_of(path), by, may_be_only_copy });
+    Ok(())
+}
+
+/// Puts back what git took away for a checkout that is held after all.
+pub fn put_back(files: &mut Files, path: &Path) -> io::Result<()> {
+    if let Some(Removed { content, mode, .. }) = files.git.removed.remove(path) {
+        files.put(path, &content, mode)?;
+        let draft = files.drafts.entry(path);
+        (draft.base, draft.placeholder) = (content, false);
+        files.journal.settled(path)?;
+    }
+    files.drafts.show(path);
     Ok(())
 }
 
@@ -148,9 +197,10 @@ pub fn describe_checkout(files: &Files, attempt: &Guarded, change: &mut Change) 
         && let Some(history) = FileHistory::of(&path)
     {
         let Repository { top, git_dir, common_dir } = &history.repository;
-        let blob = history.blob_of(&change.content);
-        change.checked_out =
-            Some(blob.unwrap_or(change.content.blob_ids(&history.repository)[0]).short());
+        let blob = history.blob_of(change.content.bytes());
+        change.checked_out = Some(
+            blob.unwrap_or_else(|| history.repository.blob_oid(change.content.bytes())).short(),
+        );
         // A stash holds the user's uncommitted work, and git is about to drop it.
         change.only_copy = command(attempt).is_some_and(|it| it.name == "stash");
         let is_new = git_dir.metadata().is_ok_and(|it| born_at(&it) >= files.journal.began());
@@ -161,10 +211,15 @@ pub fn describe_checkout(files: &Files, attempt: &Guarded, change: &mut Change) 
 /// Shows the checkouts that earlier or other sessions had held. Git would otherwise take those
 /// files for changed or deleted, and commit that.
 pub fn show_held_checkouts(files: &mut Files) -> io::Result<()> {
-    for change in files.newly_held() {
+    let ids = HashSet::from_iter(files.held.ids());
+    let mut new =
+        Vec::from_iter(ids.difference(&files.git.listed).flat_map(|id| files.held.read(id)));
+    new.sort_by_key(|change| change.time);
+    files.git.listed = ids;
+    for change in new {
         let path = change.path();
-        if files.session.is_answers_file(path) && !change.only_copy || is_current_checkout(&change)
-        {
+        let has_answers = files.session.is_answers_file(path) && !change.only_copy;
+        if has_answers || is_current_checkout(&change) {
             files.show_held(&change, files.session.needs_placeholder(&change))?;
         }
     }
@@ -198,7 +253,9 @@ pub fn is_orphan(change: &Change) -> bool {
 
 fn is_staged(content: &Content, path: &Path, repository: &Repository, index: &Index) -> bool {
     match index.oid(path) {
-        Some(id) => *content != Content::Absent && content.blob_ids(repository).contains(&id),
+        Some(id) => {
+            *content != Content::Absent && repository.blob_sources(content.bytes()).contains(&id)
+        }
         None => *content == Content::Absent && !index.tracks(path),
     }
 }
@@ -227,23 +284,13 @@ fn before_staging(
     command: &CommandLine,
     asked: bool,
 ) -> io::Result<Outcome> {
-    let is_here = |it: &Repository| Some(&*it.git_dir) == attempt.path.parent();
-    let held = files
-        .drafts
-        .all
-        .values()
-        .filter(|draft| draft.open.is_none())
-        .filter_map(|it| it.held.clone());
-    let held = held.filter(|it| !git::is_internal(key(it.path())));
-    let held = Vec::from_iter(
-        held.filter_map(|it| Some((Repository::around(it.path()).filter(is_here)?, it))),
-    );
-    let Some((repository, _)) = held.first().cloned() else {
+    let Some((repository, mut changes)) = held_in_working_tree(files, &attempt.path) else {
         return Ok(Outcome::Rule(Ruling::Proceed));
     };
     let (index, has_mounts) = (Index::cached(&repository), files.session.control.has_mounts());
-    let mut changes = Vec::from_iter(held.into_iter().map(|(_, change)| change));
     changes.retain(|it| !(has_mounts && is_staged(&it.content, it.path(), &repository, &index)));
+    // A new hook must stay in sight of `git commit`, which runs it.
+    changes.retain(|it| command.may_add() || index.tracks(it.path()));
     let is_wanted =
         |it: &&Change| command.stages(it.path()) && !files.session.is_answers_file(it.path());
     let wanted = Vec::from_iter(changes.iter().filter(is_wanted).cloned());
@@ -263,22 +310,53 @@ fn before_staging(
             && (!has_mounts || index.oid(it.path()).is_none())
     };
     if let Some(change) = wanted.iter().find(cannot_hide) {
+        files.git.unstageable.insert(change.path().to_owned());
         return Ok(Outcome::DenyStaging(change.path().to_owned()));
     }
-    files.passed_over.extend(wanted.iter().map(|it| it.path().to_owned()));
+    files.git.passed_over.extend(wanted.iter().map(|it| it.path().to_owned()));
     for change in changes.into_iter().filter(|it| has_mounts && !cannot_hide(&it)) {
-        let path = change.path().to_owned();
-        match index.oid(&path).filter(|_| change.checked_out.is_some()) {
-            Some(id) => {
-                let bytes = Objects::open(&repository.common_dir)?.blob(&id)?;
-                let staged = Content::File { bytes, executable: change.content.is_executable() };
-                files.set_draft(&path, &staged, change.mode)?.held = None;
-            }
-            None => drop(files.drop_draft(&path)?),
-        }
-        files.hidden.push((attempt.host_pid, change));
+        hide(files, &change, &repository, &index)?;
+        files.git.hidden.push((attempt.host_pid, change));
     }
     Ok(Outcome::Rule(Ruling::Proceed))
+}
+
+/// The repository whose index is at `index`, and the closed drafts' held changes in its working tree.
+fn held_in_working_tree(files: &Files, index: &Path) -> Option<(Repository, Vec<Change>)> {
+    let (mut found, mut changes) = (None, Vec::new());
+    for (path, draft) in &files.drafts.all {
+        if let Some(change) = &draft.held
+            && draft.open.is_none()
+            && !git::is_internal(key(path))
+            && let Some(repository) = Repository::around(path)
+            && Some(&*repository.git_dir) == index.parent()
+        {
+            found = Some(repository);
+            changes.push(change.clone());
+        }
+    }
+    Some((found?, changes))
+}
+
+/// Makes the path of `change` look unchanged to git: as the index has it, or as the host does.
+fn hide(
+    files: &mut Files,
+    change: &Change,
+    repository: &Repository,
+    index: &Index,
+) -> io::Result<()> {
+    let path = change.path();
+    let Some(id) = change.checked_out.and(index.oid(path)) else { return files.drop_draft(path) };
+    let bytes = Objects::open(&repository.common_dir)?.blob(&id)?;
+    let staged = Content::File { bytes, executable: change.content.is_executable() };
+    files.set_draft(path, &staged, change.mode)?.held = None;
+    Ok(())
+}
+
+/// Shows again those hidden changes for which `is_due` holds.
+pub fn unhide(files: &mut Files, is_due: impl Fn(HostPid, &Change) -> bool) -> io::Result<()> {
+    let due = Vec::from_iter(files.git.hidden.extract_if(.., |(pid, change)| is_due(*pid, change)));
+    due.iter().try_for_each(|(_, it)| files.show_held(it, files.session.needs_placeholder(it)))
 }
 
 /// Rules on git's read of one of its own files, which also shows what git is about to do.
@@ -336,20 +414,11 @@ fn note_push(
     let root = Folder::trusted(Path::new(&format!("/proc/{}/root", attempt.host_pid)))?;
     let Ok(folder) = root.subfolder(relative(git_dir)) else { return Ok(()) };
     let Ok(objects) = Objects::beneath(&folder) else { return Ok(()) };
-    let refs = git::refs(&folder);
-    let head = folder.read("HEAD")?.and_then(|head| git::resolve_head(&head, &refs));
-    let named = command.pushed_names().into_iter().map(|name| {
-        let by_name = ["", "refs/heads/", "refs/tags/"]
-            .iter()
-            .find_map(|it| refs.get(&format!("{it}{name}")));
-        by_name.copied().or(Oid::from_hex(name.as_bytes()))
-    });
-    // Where a name is not plain, or there is none, any branch may be meant.
-    let named: Option<Vec<_>> = named.collect();
-    let branches =
-        refs.iter().filter(|(name, _)| !name.starts_with("refs/remotes/")).map(|(_, id)| *id);
-    let tips = named.filter(|it| !it.is_empty()).unwrap_or_else(|| branches.chain(head).collect());
-    files.journal.origins.note_push(&objects, tips).map_err(io::Error::other)
+    files
+        .journal
+        .origins
+        .note_push(&objects, git::pushed_tips(&folder, command)?)
+        .map_err(io::Error::other)
 }
 
 /// Git looks for a repository with `stat`, which is not watched, and gives up with no open that
@@ -383,21 +452,37 @@ fn exclusions(files: &Files, attempt: &Guarded, command: &CommandLine) -> Option
     Some(Ruling::give_content(&list))
 }
 
-/// Git has exited. What it deleted for good stays in review, unless the user has it in a commit.
-pub fn keep_uncommitted_removals(files: &mut Files, pid: HostPid) {
-    for (path, Removed { content, mode, by, may_be_only_copy }) in
-        Vec::from_iter(files.removed.extract_if(|_, it| it.by.host_pid == pid))
-    {
-        if may_be_only_copy && !files.journal.origins.user_has_committed(&path) {
-            let mut change = Change::new(
-                &path,
-                &Content::Absent,
-                content,
-                "git deleted it, and no commit of yours has it",
-            );
-            (change.only_copy, change.restores, change.mode) = (true, true, mode);
-            change.process = Some(format!("git (pid {})", by.proc.pid));
-            files.kept_removals.push(change);
+/// Git has exited, so what was hidden from it or made for it can go.
+pub fn after_exit(files: &mut Files, pid: HostPid) -> io::Result<()> {
+    keep_uncommitted_removals(files, pid);
+    unhide(files, |hidden_from, _| hidden_from == pid)?;
+    let written = files.drafts.all.iter().filter(|(_, draft)| {
+        draft.open.is_none() && draft.writer.as_ref().is_some_and(|it| it.host_pid == pid)
+    });
+    for path in Vec::from_iter(written.map(|(path, _)| path.clone())) {
+        match &files.drafts.all[&path].held {
+            Some(change) if files.session.needs_placeholder(change) => {}
+            Some(_) => files.remove_placeholder(&path)?,
+            None if files.drafts.copied_folder(&path).is_some() => {}
+            // The host got a copy. With another inode in sight, `git merge --abort` would refuse.
+            None if files.drafts.is_shown(&path)
+                && !files.drafts.is_secret(&path)
+                && !git::is_internal(key(&path)) => {}
+            None => files.drop_draft(&path)?,
+        }
+    }
+    Ok(())
+}
+
+/// What git deleted for good stays in review, unless the user has it in a commit.
+fn keep_uncommitted_removals(files: &mut Files, pid: HostPid) {
+    for (path, removed) in files.git.removed.extract_if(|_, it| it.by.host_pid == pid) {
+        if removed.may_be_only_copy && !files.journal.origins.user_has_committed(&path) {
+            let reason = "git deleted it, and no commit of yours has it";
+            let mut change = Change::new(&path, &Content::Absent, removed.content, reason);
+            (change.only_copy, change.restores, change.mode) = (true, true, removed.mode);
+            change.process = Some(format!("git (pid {})", removed.by.proc.pid));
+            files.git.kept_removals.push(change);
         }
     }
 }

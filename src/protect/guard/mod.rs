@@ -11,6 +11,7 @@ mod events;
 mod execute;
 mod facts;
 mod files;
+mod finish;
 mod git;
 mod questions;
 mod worker;

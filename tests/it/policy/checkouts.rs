@@ -132,6 +132,7 @@ fn a_conflict_in_a_protected_file_shows_and_is_not_committed_one_sided() {
     let script =
         "git merge other; grep other .mcp.json; echo both > .mcp.json; git commit -qam merged";
     let ran = world.inside(&[], script);
+    assert!(ran.stderr.contains("git cannot stage .mcp.json while it is held"), "{ran:?}");
     assert!(ran.code != 0 && ran.stdout.ends_with(">>>>>>> other\n"), "{ran:?}");
     assert_eq!(world.alarms()[0]["meta"]["fix"], "vetto review");
     world.vetto(&["review", "apply", "--all"]).ok();

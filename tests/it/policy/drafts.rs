@@ -132,6 +132,7 @@ fn git_loses_no_protected_file_that_the_user_never_committed() {
     let world = repository();
     world.write(path, "mine\n");
     world.inside(&[], "git add -A; git reset -q --hard").ok();
+    world.vetto(&["review", "apply", "--all"]).ok();
     assert_eq!(world.read(path), "mine\n");
 
     let world = repository();
@@ -192,4 +193,21 @@ fn only_git_deletes_the_repositorys_history() {
         );
         assert_ne!(world.outside(script).code, 0);
     }
+}
+
+#[test]
+fn a_new_hook_in_the_working_tree_runs_when_git_commits_all() {
+    let world = repository();
+    world.outside("mkdir .husky; git config core.hooksPath .husky/_").ok();
+    let script = "mkdir .husky/_; echo 'touch ran' > .husky/_/pre-commit; chmod +x .husky/_/*; echo x >> README; git commit -qam work";
+    let said = world.inside(&[], script).stderr;
+    assert!(world.path("ran").exists() && !said.contains("did not stage"), "{said}");
+}
+
+#[test]
+fn a_file_that_a_harmless_setting_names_is_not_reported_as_changed() {
+    let world = repository();
+    world.write("template", "text\n");
+    let said = world.inside(&[], "git config commit.template template").stderr;
+    assert!(!said.contains("no approval"), "{said}");
 }

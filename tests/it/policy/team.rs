@@ -226,3 +226,14 @@ fn a_remote_that_gives_no_answer_is_asked_once_for_all_files() {
     world.inside(&[], "git merge -q origin/main").ok();
     assert_eq!((held(&world).len(), world.read("~/asked")), (3, "\n".into()));
 }
+
+#[test]
+fn git_finds_a_file_that_has_just_landed_unchanged() {
+    for tier in ["full", "fs-only"] {
+        let world = team("");
+        teammate(&world, "echo mate | tee README > .mcp.json");
+        world.outside("echo mine > README; git commit -qam mine").ok();
+        let script = "git pull -q --no-rebase >/dev/null || git merge --abort; git status -s";
+        assert_eq!(quietly(&world, &[&REMOTES[..], &["--tier", tier]].concat(), script), "");
+    }
+}

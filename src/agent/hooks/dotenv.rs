@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::commands::is_in;
+use crate::formats::names::is_in;
 use crate::policy::view::has_word;
 
 /// A final `*` stands for any ending.

@@ -13,12 +13,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::Content;
-use super::history::commits;
-use crate::agent;
+use super::{Commit, Objects, Oid, Repository, commits, config, parse_ref_list, refs};
 use crate::fs::{Folder, normalize, real_path};
-use crate::git::{self, Commit, Objects, Oid, Repository, config};
-use crate::policy::{NetMode, Places, View};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a remote that gave no answer is not asked again.
@@ -37,9 +33,18 @@ pub struct Remote {
     transport: Vec<(String, String)>,
 }
 
-pub fn configured(repository: &Repository, places: &Places) -> Vec<Remote> {
+/// How git may be run on the host.
+pub struct HostGit<'a> {
+    pub is_offline: bool,
+    /// Where to make its empty folder.
+    pub scratch: PathBuf,
+    /// Whether no sandbox can change what is at a path.
+    pub is_fixed: &'a dyn Fn(&Path) -> bool,
+}
+
+pub fn configured(repository: &Repository, home: &Path) -> Vec<Remote> {
     let file = repository.common_dir.join("config");
-    let settings = config::read_with_includes([file], &places.home, |it| Some(real_path(it)));
+    let settings = config::read_with_includes([file], home, |it| Some(real_path(it)));
     let settings =
         Vec::from_iter(settings.into_iter().filter_map(|(_, it)| Some((it.value.clone()?, it))));
     let is_transport = |name: &str| {
@@ -59,8 +64,8 @@ pub fn configured(repository: &Repository, places: &Places) -> Vec<Remote> {
 }
 
 /// The addresses in a `.gitmodules` file. A relative one starts at an `outer` repository's remote.
-pub fn submodule_addresses(modules: &Content, outer: &[Remote]) -> Vec<String> {
-    let settings = config::parse(&String::from_utf8_lossy(modules.bytes())).unwrap_or_default();
+pub fn submodule_addresses(modules: &[u8], outer: &[Remote]) -> Vec<String> {
+    let settings = config::parse(&String::from_utf8_lossy(modules)).unwrap_or_default();
     let resolve = |url: &str, remote: &Remote| {
         let (mut base, mut rest) =
             (remote.address.trim_end_matches('/'), url.strip_prefix("./").unwrap_or(url));
@@ -109,7 +114,7 @@ impl Answers {
     /// of the local repository that are worth following.
     pub fn has_any(
         &mut self,
-        view: &View,
+        host: &HostGit,
         remote: &Remote,
         wanted: &[Oid],
         read: &dyn Fn(&Oid) -> Option<Commit>,
@@ -126,7 +131,7 @@ impl Answers {
         } else if self.absent.contains_key(&question) {
             return Ok(false);
         }
-        match ask(view, remote, wanted, read) {
+        match ask(host, remote, wanted, read) {
             Ok(commits) => present.extend(commits),
             Err(cause) => {
                 self.failed.insert(question.0, (Instant::now(), cause.to_string()));
@@ -140,7 +145,7 @@ impl Answers {
 
 /// Commits that are on the branches of `remote`.
 fn ask(
-    view: &View,
+    host: &HostGit,
     remote: &Remote,
     wanted: &[Oid],
     read: &dyn Fn(&Oid) -> Option<Commit>,
@@ -151,22 +156,22 @@ fn ask(
     };
     if let Some(folder) = remote.folder() {
         let folder = Folder::open(&folder)?;
-        let refs = git::refs(&folder);
+        let refs = refs(&folder);
         let mut branches =
             refs.iter().filter(|(name, _)| name.starts_with("refs/heads/")).map(|(_, id)| id);
         return Ok(reach(&mut branches, Some(&Objects::beneath(&folder)?)));
     }
-    if view.policy.net == NetMode::Off {
+    if host.is_offline {
         return Err(io::Error::other("the network is off"));
     }
-    let scratch = tempfile::Builder::new().prefix(".remote-").tempdir_in(view.places.store())?;
-    let run = |arguments: &[&str]| run_git(view, remote, scratch.path(), arguments);
+    let scratch = tempfile::Builder::new().prefix(".remote-").tempdir_in(&host.scratch)?;
+    let run = |arguments: &[&str]| run_git(host, remote, scratch.path(), arguments);
     let format = if wanted[0].as_bytes().len() == 32 { "sha256" } else { "sha1" };
     run(&["init", "-q", "--bare", "--template=", &format!("--object-format={format}")])?;
-    let branches = git::parse_ref_list(&run(&["ls-remote", "--heads", "origin"])?);
+    let branches = parse_ref_list(&run(&["ls-remote", "--heads", "origin"])?);
     let present = reach(&mut branches.values(), None);
     // The branches that have moved on since the session fetched the wanted commits from them.
-    let local = git::refs(&Folder::open(&remote.repository.common_dir)?);
+    let local = refs(&Folder::open(&remote.repository.common_dir)?);
     let has_moved = |(name, id): &(&String, &Oid)| {
         let tracking = name.replacen("refs/heads", &format!("refs/remotes/{}", remote.name), 1);
         let fetched = reach(&mut local.get(&tracking).into_iter(), None);
@@ -184,15 +189,16 @@ fn ask(
 }
 
 /// Runs git in the bare repository `folder`, where `origin` is `remote`. It cannot ask the user anything.
-fn run_git(view: &View, remote: &Remote, folder: &Path, arguments: &[&str]) -> io::Result<String> {
+fn run_git(
+    host: &HostGit,
+    remote: &Remote,
+    folder: &Path,
+    arguments: &[&str],
+) -> io::Result<String> {
     // A git that a session could have replaced must not run on the host.
     let folders =
         Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-    let is_fixed = |path: &&PathBuf| {
-        path.is_absolute()
-            && agent::unwritable_path(path, &view.policy, &view.places)
-                .is_some_and(|it| !view.is_writable(&it))
-    };
+    let is_fixed = |path: &&PathBuf| path.is_absolute() && (host.is_fixed)(path);
     let folders = Vec::from_iter(folders.iter().filter(is_fixed));
     let program = folders.iter().map(|folder| folder.join("git")).find(|it| is_fixed(&it));
     let mut git = Command::new(program.ok_or_else(|| io::Error::other("the host has no git"))?);

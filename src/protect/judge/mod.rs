@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::dotenv::configures_agent;
-pub use super::dotenv::is_dotenv;
-use super::{Content, git_settings, protection};
+use super::named::settings_beside;
+use super::{Content, protection};
+use crate::agent::hooks::{configures_agent, is_dotenv};
 use crate::fs::{key, normalize, real_path};
+use crate::git::settings::{self, Surroundings};
 use crate::git::{self, Role};
 use crate::policy::{Protection, View};
 
@@ -19,8 +20,15 @@ pub fn is_harmless(
     is_sessions_remote: &dyn Fn(&str) -> bool,
 ) -> bool {
     let Some(folder) = path.parent() else { return false };
-    let settings_pass =
-        || git_settings::is_harmless(view, path, old.bytes(), new.bytes(), is_sessions_remote);
+    let around = Surroundings {
+        settings_beside: &|own| settings_beside(view, path, own),
+        is_sessions_remote,
+        is_writable: &|path| view.is_writable(path),
+        may_be_secret: &|path| {
+            view.rules.secret_name(path).or(view.rules.denied_by(path, 0)).is_some()
+        },
+    };
+    let settings_pass = || settings::is_harmless(path, old.bytes(), new.bytes(), &around);
     match (protection(view, path).map(|(protection, _)| protection), new) {
         _ if old == new => true,
         (Some(Protection::Git(Role::Config)), Content::File { .. }) => settings_pass(),
@@ -57,3 +65,6 @@ pub fn is_harmless_dotenv(old: &Content, new: &Content) -> bool {
         _ => !configures_agent(old.bytes(), new.bytes()),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,13 +1,12 @@
 //! The programs that a stopped rebase, `am` or cherry-pick would run when the user continues it.
-//! Git writes these files all the time, so they are looked at only when a session ends.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::Content;
-use crate::fs::changed_at;
-use crate::git::config;
+use super::{MAX_BYTES, config};
+use crate::fs::{changed_at, read_no_symlinks};
 
 /// Takes the commands out of a file's bytes. `None` stands for no file.
 type Strip = fn(&[u8]) -> Option<Vec<u8>>;
@@ -21,11 +20,11 @@ const STATE: [(&str, &str, Strip); 5] = [
 ];
 
 /// Each file that names a program and changed after `since`, in `git_dirs` and their worktrees:
-/// its path, its content, and its content without the commands.
+/// its path, and its content without the commands, or `None` if the whole file must go.
 pub fn left_with_commands(
     git_dirs: &[&Path],
     since: SystemTime,
-) -> Vec<(PathBuf, Content, Content)> {
+) -> Vec<(PathBuf, Option<Vec<u8>>)> {
     let worktrees = git_dirs.iter().flat_map(|it| it.join("worktrees").read_dir()).flatten();
     let mut all: BTreeSet<_> = worktrees.flatten().map(|entry| entry.path()).collect();
     all.extend(git_dirs.iter().map(|it| it.to_path_buf()));
@@ -38,20 +37,12 @@ pub fn left_with_commands(
             if !is_new(&path) && !is_new(&folder) {
                 continue;
             }
-            // What cannot be read may hold anything.
-            let left = Content::at(&path).ok();
-            let kept = match &left {
-                Some(Content::File { bytes, executable }) => {
-                    strip(bytes).map_or(Content::Absent, |bytes| Content::File {
-                        bytes,
-                        executable: *executable,
-                    })
-                }
-                _ => Content::Absent,
-            };
-            let left = left.unwrap_or(Content::File { bytes: Vec::new(), executable: false });
-            if left != kept {
-                found.push((path, left, kept));
+            match read_no_symlinks(&path, MAX_BYTES) {
+                Ok(bytes) if strip(&bytes).as_ref() == Some(&bytes) => {}
+                Ok(bytes) => found.push((path, strip(&bytes))),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // What cannot be read may hold anything.
+                Err(_) => found.push((path, None)),
             }
         }
     }
@@ -109,8 +100,11 @@ mod tests {
             fs::write(git_dir.join(name), text).unwrap();
         }
         let found = left_with_commands(&[&git_dir], SystemTime::UNIX_EPOCH);
-        let kept = Vec::from_iter(found.iter().map(|(path, _, kept)| {
-            (path.strip_prefix(&git_dir).unwrap().to_str().unwrap(), kept.bytes())
+        let kept = Vec::from_iter(found.iter().map(|(path, kept)| {
+            (
+                path.strip_prefix(&git_dir).unwrap().to_str().unwrap(),
+                kept.as_deref().unwrap_or_default(),
+            )
         }));
         let expected: [(_, &[u8]); 3] = [
             ("rebase-merge/git-rebase-todo", b"pick 1 exec x\n# exec\n"),

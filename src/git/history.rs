@@ -1,14 +1,14 @@
 //! Searches a repository's history for a file. Objects are checked against their names, so a
 //! sandbox cannot forge what a commit holds; it can only choose where a search starts.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Content;
+use super::{CommandLine, Commit, Objects, Oid, Repository, TreeEntry, refs, resolve_head};
 use crate::fs::Folder;
-use crate::git::{self, Commit, Objects, Oid, Repository};
 
-/// A search gives up after this many commits, and the file is then held.
+/// A search gives up after this many commits.
 const MAX_COMMITS: usize = 20_000;
 
 /// The commits that `tips` lead to, nearest first. Commits that `read` does not give are left out,
@@ -30,11 +30,31 @@ pub fn commits(
     std::iter::from_fn(next).take(MAX_COMMITS)
 }
 
+/// The commits that the push `command` may send from the repository at `git_dir`.
+pub fn pushed_tips(git_dir: &Folder, command: &CommandLine) -> io::Result<Vec<Oid>> {
+    let refs = refs(git_dir);
+    let resolve = |name: &str| {
+        let prefixes = ["", "refs/heads/", "refs/tags/"];
+        let by_name = prefixes.iter().find_map(|prefix| refs.get(&format!("{prefix}{name}")));
+        by_name.copied().or(Oid::from_hex(name.as_bytes()))
+    };
+    let named: Option<Vec<_>> = command.pushed_names().into_iter().map(resolve).collect();
+    if let Some(named) = named
+        && !named.is_empty()
+    {
+        return Ok(named);
+    }
+    // Where a name is not plain, or there is none, any branch may be meant.
+    let head = git_dir.read("HEAD")?.and_then(|head| resolve_head(&head, &refs));
+    let branches = refs.iter().filter(|(name, _)| !name.starts_with("refs/remotes/"));
+    Ok(branches.map(|(_, id)| *id).chain(head).collect())
+}
+
 /// The history of one path of a working tree.
 pub struct FileHistory {
     pub repository: Repository,
     pub objects: Objects,
-    pub refs: std::collections::BTreeMap<String, Oid>,
+    pub refs: BTreeMap<String, Oid>,
     relative: PathBuf,
 }
 
@@ -44,25 +64,25 @@ impl FileHistory {
         let folder = Folder::open(&repository.common_dir).ok()?;
         Some(Self {
             objects: Objects::beneath(&folder).ok()?,
-            refs: git::refs(&folder),
+            refs: refs(&folder),
             relative: path.strip_prefix(&repository.top).ok()?.to_owned(),
             repository,
         })
     }
 
     /// The blob from which git would check out `content`.
-    pub fn blob_of(&self, content: &Content) -> Option<Oid> {
-        content.blob_ids(&self.repository).into_iter().find(|id| self.objects.blob(id).is_ok())
+    pub fn blob_of(&self, content: &[u8]) -> Option<Oid> {
+        self.repository.blob_sources(content).into_iter().find(|id| self.objects.blob(id).is_ok())
     }
 
     /// What `commit` has at the path.
-    pub fn entry(&self, commit: &Commit) -> Option<git::TreeEntry> {
+    pub fn entry(&self, commit: &Commit) -> Option<TreeEntry> {
         self.objects.entry(&commit.tree, &self.relative).ok()?
     }
 
     pub fn head(&self) -> Option<Oid> {
         let head = Folder::open(&self.repository.git_dir).ok()?.read("HEAD").ok()??;
-        git::resolve_head(&head, &self.refs)
+        resolve_head(&head, &self.refs)
     }
 
     /// Where git may be checking out from: `HEAD`, the references, the stashes, what was last

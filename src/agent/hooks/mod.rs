@@ -1,10 +1,16 @@
-//! The commands in the settings of agents, editors and hook managers.
+//! The commands in the settings of agents, editors and hook managers, and the files that they run.
+
+mod dotenv;
+mod shell;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::commands::{Shell, is_in};
-use crate::secrets::Format;
+pub use dotenv::{configures_agent, is_dotenv};
+pub use shell::Shell;
+
+use crate::formats::Format;
+use crate::formats::names::is_in;
 
 /// The files that hold commands, each beneath the folder in which these run. At the top of the
 /// project they are looked for even while they are missing.

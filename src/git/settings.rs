@@ -1,15 +1,14 @@
-//! Which changes to git's settings are harmless: those that cannot run a program, reveal a file,
-//! redirect a push, fetch or credential, force, or delete. A setting that is not known here is held.
+//! Which of git's settings hold a command, and which changes to them are harmless: those that cannot
+//! run a program, reveal a file, redirect a push, fetch or credential, force, or delete. A setting
+//! that is not known here is not harmless.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::named::settings_beside;
+use super::config::{self, Setting};
+use super::{Repository, is_internal};
+use crate::formats::names::{is_in, starts_like};
 use crate::fs::{key, normalize, real_path};
-use crate::git::config::{self, Setting};
-use crate::git::{self, Repository};
-use crate::policy::View;
-use crate::policy::pattern::starts_like;
 
 /// Settings that may be added and removed. A final `*` stands for any ending, and `=` is followed
 /// by the only values that pass.
@@ -54,21 +53,37 @@ const PROTECTIVE: &str = "commit.gpgsign=true fetch.fsckobjects=true fetch.prune
     push.useforceifincludes=true rebase.missingcommitscheck=error tag.gpgsign=true \
     transfer.fsckobjects=true user.useconfigonly=true";
 
+/// The last words of git's settings that hold a command.
+const COMMANDS: &str = "alternaterefscommand askpass cccmd clean cmd command defaultkeycommand \
+    difffilter driver editor external fsmonitor gitproxy headercmd helper httpd packobjectshook pager \
+    path process program receivepack recentobjectshook sendmailcmd smtpserver smudge sshcommand \
+    textconv tocmd tunnel update uploadpack";
+
+/// Whether the setting called `name` holds a command line.
+pub fn is_command(name: &str) -> bool {
+    is_in("alias.* pager.*", name) || is_in(COMMANDS, name.rsplit('.').next().unwrap_or(name))
+}
+
+/// What the verdict on a change depends on, besides the file itself.
+pub struct Surroundings<'a> {
+    /// The settings that git reads together with the file, given the file's own.
+    pub settings_beside: &'a dyn Fn(&[Setting]) -> Vec<Setting>,
+    /// Whether a session added the remote with this address.
+    pub is_sessions_remote: &'a dyn Fn(&str) -> bool,
+    pub is_writable: &'a dyn Fn(&Path) -> bool,
+    /// Whether the sandbox may be kept from reading a path.
+    pub may_be_secret: &'a dyn Fn(&Path) -> bool,
+}
+
 /// Whether the configuration file at `path` may go from `old` to `new`.
-pub fn is_harmless(
-    view: &View,
-    path: &Path,
-    old: &[u8],
-    new: &[u8],
-    is_sessions_remote: &dyn Fn(&str) -> bool,
-) -> bool {
+pub fn is_harmless(path: &Path, old: &[u8], new: &[u8], around: &Surroundings) -> bool {
     let parse = |bytes| config::parse(&String::from_utf8_lossy(bytes));
     let (Some(git_dir), Some(old), Some(new)) = (path.parent(), parse(old), parse(new)) else {
         return false;
     };
     let (had, has): (HashSet<_>, HashSet<_>) = (old.iter().collect(), new.iter().collect());
-    let beside = settings_beside(view, path, &old);
-    let mut before = Before::new(view, git_dir, beside.iter().chain(&old), is_sessions_remote);
+    let beside = (around.settings_beside)(&old);
+    let mut before = Before::new(around, git_dir, beside.iter().chain(&old));
     before.removed = had.difference(&has).map(|it| (&*it.name, it.text())).collect();
     let (were, are) = (addresses(&old), addresses(&new));
     let fresh = are.iter().filter(|(name, _)| !were.contains_key(*name));
@@ -85,7 +100,7 @@ pub fn is_harmless(
 
 /// A repository as it is before the change, by its settings at every level.
 struct Before<'a> {
-    view: &'a View,
+    around: &'a Surroundings<'a>,
     git_dir: &'a Path,
     /// Each remote, and whether all its addresses are the user's own.
     remotes: HashMap<&'a str, bool>,
@@ -104,15 +119,14 @@ struct Before<'a> {
 
 impl<'a> Before<'a> {
     fn new(
-        view: &'a View,
+        around: &'a Surroundings<'a>,
         git_dir: &'a Path,
         settings: impl Iterator<Item = &'a Setting>,
-        is_sessions_remote: &dyn Fn(&str) -> bool,
     ) -> Self {
         let (remotes, own, submodules, protective, removed, renamed) = Default::default();
         let defaults = HashSet::from(["origin"]);
         let mut this = Self {
-            view,
+            around,
             git_dir,
             remotes,
             own,
@@ -126,7 +140,7 @@ impl<'a> Before<'a> {
             let (subsection, value) = (&*setting.subsection, setting.text());
             match &*setting.name {
                 "remote.*.url" => {
-                    let is_own = !is_sessions_remote(value);
+                    let is_own = !(around.is_sessions_remote)(value);
                     *this.remotes.entry(subsection).or_insert(true) &= is_own;
                     this.own.extend(is_own.then_some(value));
                 }
@@ -152,9 +166,8 @@ impl<'a> Before<'a> {
                 && (self.own.is_empty() || remote == "." || is_own || is_moved);
         }
         // As `git clone --mirror` makes it. Nothing in it is the user's.
-        let is_mirror = || {
-            self.own.is_empty() && !git::is_internal(key(self.git_dir)) && self.remotes.len() == 1
-        };
+        let is_mirror =
+            || self.own.is_empty() && !is_internal(key(self.git_dir)) && self.remotes.len() == 1;
         match name {
             "remote.*.url" | "remote.*.pushurl" => {
                 is_plain_address(value)
@@ -194,8 +207,8 @@ impl<'a> Before<'a> {
         let tree = real_path(&self.git_dir.join(value));
         tree == normalize(&self.git_dir.join(value))
             && !value.starts_with(['~', '%'])
-            && self.view.is_writable(&tree)
-            && !git::is_internal(key(&tree))
+            && (self.around.is_writable)(&tree)
+            && !is_internal(key(&tree))
             && !tree.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
             && (!self.git_dir.ends_with(".git") || self.git_dir.parent() == Some(&tree))
             && Repository::at(&tree).is_some_and(|it| it.git_dir == self.git_dir)
@@ -204,15 +217,15 @@ impl<'a> Before<'a> {
     /// Whether `value` names a file of the working tree that the sandbox could read anyway.
     fn reveals_nothing(&self, value: &str) -> bool {
         let Some(top) = self.git_dir.parent() else { return false };
-        let (path, View { rules, .. }) = (top.join(value), self.view);
+        let path = top.join(value);
         self.git_dir.ends_with(".git")
             && !value.starts_with(['~', '%', ':'])
             && path.starts_with(top)
             && real_path(&path) == path
             && !path.is_symlink()
-            && self.view.is_writable(&path)
-            && !git::is_internal(key(&path))
-            && rules.secret_name(&path).or(rules.denied_by(&path, 0)).is_none()
+            && (self.around.is_writable)(&path)
+            && !is_internal(key(&path))
+            && !(self.around.may_be_secret)(&path)
     }
 }
 
@@ -271,6 +284,3 @@ fn is_plain_address(address: &str) -> bool {
         && !rest.split('[').next().is_some_and(|start| start.contains("::"))
         && !address.contains(char::is_control)
 }
-
-#[cfg(test)]
-mod tests;

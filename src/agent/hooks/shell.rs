@@ -4,8 +4,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::formats::names::is_in;
 use crate::fs::normalize;
-use crate::policy::pattern::starts_like;
 
 /// Programs and shell words whose first operand is run in its turn.
 const LAUNCHERS: &str = "! . bash bun bundle bunx command dash deno do elif else env exec fish \
@@ -125,10 +125,6 @@ impl Shell<'_> {
         (!unknown.contains(['$', '*', '?', '<', '>', '{', '(', ':', ';', '\n']))
             .then(|| normalize(&path))
     }
-}
-
-pub fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| starts_like(entry, word))
 }
 
 /// `line` cut at each operator that stands outside quotes and comments.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::*;
+use crate::git::config::Setting;
 use crate::policy::{Options, Places, Scan, resolve};
 use crate::protect::named::would_run;
 use crate::protect::{Content, judge};
@@ -173,8 +174,9 @@ fn no_setting_in_gits_own_list_passes_if_it_names_a_program_a_file_or_a_server()
         if is_risky && !["color", "advice", "submodule"].contains(&section) && !last.contains('<') {
             let subsection = if setting.subsection.is_empty() { "" } else { " \"origin\"" };
             let new = format!("{old}[{section}{subsection}]\n{last} = /x\n");
+            let file = |text: &str| Content::File { bytes: text.into(), executable: false };
             assert!(
-                !is_harmless(&project.view, &path, old.as_bytes(), new.as_bytes(), &|_| false),
+                !is_harmless(&project.view, &path, &file(&old), &file(&new), &|_| false),
                 "{key}"
             );
             tried += 1;

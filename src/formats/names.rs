@@ -1,0 +1,11 @@
+//! Tables of names that are written as one string, with spaces between the entries.
+
+/// Whether `name` is `pattern`, or starts with what stands before its final `*`.
+pub fn starts_like(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
+}
+
+/// Whether `name` [`starts_like`] an entry of `table`.
+pub fn is_in(table: &str, name: &str) -> bool {
+    table.split(' ').any(|entry| starts_like(entry, name))
+}
