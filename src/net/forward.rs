@@ -91,7 +91,6 @@ impl Forwarder {
         let by = Caller { protocol, proc, stream: None };
         let upgraded = hyper::upgrade::on(&mut request);
 
-        // The host must be allowed before the user is asked about its credential.
         let mut kept = self.kept.lock().await;
         let mut server = ServerConnection::reuse_or_open(kept.take(), context, &to, by).await?;
         if to.purpose != Purpose::Relay && server.takes_credentials {

@@ -113,8 +113,11 @@ impl<'a> Examiner<'a> {
         self.remembered.get_or_init(|| Remembered::load(&view.places))
     }
 
-    pub(super) fn examine(&mut self, view: &View, file: Candidate) -> Option<Examined> {
-        let mut file = Candidate { ..file };
+    pub(super) fn examine<'v>(
+        &mut self,
+        view: &'v View,
+        mut file: Candidate<'v>,
+    ) -> Option<Examined> {
         let node = view.tree.node(file.path);
         // A file of the home has no other content inside than the one that it was brought in with.
         if let Some(node) = node

@@ -26,7 +26,7 @@ mod url_logins;
 pub use crate::formats::{Format, NotUnderstood};
 pub use classify::{Class, Hidden, Kind, MARK, Shown, StandIn};
 pub use examine::{Examiner, Secret};
-pub use guard::Guard;
+pub use guard::{Guard, with_exclusions};
 pub use keys::{keys_for_port, keys_to_uncover};
 pub use restore::{RestoreError, restore};
 pub use scan::{cover_found, cover_home_files};

@@ -60,8 +60,13 @@ pub fn restore(name: &str, real: &[u8], draft: &[u8]) -> Result<Vec<u8>, Restore
         }
         Kind::GitConfig => git_config::restore(text, draft)?,
         // These have no keys to go by, so only what is added at the end can be carried over.
-        _ => {
+        kind => {
             let added = draft.strip_prefix(&stand_in.content).ok_or(RestoreError::NoPlace)?;
+            // A later setting overrides the real one, and a bare key would run on into the addition.
+            let is_bare_key = kind == Kind::Keys && stand_in.content.is_empty();
+            if added.contains(MARK) || is_bare_key {
+                return Err(RestoreError::NoPlace);
+            }
             let is_ended = text.is_empty() || text.ends_with('\n');
             [text, if is_ended { "" } else { line_end(text) }, added].concat()
         }
@@ -136,14 +141,19 @@ fn restore_settings(made: &Rewritten, draft: &str) -> Result<String, RestoreErro
 }
 
 /// The URL `edited` with its real login, if the edit changed only what follows the host's name.
-fn same_server(real: &Value, replaced: &Replaced, edited: &str) -> Option<String> {
+fn same_server<'a>(real: &'a Value, replaced: &Replaced, edited: &'a str) -> Option<String> {
     let after_login = &real.text[replaced.parts.last()?.at.end..];
     let host = after_login.strip_prefix('@')?.split([':', '/', '?']).next()?;
     let old_rest = &after_login[1 + host.len()..];
     let new_rest = edited.strip_prefix(replaced.shown.strip_suffix(old_rest)?)?;
+    // Database drivers let a parameter such as `?host=` override the URL's own.
+    let query = |rest: &'a str| rest.split_once('?').map(|(_, query)| query);
+    let moves =
+        |query: &str| ["host", "server", "%"].iter().any(|it| query.to_lowercase().contains(it));
     let is_same = (new_rest.is_empty() || new_rest.starts_with([':', '/', '?']))
         && !new_rest.contains(['@', ','])
-        && !new_rest.contains(MARK);
+        && !new_rest.contains(MARK)
+        && (query(new_rest) == query(old_rest) || !query(new_rest).is_some_and(moves));
     is_same.then(|| [&real.text[..real.text.len() - old_rest.len()], new_rest].concat())
 }
 

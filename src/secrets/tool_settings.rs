@@ -3,47 +3,70 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::classify::{BOM, Hidden, MARK, StandIn};
+use super::classify::{BOM, Class, Hidden, MARK, StandIn, splice};
 use super::git_config;
 use super::url_logins::{login_urls, without_logins};
+use crate::formats::{Format, Value};
 use crate::redact::{is_secret_name, secret_parts};
 
 pub fn without_credentials(real: &[u8]) -> StandIn {
     let text = String::from_utf8_lossy(real).replace("\r\n", "\n").replace('\r', "\n");
-    if git_config::is_git_config(&text) {
-        return git_config::stand_in(&text);
+    let (text, mut made) = (text.trim_start_matches(BOM), StandIn::default());
+    // No login can be found in UTF-16, so nothing is kept.
+    if text.contains('\0') {
+        made.hidden.push(Hidden { class: Class::Unknown, ..Hidden::secret(text) });
+        return made;
     }
-    let (mut made, mut in_key) = (Maker::default(), false);
-    for line in text.trim_start_matches(BOM).lines() {
+    if git_config::is_git_config(text) {
+        return git_config::stand_in(text);
+    }
+    let mut in_key = false;
+    for line in made.mark_logins(text).lines() {
         in_key |= line.contains("PRIVATE KEY-----");
-        if !in_key {
-            made.tool_setting(line);
+        if in_key {
+            made.hidden.push(Hidden { class: Class::Unknown, ..Hidden::secret(line) });
+        } else {
+            made.add_setting(line);
         }
         in_key &= !line.contains("-----END");
     }
-    made.elements();
-    made.out
+    made.empty_login_elements();
+    made
 }
 
-#[derive(Default)]
-struct Maker {
-    out: StandIn,
-}
-
-impl Maker {
-    fn line(&mut self, line: &str) {
-        self.out.content.extend([line, "\n"]);
+impl StandIn {
+    fn add_line(&mut self, line: &str) {
+        self.content.extend([line, "\n"]);
     }
 
     fn found(&mut self, value: &str) {
-        self.out.hidden.push(Hidden::secret(value));
+        if value != MARK {
+            self.hidden.push(Hidden::secret(value));
+        }
     }
 
-    fn tool_setting(&mut self, line: &str) {
+    /// `text` with a mark for each login, if it is TOML or YAML. There a value may share its line
+    /// with others, or have lines of its own.
+    fn mark_logins(&mut self, text: &str) -> String {
+        let read = |format: Format| Some((format, format.read(text).ok()?));
+        let Some((format, document)) = read(Format::Toml).or_else(|| read(Format::Yaml)) else {
+            return text.to_owned();
+        };
+        let is_login = |value: &&Value| {
+            let key = value.key.rsplit('.').next().unwrap_or_default();
+            names_login(key) && self.is_login(key, &value.text)
+        };
+        let mark = |value: &Value| {
+            (value.span.clone(), format.rewrite(&text[value.span.clone()], value, MARK))
+        };
+        splice(text, document.values.iter().filter(is_login).map(mark))
+    }
+
+    fn add_setting(&mut self, line: &str) {
         login_urls(line).for_each(|url| self.found(url.secret()));
         let line = without_logins(line);
         if line.trim_start().starts_with('<') {
-            return self.line(&line);
+            return self.add_line(&line);
         }
         // Yarn writes `"//host/:_authToken" "value"`.
         if let Some((left, right)) = line.trim().split_once([' ', '\t'])
@@ -54,18 +77,22 @@ impl Maker {
         {
             return;
         }
-        let (left, right) = line.split_once('=').or(line.split_once(": ")).unwrap_or(("", &line));
+        // A value in base64 may end in `=`, so the first separator counts.
+        let pairs = [line.split_once('='), line.split_once(": ")].into_iter().flatten();
+        let (left, right) = pairs.min_by_key(|(left, _)| left.len()).unwrap_or(("", &line));
         let key = left.rsplit(':').next().unwrap_or(left).trim_matches(['#', ';', ' ', '\t']);
-        if !self.is_login(key, unquoted(right)) {
-            self.line(&line);
+        // YAML's `>` and `|` only announce a value, which `mark_logins` has replaced.
+        let is_block = matches!(unquoted(right), ">" | ">-" | "|" | "|-");
+        if is_block || !self.is_login(key, unquoted(right)) {
+            self.add_line(&line);
         } else if let Some(value) = made_up(left, key) {
-            self.line(&format!("{}{value}", &line[..line.len() - right.len()]));
+            self.add_line(&format!("{}{value}", &line[..line.len() - right.len()]));
         }
     }
 
     /// Takes the logins out of the XML elements in what has been made, over any number of lines.
-    fn elements(&mut self) {
-        let made = std::mem::take(&mut self.out.content);
+    fn empty_login_elements(&mut self) {
+        let made = std::mem::take(&mut self.content);
         let (mut rest, has_elements) = (made.as_str(), made.contains("</"));
         while let Some((before, after)) = rest.split_once('>').filter(|_| has_elements) {
             let (text, next) = match after.trim_start().strip_prefix("<![CDATA[") {
@@ -75,23 +102,39 @@ impl Maker {
             let login =
                 before.rsplit_once('<').is_some_and(|(_, name)| self.is_login(name, text.trim()));
             let kept = if login { "" } else { &after[..after.len() - next.len()] };
-            self.out.content.extend([before, ">", kept]);
+            self.content.extend([before, ">", kept]);
             rest = next;
         }
-        self.out.content.push_str(rest);
+        self.content.push_str(rest);
     }
 
     fn is_login(&mut self, key: &str, value: &str) -> bool {
-        let key = key.to_lowercase();
-        let named = key.ends_with("_auth") || key == "npmauthident" || is_secret_name(&key);
-        let parts = secret_parts(if named { "SECRET" } else { "" }, value);
+        let parts = secret_parts(if names_login(key) { "SECRET" } else { "" }, value);
         // Git's `signingkey` names a public key.
-        let login = !parts.is_empty() && !value.starts_with("${") && key != "signingkey";
+        let login =
+            !parts.is_empty() && !is_variable(value) && !key.eq_ignore_ascii_case("signingkey");
         if login {
             parts.into_iter().for_each(|at| self.found(&value[at]));
         }
         login
     }
+}
+
+fn names_login(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key.ends_with("_auth") || key == "npmauthident" || is_secret_name(&key)
+}
+
+/// Whether `value` is made of `${NAME}`s alone. Yarn's `${NAME:-default}` holds a value.
+fn is_variable(value: &str) -> bool {
+    let is_reference = |piece: &str| {
+        piece.strip_prefix("${").is_some_and(|name| {
+            name.trim_end_matches(['}', ':', '-', '?'])
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+        })
+    };
+    value.split_inclusive('}').all(|piece| is_reference(piece.trim_start_matches(':')))
 }
 
 /// What stands in for the login that `left`, which ends in `key`, sets for a registry of npm's.

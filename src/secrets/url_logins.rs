@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::classify::is_wordlike;
 use crate::redact::is_provider_token;
 
-/// A user's name without a password counts as a token from this length on.
+/// A user's name without a password counts as a token from this length on, unless it is words.
 const SHORTEST_TOKEN: usize = 16;
 
 /// A URL with a credential before its `@`.
@@ -39,10 +40,10 @@ pub fn login_urls(text: &str) -> impl Iterator<Item = LoginUrl<'_>> {
     text.match_indices("://").filter_map(|(at, separator)| {
         let scheme = text[..at].rsplit(|c: char| !c.is_ascii_alphabetic()).next()?;
         let start = at + separator.len();
-        let authority = text[start..].split(|c: char| c == '/' || c.is_whitespace()).next()?;
-        let (login, _) = authority.rsplit_once('@')?;
-        let is_token = is_provider_token(login)
-            || (login.len() >= SHORTEST_TOKEN && scheme != "ssh" && !login.contains("%40"));
+        let login = login_at(&text[start..])?;
+        let is_generated =
+            || login.len() >= SHORTEST_TOKEN && !login.contains("%40") && !is_wordlike(login);
+        let is_token = scheme != "ssh" && (is_provider_token(login) || is_generated());
         let span = start..start + login.len() + 1;
         let rest = &text[span.end..];
         let end = |(at, c): &(usize, char)| {
@@ -51,6 +52,21 @@ pub fn login_urls(text: &str) -> impl Iterator<Item = LoginUrl<'_>> {
         let rest = rest.char_indices().find(end).map_or(rest, |(at, _)| &rest[..at]);
         (login.contains(':') || is_token).then_some(LoginUrl { scheme, login, rest, span })
     })
+}
+
+/// What comes before the `@` in `text`, which follows a `://`.
+fn login_at(text: &str) -> Option<&str> {
+    let word = text.split_once("://").map_or(text, |(before, _)| before);
+    let word = word.split(char::is_whitespace).next()?;
+    let authority = word.split('/').next()?;
+    if let Some((login, _)) = authority.rsplit_once('@') {
+        return Some(login);
+    }
+    // What follows this colon is no port, so it is a password in which a `/` was not escaped.
+    let (_, after) = authority.split_once(':').filter(|_| !authority.starts_with('['))?;
+    let after = after.split(['"', '\'', ',', '<', '?']).next()?;
+    let is_port = after.starts_with('$') || !after.is_empty() && after.parse::<u16>().is_ok();
+    if is_port { None } else { Some(word.split_once('@')?.0) }
 }
 
 /// `text` without the credentials in its URLs.

@@ -27,10 +27,10 @@ pub enum Grant {
 }
 
 impl Grant {
-    pub fn kind(&self) -> &'static str {
+    pub fn option(&self) -> &'static str {
         match self {
-            Self::Credential(_) => "credential",
-            Self::RegistryWrite(_) => "registry_write",
+            Self::Credential(_) => "--credential",
+            Self::RegistryWrite(_) => "--registry-write",
         }
     }
 

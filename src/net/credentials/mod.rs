@@ -5,8 +5,6 @@ mod choice;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Mutex;
-
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode};
 use tokio_rustls::TlsAcceptor;
@@ -16,14 +14,12 @@ use super::rules::Refusal;
 use super::secure::Connector;
 use crate::policy::Policy;
 use crate::policy::hosts::{Host, STAND_IN, ServerCredential, ServerSettings, Target, basic_login};
-use crate::sys::lock;
 use choice::{Choice, Grant, Wanted};
 
 #[derive(Default)]
 pub struct Credentials {
     credentials: Vec<ServerCredential>,
-    /// The policy's approvals, and those given since.
-    grants: Mutex<Vec<Grant>>,
+    grants: Vec<Grant>,
     /// Absent if no credential goes over TLS.
     authority: Option<Authority>,
     /// Also trusts the authorities that the user's settings name.
@@ -71,7 +67,7 @@ impl Credentials {
         let authority = if hosts.peek().is_some() { Some(Authority::new(hosts)?) } else { None };
         let routes = policy.credentials.iter().map(|it| Grant::Credential(it.value.clone()));
         let writes = policy.registry_writes.iter().map(|it| Grant::RegistryWrite(it.value.clone()));
-        let grants = Mutex::new(routes.chain(writes).collect());
+        let grants = routes.chain(writes).collect();
         Ok(Self { credentials, grants, authority, connector: Connector::new(authorities) })
     }
 
@@ -119,15 +115,15 @@ impl Credentials {
     }
 
     fn permit(&self, credential: &ServerCredential, wanted: &Wanted) -> Result<(), Withheld> {
-        let grants = lock(&self.grants).clone();
-        let Choice::Withhold { why, grant, in_scope } = wanted.choose(credential, &grants) else {
+        let Choice::Withhold { why, grant, in_scope } = wanted.choose(credential, &self.grants)
+        else {
             return Ok(());
         };
         let mut refusal = Refusal::new(&wanted.target, why);
         refusal.fix = grant.map(|grant| {
             let target = grant.target();
             let quoted = shlex::try_quote(&target).unwrap_or_default();
-            format!("--{} {quoted}", grant.kind().replace('_', "-"))
+            format!("{} {quoted}", grant.option())
         });
         Err(Withheld { refusal: refusal.into(), in_scope })
     }

@@ -43,7 +43,7 @@ impl Kind {
             _ if matches!(&*name, ".yarnrc.yml" | "uv.toml" | "pip.conf") => {
                 return Self::ToolSettings;
             }
-            _ if name == "config.toml" && text.contains("[registr") => return Self::ToolSettings,
+            _ if name == "config.toml" && has_registries(text) => return Self::ToolSettings,
             _ if git_config::is_git_config(text) => return Self::GitConfig,
             "json" | "jsonc" | "tfstate" => Format::Json,
             "yaml" | "yml" => Format::Yaml,
@@ -55,4 +55,9 @@ impl Kind {
         };
         if MCP_FILES.contains(&&*name) { Self::Mcp(format) } else { Self::Values(format) }
     }
+}
+
+/// Whether `text` is cargo's configuration, with a table or a dotted key for registries.
+fn has_registries(text: &str) -> bool {
+    text.lines().any(|line| line.trim_start_matches([' ', '\t', '[']).starts_with("registr"))
 }

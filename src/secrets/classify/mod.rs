@@ -15,6 +15,7 @@ use foldhash::HashSet;
 pub use kind::Kind;
 pub(super) use names::is_public;
 pub(super) use settings::{Cut, NOTICE, Replaced, Rewritten, line_end, splice};
+pub(super) use value::is_wordlike;
 
 use super::{git_config, tool_settings};
 use crate::formats::{self, NotUnderstood};

@@ -178,7 +178,7 @@ fn replace(values: &[Value], kind: Kind, shown: &Shown) -> Vec<Replaced> {
 
 /// Whether an agent's settings have the part that may hold a secret, even if they are damaged.
 pub fn may_list_servers(text: &str) -> bool {
-    MCP_KEYS.iter().any(|key| text.contains(key)) || text.contains("\"env\"") || has_token(text)
+    MCP_KEYS.iter().chain(&["\"env\"", "[env]"]).any(|key| text.contains(key)) || has_token(text)
 }
 
 /// What is hidden of a value in an agent's settings. A server's variables and headers are judged
@@ -186,6 +186,12 @@ pub fn may_list_servers(text: &str) -> bool {
 fn hidden_of_server(value: &Value, before: Option<&Value>) -> Vec<Part> {
     let keys: Vec<_> = value.key.split('.').collect();
     let [top, rest @ .., own] = &keys[..] else { return Vec::new() };
+    // Cargo's `[env]` is for the build, which needs every value that is not known to be a secret.
+    if *top == "env" {
+        let mut parts = hidden_parts(rest.first().unwrap_or(own), &value.text);
+        parts.retain(|part| part.class == Class::Secret);
+        return parts;
+    }
     // A plugin's file lists its servers at the top.
     let is_of_server = MCP_KEYS.contains(top) || matches!(rest, ["env" | "headers"]);
     if !is_of_server || rest.is_empty() || own.ends_with("env_var") {

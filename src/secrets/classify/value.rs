@@ -19,6 +19,10 @@ pub struct Part {
 /// The parts of `value` that are not plain under `key`: sorted and disjoint.
 pub fn hidden_parts(key: &str, value: &str) -> Vec<Part> {
     let name = Name::of(key);
+    // direnv's `use flake github:owner/repo#shell` has no login, whatever its `:` and `#` suggest.
+    if key == "use" && !value.contains(['@', '=']) && value.split([':', '#']).all(is_wordlike) {
+        return Vec::new();
+    }
     if let Some(parts) = url::hidden_parts(key, name, value) {
         return parts;
     }

@@ -11,7 +11,7 @@ use super::classify::{BOM, Hidden, MARK, StandIn};
 use super::restore::RestoreError;
 use super::url_logins::{login_urls, without_logins};
 use crate::git::config::{self, Setting};
-use crate::redact::{is_secret_name, secret_parts};
+use crate::redact::{is_provider_token, is_secret_name, secret_parts};
 
 /// The settings by which a file of any name is known to be git's.
 const OWN_SETTINGS: [&str; 9] = [
@@ -25,6 +25,11 @@ const OWN_SETTINGS: [&str; 9] = [
     "http.extraheader",
     "http.*.extraheader",
 ];
+
+/// The sections whose values are names, ids, paths and switches, however random they look.
+const NAMING_SECTIONS: &str = "annex author blame branch color commit committer core diff \
+    extensions fetch gitflow gpg gui include includeif init log maintenance merge pull push \
+    rebase remote safe submodule tag user";
 
 /// One line, or several that backslashes join.
 #[derive(Clone, Default)]
@@ -176,7 +181,7 @@ impl Statement<'_> {
             let key = name.rsplit('.').next().unwrap_or_default();
             line += &format!("\t{key}");
             if let Some(value) = value.as_deref().map(strip) {
-                line += &format!(" = {}", shown_value(key, &value, hidden));
+                line += &format!(" = {}", shown_value(&self.section, key, &value, hidden));
             }
         }
         // A comment, or a line that git would refuse, often holds an old credential.
@@ -184,7 +189,7 @@ impl Statement<'_> {
         let unparsed = without_logins(unparsed);
         let (left, value) = unparsed.split_once('=').unwrap_or(("", &unparsed));
         let key = left.trim_end().rsplit([' ', '\t', '#', ';', ']']).next().unwrap_or_default();
-        shown_value(&key.to_lowercase(), value.trim(), hidden);
+        shown_value("", &key.to_lowercase(), value.trim(), hidden);
         if hidden.len() == known {
             return None;
         }
@@ -193,16 +198,24 @@ impl Statement<'_> {
 }
 
 /// `value` as it is written in a file, or its stand-in if it has a credential.
-fn shown_value(key: &str, value: &str, hidden: &mut Vec<Hidden>) -> String {
+fn shown_value(section: &str, key: &str, value: &str, hidden: &mut Vec<Hidden>) -> String {
     if key == "extraheader" && !value.is_empty() {
         hidden.push(Hidden::secret(value.rsplit([' ', ':']).next().unwrap_or(value)));
         // A header that no server minds, since git also sends it where the broker adds nothing.
         return format!("X-Vetto: {MARK}");
     }
-    // `signingkey` names a public key.
-    let named = key == "smtppass" || (is_secret_name(key) && key != "signingkey");
+    let section = section.trim_end_matches(".*");
+    // A web URL or a command may have a credential in it. A key for signing is public.
+    let is_name = key == "signingkey"
+        || value.starts_with("ssh://")
+        || NAMING_SECTIONS.split_whitespace().any(|it| it == section)
+            && !value.contains("://")
+            && !value.contains('=')
+            && !["token", "password", "secret"].iter().any(|word| key.ends_with(word))
+            && !is_provider_token(value);
+    let named = section != "alias" && (key == "smtppass" || is_secret_name(key));
     let parts = secret_parts(if named { "SECRET" } else { "" }, value);
-    if !parts.is_empty() && key != "signingkey" {
+    if !parts.is_empty() && !is_name {
         hidden.extend(parts.into_iter().map(|part| Hidden::secret(&value[part])));
         return MARK.to_owned();
     }

@@ -82,3 +82,39 @@ fn a_header_for_every_server_gets_no_new_server() {
     assert!(restore(&real, &with("a.example")).is_ok());
     assert!(matches!(restore(&real, &with("b.example")), Err(RestoreError::Redirected(_))));
 }
+
+#[test]
+fn ordinary_settings_are_no_credentials() {
+    for (section, settings) in [
+        ("user", "name = N1x2x3x4x5x6x7x8x9x10|email = 81723645+xQ7z@users.noreply.github.com"),
+        ("user", "signingKey = key::ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIZk3vQ8mW1xT6="),
+        ("branch \"Zk3vQ8mW1xT6Zk3vQ8mW1\"", "merge = refs/heads/Zk3vQ8mW1xT6Zk3vQ8mW1"),
+        ("remote \"a\"", "url = https://contoso-engineering@dev.azure.com/contoso-engineering/a"),
+        ("remote \"a\"", "url = https://firstname.lastname@bitbucket.org/a/b.git"),
+        ("remote \"a\"", "url = https://gist.github.com/6cad326836d38bd3a7ae3f9c1b2d4e5f.git"),
+        ("remote \"a\"", "url = ssh://APKAEIBAERJR2EXAMPLE@git.example/v1/repos/a"),
+        (
+            "remote \"a\"",
+            "gh-resolved = base|proxyAuthMethod = basic|partialclonefilter = blob:none",
+        ),
+        ("core", "askPass = ksshaskpass|sshCommand = ssh -i ~/.ssh/id_a -o IdentitiesOnly=yes"),
+        ("credential", "helper = cache --timeout=3600|useHttpPath = true|username = me"),
+        ("credential", "credentialStore = secretservice|gitHubAuthModes = browser"),
+        ("credential", "helper = !aws codecommit credential-helper $@|authority = basic"),
+        ("http", "sslKey = certs/me.key|cookieFile = cookies|proxyAuthMethod = negotiate"),
+        ("http", "sslCertPasswordProtected = true|emptyAuth = auto|proactiveAuth = basic"),
+        ("gpg \"ssh\"", "defaultKeyCommand = ssh-add -L|allowedSignersFile = signers"),
+        ("sendemail", "smtpAuth = PLAIN|smtpUser = me"),
+        ("secrets", "providers = git secrets --aws-provider|patterns = [A-Z0-9]{20}"),
+        ("lfs \"https://a.example/x.git/info/lfs\"", "access = basic|locksverify = false"),
+        ("alias", "key = config user.signingkey|lg = log --format=%h%x09%an"),
+    ] {
+        for setting in settings.split('|') {
+            let made = stand_in(&format!("[{section}]\n\t{setting}\n"));
+            assert_eq!(made.hidden, [], "{setting}");
+        }
+    }
+    for setting in ["[imap]\npass = sunshine", "[user]\npassword = sunshine"] {
+        assert!(!stand_in(setting).content.contains("sunshine"), "{setting}");
+    }
+}

@@ -2,6 +2,7 @@
 //! or changed after the start.
 
 mod cache;
+mod exclusions;
 mod reads;
 
 use std::collections::{HashMap, HashSet};
@@ -11,6 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use rustix::io::Errno;
+
+pub use exclusions::with_exclusions;
 
 use super::examine::{Examined, Secret};
 use super::ownership::{Ownership, Writer};
@@ -73,6 +76,9 @@ impl Guard {
     /// Gives `None` if the call is for `protect` to decide: the path is no secret, or the call
     /// writes or replaces a file that has a stand-in (see [`Self::stand_in_of`]).
     pub fn decide(&mut self, attempt: &Guarded) -> Option<Ruling> {
+        if let Some(list) = self.exclusions_for(attempt) {
+            return Some(Ruling::give_content(&list));
+        }
         let path = &attempt.path;
         let refusal = match &attempt.verdict {
             Verdict::Covered(refusal) => refusal,
@@ -223,10 +229,6 @@ impl Guard {
     }
 
     /// Records, once, a secret that the scan at the start did not find.
-    pub fn report_masked(&mut self, path: &Path, secret: &Secret) {
-        self.add_later(path, path, secret);
-    }
-
     fn add_later(&mut self, path: &Path, name: &Path, secret: &Secret) {
         let view = self.view.load();
         if self.later.len() >= MAX_REMEMBERED

@@ -4,16 +4,29 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::fs::MetadataExt;
 
+use memchr::memmem;
 use rustix::fs::OFlags;
 
 use super::{Guard, MAX_REMEMBERED};
 use crate::fs::{open_beneath, relative};
 use crate::observe::Guarded;
-use crate::policy::{Entry, Exposure, Refusal, Rule};
+use crate::policy::{Entry, Exposure, Refusal, Rule, Verdict};
 use crate::secrets::examine::Examined;
-use crate::secrets::{Kind, readers};
+use crate::secrets::{Kind, MARK, readers};
 
 impl Guard {
+    /// Records the read of a held edit of a stand-in like that of the stand-in, and mounts nothing.
+    pub fn record_read_of_draft(&mut self, attempt: &Guarded) {
+        let name = attempt.link.as_deref().unwrap_or(&attempt.path);
+        if let Verdict::Covered(refusal) = &attempt.verdict
+            && !attempt.has(libc::O_PATH)
+            && let Some(examined) = self.examine(&attempt.path, name)
+        {
+            let rule = examined.secret.rule.clone();
+            self.record_read(attempt, &examined, Refusal { rule, secret: true, ..refusal.clone() });
+        }
+    }
+
     /// Records the read of a stand-in: as an alarm if the file is shown, and once if it is loaded.
     pub(super) fn record_read(
         &mut self,
@@ -33,7 +46,8 @@ impl Guard {
             Some(Kind::GitConfig) => true,
             _ => examined.secret.tracked,
         };
-        self.gave_stand_in |= !examined.hidden.is_empty();
+        let has_mark = |content: &Vec<u8>| memmem::find(content, MARK.as_bytes()).is_some();
+        self.gave_stand_in |= examined.secret.stand_in.as_ref().is_some_and(has_mark);
         let reader = (attempt.path.clone(), attempt.proc.comm.as_str().to_owned());
         if refusal.expected && (self.listed.len() >= MAX_REMEMBERED || !self.listed.insert(reader))
         {

@@ -149,7 +149,7 @@ impl<'a> Search<'a> {
         let Some(urls) = self.variables.get(name).copied() else { return };
         self.add_index_logins(name, urls);
         let bare = without_logins(urls);
-        // A password with a `/` in it is not found, and must not pass either.
+        // A password that looks like a port and a path is not found, and must not pass either.
         if bare.split([' ', ',', '|']).all(|url| !without_user(url).contains('@')) {
             self.set(name, bare);
         }

@@ -33,6 +33,7 @@ fn a_moved_stand_in_stays_one_and_the_real_value_is_not_lost() {
     for (from, to, old) in [
         ("API_KEY", "VITE_A", "API_KEY='one'"),
         ("@h:", "@h.example:", "DB=pg://u:two@h:1/a"),
+        ("h:1/a", "h:1/a?host=other", "DB=pg://u:two@h:1/a"),
         ("h:1/a", "h:1@other/a", "DB=pg://u:two@h:1/a"),
     ] {
         let restored = edited(".env", DOTENV, |it| it.replace(from, to)).unwrap();
@@ -59,4 +60,11 @@ fn the_items_of_a_list_keep_their_own_values() {
     );
     assert_eq!(json(r#"[{"token":"X"}]"#), Err(RestoreError::WouldLose("token".into())));
     assert_eq!(json(r#"{"token":["X","X","X-2"]}"#), Err(RestoreError::Repeated("token".into())));
+}
+
+#[test]
+fn an_addition_never_overrides_or_spoils_a_real_value() {
+    let doubled = edited(".npmrc", "//h/:_authToken=sunshine\n", |it| it.repeat(2));
+    assert_eq!(doubled, Err(RestoreError::NoPlace));
+    assert_eq!(edited("master.key", "sunshine", |_| "new\n".into()), Err(RestoreError::NoPlace));
 }

@@ -118,11 +118,24 @@ fn a_file_with_nothing_to_hide_is_plain() {
     for (name, real) in [
         ("ca.pem", "# Issuer: A\n-----BEGIN CERTIFICATE-----\nREAL\n-----END CERTIFICATE-----\n"),
         (".npmrc", "//r/:_authToken=${TOKEN}\n"),
+        (".yarnrc.yml", "npmAuthIdent: \"${A}:${B:-}\"\nnpmAlwaysAuth: true\n"),
+        (
+            "config.toml",
+            "[env]\nCC = 'zig cc'\n[registries.a]\ncredential-provider = 'cargo:token'\n",
+        ),
+        ("config.toml", "[env]\nRUST_MIN_STACK = '16777216'\n"),
+        ("uv.toml", "keyring-provider = 'subprocess'\ncache-keys = [{ file = 'a' }]\n"),
+        (".npmrc", "always-auth=true\nauth-type=legacy\n//h/:keyfile=a.pem\nsign-git-tag=true\n"),
+        (".npmrc", "a=http://h:81/@b/\nb=http://[::1]/@b\nc=http://h:${PORT}/@b\n"),
+        (".envrc", "use flake\n"),
+        (".envrc", "use flake . --impure\nlayout python3\ndotenv_if_exists .env.local\n"),
+        (".envrc", "use flake .#dev\n"),
+        (".envrc", "use flake github:nix-community/templates#rust\n"),
         (".envrc", "# Tools\nuse nix\nPATH_add bin\n"),
         ("settings.json", r#"{"permissions": {"allow": ["Bash(npm test:*)"]}}"#),
         ("empty.key", ""),
     ] {
-        assert_eq!(stand_in(name, real).unwrap().class(), Class::Plain, "{name}");
+        assert_eq!(stand_in(name, real).unwrap().class(), Class::Plain, "{real}");
     }
 }
 
@@ -175,4 +188,29 @@ fn a_tool_keeps_all_its_settings_but_logins() {
     ] {
         assert_eq!(without_credentials(real.replace("REAL", REAL).as_bytes()).content, expected);
     }
+}
+
+#[test]
+fn a_tools_login_goes_in_any_layout() {
+    for (name, real) in [
+        (".yarnrc.yml", "npmAuthIdent: \"sunshine==\"\n"),
+        (".yarnrc.yml", "# npmAuthIdent: sunshine==\n"),
+        (".yarnrc.yml", "npmAuthToken:\n  sunshine\n"),
+        (".yarnrc.yml", "npmAuthToken: >-\n  sunshine\nnodeLinker: pnp\n"),
+        (".yarnrc.yml", "npmScopes: { a: { npmAuthToken: sunshine } }\n"),
+        (".yarnrc.yml", "npmAuthToken: \"${NPM_TOKEN:-sunshine}\"\n"),
+        (".npmrc", "key=\"-----BEGIN PRIVATE KEY-----\\nsunshine\\n-----END PRIVATE KEY-----\"\n"),
+        (".npmrc", "//h/:_auth=${NPM_USER}:sunshine\n"),
+        ("pip.conf", "[global]\nindex-url = https://me:a/sunshine@h/simple\n"),
+        ("config.toml", "[registries]\na = { index = 'https://h/', token = 'sunshine' }\n"),
+        ("config.toml", "registries.a.token = \"sunshine\"\n"),
+        ("config.toml", "[registry]\ntoken = \"\"\"\nsunshine\"\"\"\n"),
+        ("config.toml", "[env]\nDATABASE_URL = 'postgres://me:sunshine@h/a'\n"),
+        ("config.toml", "[env]\nAPI_KEY = { value = 'sunshine', force = true }\n"),
+    ] {
+        let made = stand_in(name, real).unwrap();
+        assert!(made.class() != Class::Plain && !made.content.contains("sunshine"), "{made:?}");
+    }
+    let wide = Vec::from_iter("_authToken=sunshine".encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(without_credentials(&wide).content, "");
 }

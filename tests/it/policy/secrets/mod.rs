@@ -303,3 +303,15 @@ fn stat_agrees_with_a_read_after_the_host_has_edited_the_file() {
         format!("{size}\n{size}\n")
     );
 }
+
+#[test]
+fn other_version_control_than_git_is_told_to_pass_over_an_untracked_secret() {
+    let world = repository();
+    world.write(".env", dotenv());
+    world.write(".git/info/exclude", "# A comment of git's.\n*.log\n");
+    world.outside("cp /bin/cat jj").ok();
+    let script = "./jj .git/info/exclude";
+    let (outside, inside) = (world.outside(script).ok(), quietly(&world, &[], script));
+    assert_eq!(Vec::from_iter(inside.split_whitespace()), ["*.log", "/.env"]);
+    assert_eq!(inside.len(), outside.len());
+}
