@@ -132,8 +132,9 @@ fn guards_change(Attempt { view, path, access, .. }: Attempt, at: Location) -> O
 
 /// Whether `protect` may answer this read with another file than the host's.
 fn guards_read(Attempt { view, path, program, .. }: Attempt, at: Location) -> bool {
-    OwnFile::at(key(path)).is_some_and(|file| file == OwnFile::Config || program == "git")
-        || view.rules.protected_by(path, at.start).is_some()
+    OwnFile::at(key(path)).is_some_and(|file| {
+        matches!(file, OwnFile::Config | OwnFile::Exclusions) || program == "git"
+    }) || view.rules.protected_by(path, at.start).is_some()
 }
 
 fn in_hidden(attempt: Attempt, at: Location) -> Verdict {
