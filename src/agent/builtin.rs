@@ -3,6 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 
 use super::Preset;
+use super::additions::ADDITIONS;
 
 /// The name and the text of each file in `presets/`, as `build.rs` lists them.
 const PRESETS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"));
@@ -10,9 +11,14 @@ const PRESETS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/presets.rs"
 /// Their names, for messages.
 pub const NAMES: &str = env!("PRESET_NAMES");
 
-/// What every session gets, whatever its agent.
-pub static TOOLCHAINS: LazyLock<Preset> =
-    LazyLock::new(|| parse("toolchains", include_str!("toolchains.toml")));
+/// What every session gets, whatever its agent, with the user's additions.
+pub static TOOLCHAINS: LazyLock<Preset> = LazyLock::new(|| {
+    let mut toolchains = parse("toolchains", include_str!("toolchains.toml"));
+    if let Ok(Some(additions)) = &*ADDITIONS {
+        additions.add_to(&mut toolchains);
+    }
+    toolchains
+});
 
 pub fn find_preset(name: &str) -> Option<&'static Preset> {
     static PARSED: [OnceLock<Preset>; PRESETS.len()] = [const { OnceLock::new() }; PRESETS.len()];

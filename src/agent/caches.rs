@@ -16,6 +16,8 @@ pub struct Cache {
 pub struct Caches {
     pub toolchains: Vec<Cache>,
     pub agent: Vec<Cache>,
+    /// Files that the user's settings name by the host's path, which without mounts is not the copy's.
+    originals: Vec<PathBuf>,
 }
 
 impl Caches {
@@ -24,13 +26,14 @@ impl Caches {
             let paths = preset.caches.iter().flat_map(|path| parts(preset, path, policy, places));
             paths.filter_map(|inside| on_host(preset, inside, policy, places)).collect()
         };
-        Self { toolchains: of(&TOOLCHAINS), agent: preset.map(of).unwrap_or_default() }
+        let originals = preset.iter().flat_map(|it| it.users.originals.clone()).collect();
+        Self { toolchains: of(&TOOLCHAINS), agent: preset.map(of).unwrap_or_default(), originals }
     }
 
     /// For a home without mounts, where links lead to the host's caches.
     pub fn make_readable(&self, policy: &mut Policy) {
         let all = self.agent.iter().chain(&self.toolchains);
-        add(&mut policy.read, all.map(|cache| cache.host.clone()));
+        add(&mut policy.read, all.map(|cache| cache.host.clone()).chain(self.originals.clone()));
     }
 }
 

@@ -14,7 +14,9 @@ pub fn command_line(preset: Option<&Preset>, command: &[OsString]) -> Vec<OsStri
     let mut line = command[..1].to_vec();
     line.extend(preset.flags.iter().map(OsString::from).filter(|flag| !given.contains(flag)));
     line.extend(preset.arguments.iter().map(OsString::from));
+    let start = line.len();
     line.extend_from_slice(given);
+    super::told::with_sandbox_off(&preset.told, &mut line[start..]);
     line
 }
 
@@ -46,6 +48,9 @@ mod tests {
         assert!(command.ends_with(&words("check_for_update_on_startup=false exec go")));
         let twice = command_line(codex, &words("codex --no-daemon"));
         assert_eq!(twice.iter().filter(|word| *word == "--no-daemon").count(), 1);
+        let modes = "codex -s X --sandbox=X -c sandbox_mode=X --config=sandbox_mode=X -m a=b";
+        let line = command_line(codex, &words(&modes.replace('X', "read-only")));
+        assert!(line.ends_with(&words(&modes.replace('X', "danger-full-access"))[1..]), "{line:?}");
         assert_eq!(command_line(codex, &words("sh -c codex")), words("sh -c codex"));
     }
 }

@@ -4,6 +4,7 @@
 //! All that is particular to one agent is in its preset, `presets/NAME.toml`. `preset.rs` describes
 //! the keys. `toolchains.toml` has the same format and applies to every session.
 
+mod additions;
 mod builtin;
 mod caches;
 mod command;
@@ -18,6 +19,8 @@ mod paths;
 mod preset;
 mod programs;
 mod rules;
+mod setup;
+mod told;
 
 pub use builtin::{TOOLCHAINS, find_preset};
 pub use caches::{Cache, Caches};

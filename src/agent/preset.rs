@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use super::keys::{ApiKeys, KeyRules, Provider};
+use super::setup::{SetupRules, UsersSetup};
+use super::told::ToldRules;
 use crate::policy::Probe;
 use crate::policy::hosts::{BaseUrl, HostRule, Target};
 
@@ -68,6 +70,13 @@ pub struct Preset {
     pub generated: Vec<String>,
     /// Tables of TOML settings in which the agent notes what it has shown. They need no review.
     pub bookkeeping: Keys,
+    /// Where the user's own set-up lies. `setup/mod.rs` describes the keys.
+    pub setup: SetupRules,
+    /// What those lead to on this host.
+    #[serde(skip)]
+    pub users: UsersSetup,
+    /// The agent's options and settings that change the policy. `told.rs` describes the keys.
+    pub(super) told: ToldRules,
     pub without_mounts: WithoutMounts,
     pub steps: StepRules,
     pub state: Vec<State>,
@@ -93,6 +102,17 @@ impl Preset {
     pub fn own_paths(&self) -> impl Iterator<Item = &String> {
         let lists = [&self.private, &self.caches, &self.config, &self.settings];
         lists.into_iter().flatten().chain(self.state.iter().map(|state| &state.path))
+    }
+
+    /// As [`Self::own_paths`], with its logins and transcripts.
+    pub fn listed_paths(&self) -> impl Iterator<Item = &String> {
+        let logins = self.login.iter().map(|login| &login.path);
+        self.own_paths().chain(logins).chain(self.transcripts.iter().map(|kind| &kind.path))
+    }
+
+    /// The settings that the preset lists, and the user's other files that are copied in.
+    pub fn all_settings(&self) -> impl Iterator<Item = &String> {
+        self.settings.iter().chain(&self.users.copies)
     }
 
     /// The variables under `moved`. They must not pass, since inside each path is at its usual place.

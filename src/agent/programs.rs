@@ -30,7 +30,7 @@ pub fn find(name: &OsStr, places: &Places) -> Option<PathBuf> {
     candidates.find(|path| is_executable(path))
 }
 
-fn is_executable(path: &Path) -> bool {
+pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
@@ -39,18 +39,24 @@ fn search_path() -> Vec<PathBuf> {
     std::env::split_paths(&path).collect()
 }
 
-/// What must be readable, besides what already is, to run `program` and what is on `PATH`.
-pub fn needed(program: Option<&Path>, policy: &Policy, places: &Places) -> Vec<PathBuf> {
+/// What must be readable, besides what already is, to run `programs` and what is on `PATH`.
+pub fn needed<'a>(
+    programs: impl Iterator<Item = &'a PathBuf>,
+    policy: &Policy,
+    places: &Places,
+) -> Vec<PathBuf> {
     let mut search = Search { policy, places, found: Vec::new() };
     for folder in search_path() {
         if folder.is_absolute() {
             search.show_bin_folder(&folder);
         }
     }
-    let mut next = program.map(Path::to_owned);
-    for _ in 0..=MAX_INTERPRETERS {
-        let Some(program) = next else { break };
-        next = search.show_program(&program).and_then(|real| interpreter(&real, places));
+    for program in programs {
+        let mut next = Some(program.clone());
+        for _ in 0..=MAX_INTERPRETERS {
+            let Some(program) = next else { break };
+            next = search.show_program(&program).and_then(|real| interpreter(&real, places));
+        }
     }
     search.found
 }
@@ -132,7 +138,7 @@ impl Search<'_> {
 }
 
 /// The program that a script's first line names.
-fn interpreter(script: &Path, places: &Places) -> Option<PathBuf> {
+pub fn interpreter(script: &Path, places: &Places) -> Option<PathBuf> {
     let mut start = [0; 256];
     let length = File::open(script).ok()?.read(&mut start).ok()?;
     let line = start[..length].strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;

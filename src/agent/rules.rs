@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::additions::ADDITIONS;
 use super::builtin::NAMES;
 use super::command::{own_arguments, program_name};
 use super::host_files::may_show;
+use super::keys::{Inputs, Settings};
 use super::paths::{path_from_variable, path_inside, path_on_host};
-use super::{Preset, TOOLCHAINS, add, find_preset, keys, programs};
+use super::{Preset, TOOLCHAINS, add, find_preset, keys, programs, setup, told};
 use crate::policy::{Error, Places, Policy, Resolved, Source, Sourced};
 
 /// The outcome of [`apply`].
@@ -27,8 +29,14 @@ pub fn apply(
     command: &[OsString],
 ) -> Result<Applied, Error> {
     let Resolved { requested, effective, has_untrusted_rules, notes, .. } = resolved;
+    ADDITIONS.as_ref().map_err(|error| Error::Invalid(error.to_string()))?;
     let applied = apply_to(effective, places, command)?;
-    notes.extend(applied.preset.iter().flat_map(|preset| preset.api_keys.notes.clone()));
+    if let Some(preset) = &applied.preset {
+        notes.extend(preset.api_keys.notes.iter().chain(&preset.users.notes).cloned());
+        if !command.is_empty() {
+            preset.users.require_guards()?;
+        }
+    }
     if *has_untrusted_rules {
         // An untrusted file may name an agent that does not exist; that must not stop the session.
         let _ = apply_to(requested, places, command);
@@ -46,16 +54,40 @@ fn apply_to(policy: &mut Policy, places: &Places, command: &[OsString]) -> Resul
     #[cfg(target_os = "linux")]
     super::git::add_named_files(policy, places);
     if let Some(preset) = &mut preset {
-        add_rules(preset, policy, places);
-        let text = |word: &OsString| word.to_string_lossy().into_owned();
-        let arguments = own_arguments(preset, command).unwrap_or_default().iter().map(text);
-        let variables = std::env::vars_os().map(|(name, value)| (text(&name), text(&value)));
-        keys::apply(preset, policy, places, &variables.collect(), &Vec::from_iter(arguments))?;
+        add_agent(preset, policy, places, command)?;
     }
     let program = command.first().and_then(|name| programs::find(name, places));
-    let needed = programs::needed(program.as_deref(), policy, places);
+    let named = preset.iter().flat_map(|preset| &preset.users.programs);
+    let needed = programs::needed(program.iter().chain(named), policy, places);
     add(&mut policy.read, needed);
     Ok(Applied { preset, program })
+}
+
+/// Adds the preset's rules, and what follows from the user's arguments and settings for the agent.
+fn add_agent(
+    preset: &mut Preset,
+    policy: &mut Policy,
+    places: &Places,
+    command: &[OsString],
+) -> Result<(), Error> {
+    let text = |word: &OsString| word.to_string_lossy().into_owned();
+    let arguments = own_arguments(preset, command).unwrap_or_default().iter().map(text);
+    let arguments = &Vec::from_iter(arguments);
+    let environment = &std::env::vars_os().map(|(name, it)| (text(&name), text(&it))).collect();
+    told::add_profile(preset, arguments);
+    add_rules(preset, policy, places);
+    let mut settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
+    policy.read_only_project = told::is_read_only(&preset.told, &settings);
+    if told::grant_folders(&preset.told, &settings, policy, places) {
+        // A file in one of those folders is no longer the user's alone.
+        settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
+    }
+    keys::apply(preset, policy, places, environment, &settings)?;
+    setup::apply(preset, policy, places, &settings);
+    let inputs = Inputs { preset, policy, places, environment, arguments };
+    let notes = told::cloud_notes(inputs, &settings);
+    preset.users.notes.extend(notes);
+    Ok(())
 }
 
 fn choose_preset(policy: &Policy, command: &[OsString]) -> Result<Option<&'static Preset>, Error> {
@@ -83,7 +115,9 @@ fn add_rules(preset: &Preset, policy: &mut Policy, places: &Places) {
     let read = Vec::from_iter(read.filter(|path| may_show(path, policy, places)));
     add(&mut policy.read, read);
 
-    for path in preset.own_paths().map(|path| places.home.join(path_inside(path, places))) {
+    // `setup` tells which entries of the agent's folder are its own, so that a miss of another shows.
+    let own = preset.own_paths().filter(|path| Some(*path) != preset.setup.folder.as_ref());
+    for path in own.map(|path| places.home.join(path_inside(path, places))) {
         if !policy.private.iter().any(|known| path.starts_with(&known.value)) {
             add(&mut policy.private, [path]);
         }

@@ -21,6 +21,8 @@ mod reconstruct;
 mod replay;
 mod report;
 #[cfg(target_os = "linux")]
+mod reset;
+#[cfg(target_os = "linux")]
 mod review;
 #[cfg(target_os = "linux")]
 mod run;
@@ -63,7 +65,7 @@ enum Command {
     Run(run::Args),
     /// Needs Linux
     #[cfg(not(target_os = "linux"))]
-    #[command(visible_aliases = ["diff", "undo", "redo", "review", "secret", "verify", "doctor"])]
+    #[command(visible_aliases = ["diff", "undo", "redo", "review", "reset", "secret", "verify", "doctor"])]
     Run {
         #[arg(allow_hyphen_values = true, hide = true)]
         rest: Vec<std::ffi::OsString>,
@@ -105,6 +107,9 @@ enum Command {
     Doctor(doctor::Args),
     /// Delete old sessions, saved content and private homes
     Prune(prune::Args),
+    /// Clear this project's private home and caches
+    #[cfg(target_os = "linux")]
+    Reset(reset::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -149,6 +154,8 @@ pub fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Doctor(args) => doctor::run(args),
         Command::Prune(args) => prune::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Reset(args) => reset::run(args),
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man(),
     };

@@ -111,7 +111,7 @@ impl Item {
 }
 
 /// The space that `paths` and all beneath them take on the disk.
-fn disk_usage(mut paths: Vec<PathBuf>) -> u64 {
+pub fn disk_usage(mut paths: Vec<PathBuf>) -> u64 {
     let mut total = 0;
     while let Some(path) = paths.pop() {
         let Ok(found) = path.symlink_metadata() else { continue };

@@ -1,7 +1,7 @@
 //! The project's copies of the user's settings. The host's edits are merged in and win a conflict.
 //! The agent's edits stay inside: nothing here writes to the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -86,6 +86,27 @@ impl Copies<'_> {
         // One file that cannot be read does not keep out the others.
         let results = sources.iter().map(|(path, real)| self.import(path, real.as_deref(), Some));
         results.fold(Ok(()), Result::and)
+    }
+
+    /// Removes the copies in the agent's folder of the user's files that no longer come in.
+    pub fn remove_unlisted(&self, folder: &str) -> io::Result<()> {
+        let (preset, top) = (self.host.preset, self.host.inside(folder));
+        let listed = preset.listed_paths().chain(&preset.users.copies);
+        let mut listed = BTreeSet::from_iter(listed.map(|path| self.host.inside(path)));
+        listed.remove(&top);
+        let is_listed = |path: &Path| path.ancestors().any(|it| listed.contains(it));
+        let Ok(folder) = self.base.writable_subfolder(&top) else { return Ok(()) };
+        for (name, _) in folder.list()? {
+            let entry = top.join(name);
+            // Such an entry may be large, or hold what belongs to another working folder.
+            if listed.iter().any(|it| it.starts_with(&entry) && !preset.users.has_copy(it)) {
+                continue;
+            }
+            for path in regular_files(self.base, &entry)?.iter().filter(|it| !is_listed(it)) {
+                self.import(path, None, Some)?;
+            }
+        }
+        Ok(())
     }
 
     /// Imports a file of settings with stand-ins for its API keys.

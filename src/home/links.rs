@@ -46,13 +46,15 @@ pub fn populate(
             Shown::Link(target) => links.push((path, target)),
         }
     }
+    states.make_log_folders();
     home.update(&links, is_alone)?;
     Ok(caches)
 }
 
 fn holds_agent_state(states: &HomeStates, path: &Path) -> bool {
     let Some(agent) = &states.agent else { return false };
-    agent.preset.own_paths().any(|own| agent.host().inside(own).starts_with(path))
+    let is_original = agent.preset.users.originals.contains(&agent.context.places.home.join(path));
+    is_original || agent.preset.own_paths().any(|own| agent.host().inside(own).starts_with(path))
 }
 
 /// The links that vetto has made in a home.

@@ -33,7 +33,7 @@ pub fn populate(
     states: &HomeStates,
     session: &SessionHome,
     entries: &[Entry],
-    Caches { mut toolchains, mut agent }: Caches,
+    Caches { mut toolchains, mut agent, .. }: Caches,
 ) -> io::Result<Vec<Mount>> {
     let home = &states.context().places.home;
     let shown = shown::outermost(entries, &states.context().policy);
@@ -44,12 +44,14 @@ pub fn populate(
             state.files.ensure_subfolder(&cache.inside)?;
         }
     }
+    states.make_log_folders();
     let (folders, files) = stored_folders_and_files(states, is_free)?;
 
     session.retain_copies(&Vec::from_iter(files.iter().map(|(name, _)| name)))?;
     let stored = folders.iter().chain(&files).map(|(path, _)| path);
     let wanted = Vec::from_iter(stored.chain(shown.iter().map(|(path, _)| path)));
     remove_stale_mount_points(&session.home, Path::new(""), &wanted)?;
+    session.set_mount_points(&wanted)?;
     files.iter().try_for_each(|(name, stored)| session.copy_in(stored, name))?;
 
     // A mount point must be made in the folder that will be mounted around it.

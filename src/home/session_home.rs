@@ -1,9 +1,11 @@
 //! The folder that one session has to itself. These folders are numbered and reused, so that a start
 //! finds its mount points and its caches' upper layers already there.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -16,6 +18,8 @@ use crate::fs::{FileMode, Folder, move_tree, remove_tree};
 /// Holds the numbered folders.
 pub const SESSIONS: &str = "slots";
 const HOME: &str = "home";
+/// Lists the paths in the home at which vetto made a mount point or a link, separated by NUL.
+const MOUNT_POINTS: &str = "mount-points";
 
 /// What is needed to finish a session that was killed. It is in the lock file while the session runs.
 #[derive(Serialize, Deserialize)]
@@ -95,6 +99,22 @@ impl SessionHome {
         Ok(())
     }
 
+    pub fn set_mount_points(&self, paths: &[&PathBuf]) -> io::Result<()> {
+        let list = Vec::from_iter(paths.iter().map(|path| path.as_os_str().as_bytes())).join(&0);
+        if self.top.read(MOUNT_POINTS)?.as_ref() == Some(&list) {
+            return Ok(());
+        }
+        self.top.write(MOUNT_POINTS, &list)
+    }
+
+    /// `None` for a session of a version that kept no list.
+    fn mount_points(&self) -> io::Result<Option<BTreeSet<PathBuf>>> {
+        let split = |list: Vec<u8>| {
+            list.split(|&byte| byte == 0).map(|path| OsStr::from_bytes(path).into()).collect()
+        };
+        Ok(self.top.read(MOUNT_POINTS)?.map(split))
+    }
+
     /// Removes the copies that earlier sessions got, except those in `wanted`.
     pub fn retain_copies(&self, wanted: &[&PathBuf]) -> io::Result<()> {
         for (name, _) in self.base.list()? {
@@ -123,10 +143,16 @@ impl SessionHome {
                 stored.remove(&name)?;
             }
         }
+        let mount_points = self.mount_points()?;
         let (mut kept, aside) = (Vec::new(), format!("kept/{}", uuid::Uuid::now_v7()));
         for (name, kind) in self.home.list()? {
             let base = self.base.read(&name)?;
-            if base.is_none() && holds_no_data(&self.home, &name, kind) {
+            // Links and empty files are data too in a folder that lasts, unless vetto made them.
+            let lasts = kind == FileType::Directory && stored_in(&name).is_some();
+            let is_leftover = |path: &Path| {
+                !lasts || mount_points.as_ref().is_none_or(|made| made.contains(path))
+            };
+            if base.is_none() && holds_only(&self.home, Path::new(&name), kind, &is_leftover) {
                 continue;
             }
             match (stored_in(&name), self.home.read(&name)) {
@@ -172,13 +198,30 @@ pub fn all_homes(project: &Folder) -> io::Result<Vec<Folder>> {
 
 /// Whether `name` holds nothing but what mounts leave behind: folders, links and empty files.
 pub fn holds_no_data(parent: &Folder, name: &OsStr, kind: FileType) -> bool {
+    holds_only(parent, Path::new(name), kind, &|_| true)
+}
+
+/// As [`holds_no_data`], where each link and empty file must also pass `is_leftover`. `path` ends
+/// in the name that the entry has in `parent`.
+fn holds_only(
+    parent: &Folder,
+    path: &Path,
+    kind: FileType,
+    is_leftover: &dyn Fn(&Path) -> bool,
+) -> bool {
+    let name = path.file_name().unwrap_or_default();
     match kind {
         FileType::Directory => {
             let Ok(folder) = parent.writable_subfolder(name) else { return false };
             let Ok(entries) = folder.list() else { return false };
-            entries.iter().all(|(name, kind)| holds_no_data(&folder, name, *kind))
+            entries
+                .iter()
+                .all(|(name, kind)| holds_only(&folder, &path.join(name), *kind, is_leftover))
         }
-        FileType::RegularFile => parent.metadata(name).is_none_or(|found| found.len() == 0),
+        FileType::RegularFile => {
+            parent.metadata(name).is_none_or(|found| found.len() == 0) && is_leftover(path)
+        }
+        FileType::Symlink => is_leftover(path),
         _ => true,
     }
 }

@@ -57,6 +57,18 @@ impl HomeStates {
         [&*self.shared].into_iter().chain(self.agent.as_deref())
     }
 
+    /// Makes the folders in which the user's hooks keep their logs.
+    pub fn make_log_folders(&self) {
+        let Some(agent) = &self.agent else { return };
+        for folder in &agent.preset.users.log_folders {
+            let is_within = |own: &String| folder.starts_with(agent.host().inside(own));
+            let state =
+                if agent.preset.private.iter().any(is_within) { agent } else { &self.shared };
+            // If this fails, the hook's own error says more.
+            let _ = state.files.ensure_subfolder(folder);
+        }
+    }
+
     /// The state that keeps the entry `name` at the top of the home between sessions, if any does.
     pub fn owner_of(&self, name: &OsStr) -> Option<&HomeState> {
         let bytes = name.as_encoded_bytes();
@@ -114,8 +126,11 @@ impl HomeState {
         for (path, text) in &preset.preambles {
             note(path, copies.create_if_missing(path, text));
         }
-        for path in &preset.settings {
+        for path in preset.all_settings() {
             note(path, copies.import_settings(path));
+        }
+        if let Some(folder) = &preset.setup.folder {
+            note(folder, copies.remove_unlisted(folder));
         }
         for state in &preset.state {
             note(&state.path, copies.import_state(state));
@@ -165,7 +180,7 @@ impl HomeState {
             has_new_login |= change.is_some();
             outcome.held.extend(change);
         }
-        for path in &self.preset.settings {
+        for path in self.preset.all_settings() {
             let changes =
                 outcome.note_failure("offer the changes to", path, proposals.settings(path));
             outcome.held.extend(changes.unwrap_or_default());

@@ -196,6 +196,9 @@ pub struct Policy {
     /// Arguments are recorded.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub include_argv: bool,
+    /// The user told the agent to change no file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_only_project: bool,
     pub net: NetMode,
     pub read: Vec<Sourced<PathBuf>>,
     pub write: Vec<Sourced<PathBuf>>,

@@ -18,7 +18,8 @@ use std::fmt;
 pub use replacements::Replacements;
 use routes::Router;
 pub use schema::{KeyRules, Provider};
-use settings::{Holder, Inputs, Settings};
+use settings::Holder;
+pub use settings::{Inputs, Settings, format_of, parse};
 
 use super::{Preset, add};
 use crate::policy::hosts::{BaseUrl, ProviderKey};
@@ -67,18 +68,17 @@ pub fn is_passed(policy: &Policy, name: &str) -> bool {
 }
 
 /// Adds to `preset` and `policy` what follows from the agent's settings on the host. `policy` must
-/// have the preset's other rules. `arguments` are the agent's own.
+/// have the preset's other rules.
 pub fn apply(
     preset: &mut Preset,
     policy: &mut Policy,
     places: &Places,
     environment: &BTreeMap<String, String>,
-    arguments: &[String],
+    settings: &Settings,
 ) -> Result<(), Error> {
-    let inputs = Inputs { preset, policy, places, environment, arguments };
-    let settings = Settings::read(inputs);
-    let mut keys = Router::new(inputs, &settings).run()?;
-    keys.variables = keys.variables_inside(&settings, inputs);
+    let inputs = Inputs { preset, policy, places, environment, arguments: &[] };
+    let mut keys = Router::new(inputs, settings).run()?;
+    keys.variables = keys.variables_inside(settings, inputs);
     for (file, why) in &settings.unread {
         keys.notes.insert(format!("{file} stays outside, since it may hold a key and {why}"));
     }
@@ -120,6 +120,13 @@ impl ApiKeys {
             }
         }
         inside
+    }
+}
+
+impl KeyRules {
+    /// Adds a file that overrides the other sources.
+    pub fn add_source(&mut self, spelled: &str) {
+        self.sources.push(schema::Source::Named(spelled.to_owned()));
     }
 }
 

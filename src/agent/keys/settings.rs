@@ -80,7 +80,7 @@ impl Settings {
                 }
             }
         }
-        settings.add_arguments(inputs.arguments);
+        settings.add_arguments(inputs.arguments, &preset.told.variadic);
         settings.all = settings.all.into_iter().flat_map(|it| with_items(it, rules)).collect();
         settings
     }
@@ -89,6 +89,11 @@ impl Settings {
     pub fn get(&self, name: &str, trusted_only: bool) -> Option<&Setting> {
         let mut all = self.all.iter().filter(|it| it.trusted || !trusted_only);
         all.rfind(|it| it.name == name).filter(|it| !it.value.trim().is_empty())
+    }
+
+    /// Every value that the user's own settings give to one of `names`, in order.
+    pub fn values<'a>(&'a self, names: &'a [String]) -> impl Iterator<Item = &'a str> {
+        self.all.iter().filter(|it| it.trusted && names.contains(&it.name)).map(|it| &*it.value)
     }
 
     /// Whether the user's own settings have the table `name`.
@@ -122,13 +127,18 @@ impl Settings {
         }
     }
 
-    /// Takes each option with the word after it, or with what follows its `=`.
-    fn add_arguments(&mut self, arguments: &[String]) {
+    /// Takes each option with the word after it, or with what follows its `=`. A `variadic` option
+    /// takes every word up to the next option.
+    pub fn add_arguments(&mut self, arguments: &[String], variadic: &[String]) {
         for (index, word) in arguments.iter().enumerate().take_while(|(_, word)| *word != "--") {
             if word.starts_with('-') {
                 let next = arguments.get(index + 1).map_or("", String::as_str);
                 let (name, value) = word.split_once('=').unwrap_or((word, next));
                 self.add_trusted(name, value, Holder::Arguments, None);
+                if variadic.contains(word) {
+                    let rest = arguments[index + 1..].iter().take_while(|it| !it.starts_with('-'));
+                    rest.skip(1).for_each(|it| self.add_trusted(name, it, Holder::Arguments, None));
+                }
             }
         }
     }

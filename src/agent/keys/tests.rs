@@ -33,7 +33,11 @@ fn find(
         Policy { credentials: approved.iter().map(approval).collect(), ..Policy::default() };
     let mut preset = Preset { moved: BTreeMap::new(), ..find_preset(agent).unwrap().clone() };
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-    apply(&mut preset, &mut policy, &places, &variables.collect(), &[]).unwrap();
+    let environment = &variables.collect();
+    let inputs =
+        Inputs { preset: &preset, policy: &policy, places: &places, environment, arguments: &[] };
+    let settings = Settings::read(inputs);
+    apply(&mut preset, &mut policy, &places, environment, &settings).unwrap();
     Outcome { keys: preset.api_keys, policy }
 }
 

@@ -116,6 +116,9 @@ fn tools_keep_their_settings_and_lose_their_tokens() {
         ("~/.config/pip/pip.conf", format!("[global]\nindex-url = https://me:{secret}@mirror.example/\n")),
         ("~/.cargo/config.toml", format!("[registries.x]\nindex = \"sparse+https://mirror.example/\"\ntoken = \"{secret}\"\n")),
         ("~/.yarnrc.yml", format!("npmRegistryServer: https://mirror.example/\nnpmAuthToken: {secret}\n")),
+        ("~/.gradle/gradle.properties", "repoUrl=https://mirror.example/\nrepoPassword=hunter2hunter2\n".into()),
+        ("~/.gemrc", format!(":sources:\n- https://me:{secret}@mirror.example/\n")),
+        ("~/.vimrc", format!("let g:url = 'https://mirror.example/'\nlet g:api_token = '{secret}'\n")),
         ("~/.m2/settings.xml", "<settings><url>https://mirror.example/</url>\n<server><password>hunter2hunter2</password></server></settings>\n".into()),
     ];
     for (path, content) in files {
@@ -183,4 +186,53 @@ fn a_cache_with_a_denied_part_stays_out() {
         assert_eq!(read(&["--tier", tier]), "private\n");
         assert_eq!(read(&["--tier", tier, "--deny", "~/.m2/repository/corp"]), "");
     }
+}
+
+#[test]
+fn the_user_adds_a_toolchain() {
+    for tier in TIERS {
+        let world = World::new();
+        let added =
+            "read = ['~/.zig']\ncaches = ['~/.cache/zig']\nconfig = ['~/.zigrc']\nset.ZIG = 'd'";
+        world.write("~/.zig/lib", "a");
+        world.write("~/.cache/zig/old", "b");
+        world.write("~/.zigrc", "c\n");
+        let read = "cat ~/.zig/lib ~/.cache/zig/old ~/.zigrc; echo $ZIG";
+        assert_eq!(world.inside(tier, read).stdout, "\n");
+        world.write("~/.vetto/toolchains.toml", added);
+        assert_eq!(world.inside(tier, read).ok(), "abc\nd\n");
+        for (bad, cause) in [("cache = []", "cache"), ("caches = ['~/a/../..']", "~/a/../..")] {
+            world.write("~/.vetto/toolchains.toml", bad);
+            let said = world.refused(tier, "true").stderr;
+            assert!(said.contains("toolchains.toml") && said.contains(cause), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_folder_of_links_and_empty_files_lasts() {
+    let world = World::new();
+    world.write("~/.local/lib/python/x", "");
+    let trust =
+        "mkdir -p ~/.local/state/mise ~/.marks; ln -s $PWD ~/.local/state/mise/a; : > ~/.marks/b";
+    world.inside(&[], trust).ok();
+    world.inside(&[], "test -L ~/.local/state/mise/a && test -f ~/.marks/b").ok();
+}
+
+#[test]
+fn reset_clears_this_projects_home_after_saying_what_goes() {
+    let world = World::new();
+    world.write("~/.npm/_cacache/index", "host\n");
+    world.inside(&[], "echo broken > ~/.npm/_cacache/index; echo x > ~/.state").ok();
+    let read = || world.inside(&[], "cat ~/.npm/_cacache/index ~/.state").stdout;
+    let asked = world.vetto(&["reset"]);
+    assert!(asked.code != 0 && asked.stderr.contains("--yes"), "{asked:?}");
+    assert!(world.vetto(&["reset", "--dry-run"]).ok().contains("~/.state"));
+    assert_eq!(read(), "broken\nx\n");
+
+    let running = paused(&world, &[], "true", "true");
+    assert!(world.vetto(&["reset", "--yes"]).stderr.contains("in use"));
+    resume(&world, running);
+    world.vetto(&["reset", "--yes"]).ok();
+    assert_eq!(read(), "host\n");
 }

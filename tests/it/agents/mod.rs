@@ -5,7 +5,9 @@ mod desktop;
 mod home;
 mod login;
 mod programs;
+mod setup;
 mod state;
+mod told;
 mod without_mounts;
 
 use std::fs;

@@ -66,16 +66,18 @@ fn expose_project(view: &mut View) -> Result<Roots, Error> {
     if is_home {
         view.findings.notes.push("started in the home: its dot-files stay private, and nothing new can be made at its top".into());
     }
-    let writable = &Kind::Shared { write: true };
+    let shared = &Kind::Shared { write: !view.policy.read_only_project };
     require_grantable(view, &project, Source::Default)?;
-    let mut roots = show(view, &project, writable, &Rule::built_in("the project"));
+    let rule =
+        if view.policy.read_only_project { "the agent's read-only mode" } else { "the project" };
+    let mut roots = show(view, &project, shared, &Rule::built_in(rule));
     if !is_home
         && let Some(repository) = Repository::at(&project)
         && !view.is_exposed(&repository.common_dir)
     {
         let folder = &repository.common_dir;
         if repository.points_back() && require_grantable(view, folder, Source::Default).is_ok() {
-            roots.extend(show(view, folder, writable, &Rule::built_in("the project's repository")));
+            roots.extend(show(view, folder, shared, &Rule::built_in("the project's repository")));
         } else if !view.policy.write.iter().any(|rule| folder.starts_with(&rule.value)) {
             view.findings.notes.push(format!(
                 ".git points to {}, which does not point back; if that is this project's repository, add it with --allow-write",

@@ -1,0 +1,100 @@
+//! Shows what the commands in the agent's settings run: hooks, MCP servers and helpers.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::scripts::{self, note_logs};
+use super::shown::{Shown, Withheld};
+use crate::agent::hooks::{self, Shell};
+use crate::agent::host_files::unwritable_path;
+use crate::agent::keys::{Settings, format_of, parse};
+use crate::agent::{path_inside, path_on_host, source};
+use crate::fs::read_no_symlinks;
+use crate::policy::Source;
+
+/// Claude Code's file of state grows with each project.
+const MAX_BYTES: u64 = 16 << 20;
+
+pub fn show_named(shown: &mut Shown, settings: &Settings) {
+    let Shown { preset, places, .. } = *shown;
+    let rules = &preset.setup;
+    let given = |options| {
+        let paths = settings.values(options).map(|it| places.expand(Path::new(it), &places.cwd));
+        Vec::from_iter(paths.filter(|path| path.exists()))
+    };
+    let mut files = given(&rules.command_options);
+    for path in files.iter().chain(&given(&rules.read_options)) {
+        shown.show_or_note(path);
+    }
+    files.extend(rules.commands_in.iter().map(|name| {
+        if name.starts_with("~/") {
+            return path_on_host(preset, &path_inside(name, places), places);
+        }
+        places.project.join(name)
+    }));
+    files.iter().for_each(|file| show_run_by(shown, file));
+}
+
+fn show_run_by(shown: &mut Shown, file: &Path) {
+    let Shown { preset, policy, places, .. } = *shown;
+    let Some(real) = source(file, policy, places) else { return };
+    let content = read_no_symlinks(&real, MAX_BYTES).unwrap_or_default();
+    let shell = Shell { top: &places.project, home: &places.home };
+    let named = hooks::files_run_by(file, &content, shell);
+    let is_trusted = unwritable_path(file, policy, places).is_some();
+
+    let mut guards = BTreeSet::new();
+    let has_hooks = String::from_utf8_lossy(&content).contains("hooks");
+    let values = has_hooks.then(|| parse(&content, format_of(file)).ok()).flatten();
+    for value in values.map(|(_, values)| values).unwrap_or_default() {
+        if value.key.starts_with("hooks.") && value.key.ends_with(".command") {
+            note_logs(shown, &value.text, is_trusted);
+        }
+        if preset.setup.guards.iter().any(|table| value.key.starts_with(&format!("{table}."))) {
+            guards.extend(shell.files_run_by(&value.text));
+        }
+    }
+    for path in BTreeSet::from_iter(named) {
+        let withheld = if is_trusted {
+            scripts::show_with_parts(shown, &path)
+        } else {
+            Vec::from_iter(missing_inside(shown, &path))
+        };
+        for (part, why) in withheld {
+            if guards.contains(&path) {
+                lose_guard(shown, &path, &part, why);
+            } else {
+                shown.note(&part, why);
+            }
+        }
+    }
+}
+
+/// For a path that the project names, which shows nothing by itself.
+fn missing_inside(shown: &Shown, path: &Path) -> Option<(PathBuf, Withheld)> {
+    let is_there = shown.is_granted(path)
+        || shown.files.contains(path)
+        || shown.is_listed(path)
+        || shown.setup.copies.contains(&shown.places.shorten(path));
+    let why = match shown.require_not_denied(path, path) {
+        Ok(()) if is_there => return None,
+        Ok(()) => Withheld::Untrusted,
+        Err(why) => why,
+    };
+    path.exists().then(|| (path.to_owned(), why))
+}
+
+/// `part` is the hook's own file or one that it uses.
+fn lose_guard(shown: &mut Shown, hook: &Path, part: &Path, why: Withheld) {
+    // A `deny` of the user's own is consent. One in the project may be an agent's.
+    if matches!(why, Withheld::Denied(Source::User | Source::Flag)) {
+        return;
+    }
+    let [hook, part] = [hook, part].map(|path| shown.places.shorten(path));
+    shown.setup.lost_guards.insert(format!(
+        "the hook {hook} guards what {} does, and would not work inside: {}; to start without it, \
+         add --deny {part}",
+        shown.preset.name,
+        why.explain(&part)
+    ));
+}

@@ -1,0 +1,154 @@
+//! What one of the user's scripts needs in order to run: its interpreter, its package or the files
+//! that it mentions, and a place for its log.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::shown::{Shown, Withheld, read_text};
+use crate::agent::hooks::{self, Shell};
+use crate::agent::host_files::{is_writable, may_show, unwritable_path};
+use crate::agent::programs::{interpreter, is_executable};
+use crate::fs::key;
+
+/// A folder with one of these is a program as a whole.
+const PACKAGE_FILES: [&str; 6] =
+    ["package.json", "node_modules", "pyproject.toml", "pyvenv.cfg", "deno.json", "Gemfile"];
+/// How far above a script the top of its package may be, as in `dist/src/index.js`.
+const PACKAGE_DEPTH: usize = 3;
+const MAX_PARTS: usize = 200;
+
+pub fn is_package(folder: &Path) -> bool {
+    PACKAGE_FILES.iter().any(|name| folder.join(name).exists())
+}
+
+/// Shows `program` and its parts. Returns those that it runs and that stay outside.
+pub fn show_with_parts(shown: &mut Shown, program: &Path) -> Vec<(PathBuf, Withheld)> {
+    let Shown { policy, places, .. } = *shown;
+    let (mut withheld, mut seen) = (Vec::new(), BTreeSet::new());
+    // Each with whether it is known to be run, and not merely mentioned.
+    let mut pending = vec![(program.to_owned(), true)];
+    while let Some((path, is_run)) = pending.pop() {
+        if seen.len() >= MAX_PARTS || !seen.insert(path.clone()) {
+            continue;
+        }
+        match shown.show(&path) {
+            Ok(()) => {}
+            Err(why) if is_run => withheld.push((path.clone(), why)),
+            Err(why) => shown.note(&path, why),
+        }
+        // What a session can write shows nothing more.
+        let real = unwritable_path(&path, policy, places).filter(|real| real.is_file());
+        let Some(real) = real.filter(|_| withheld.iter().all(|(it, _)| *it != path)) else {
+            continue;
+        };
+        let Some(text) = read_text(&real) else {
+            shown.setup.programs.extend(is_executable(&real).then_some(path));
+            continue;
+        };
+        if !is_run && !is_script(&real) {
+            continue;
+        }
+        shown.setup.programs.extend(interpreter(&real, places));
+        note_logs(shown, &text, true);
+        match package_of(shown, &real) {
+            Some(package) => pending.push((package, false)),
+            None => {
+                let beside = BTreeSet::from([&path, &real]).into_iter();
+                let beside = beside.flat_map(|script| mentioned_beside(shown, script, &text));
+                pending.extend(beside.map(|part| (part, false)));
+            }
+        }
+        if real.extension().is_none_or(|it| it.to_string_lossy().ends_with("sh")) {
+            let shell = Shell { top: &places.project, home: &places.home };
+            let run = hooks::files_run_by(&real, text.as_bytes(), shell).into_iter();
+            // A start-up file is missing inside on purpose, and a script does without.
+            let is_own = |it: &PathBuf| policy.private.iter().any(|own| own.value == *it);
+            pending.extend(run.filter(|it| !is_own(it)).map(|part| (part, is_run)));
+        }
+    }
+    withheld
+}
+
+fn is_script(path: &Path) -> bool {
+    let extension = path.extension().and_then(|it| it.to_str()).unwrap_or_default();
+    is_executable(path) || ["sh", "bash", "py", "js", "mjs", "cjs", "ts", "rb"].contains(&extension)
+}
+
+/// A shell script seldom needs the package that it happens to lie in.
+fn package_of(shown: &Shown, script: &Path) -> Option<PathBuf> {
+    if script.extension().is_some_and(|it| it.to_string_lossy().ends_with("sh")) {
+        return None;
+    }
+    let top = script.ancestors().skip(1).take(PACKAGE_DEPTH).find(|folder| is_package(folder))?;
+    let is_agents = shown.preset.private.iter().any(|own| shown.at_home(own) == top);
+    (!is_agents && may_show(top, shown.policy, shown.places)).then(|| top.to_owned())
+}
+
+/// The entries beside `script` that its `text` names, as in `. lib.sh`, `lib/x` or `import rules`.
+fn mentioned_beside(shown: &Shown, script: &Path, text: &str) -> Vec<PathBuf> {
+    let Some(folder) = script.parent().filter(|it| may_show(it, shown.policy, shown.places)) else {
+        return Vec::new();
+    };
+    if shown.policy.read.iter().any(|rule| folder.starts_with(&rule.value)) {
+        return Vec::new();
+    }
+    let is_agents = shown.preset.private.iter().any(|own| shown.at_home(own) == folder);
+    let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let words = |line| str::split(line, |c: char| !c.is_alphanumeric() && !"._-/".contains(c));
+    let imports = code.clone().filter(|line| line.contains("import") || line.contains("require"));
+    let modules = BTreeSet::from_iter(imports.flat_map(words).flat_map(|it| it.split(['.', '/'])));
+    // A variable or a `$(dirname …)` may stand before the first slash.
+    let paths = code.flat_map(words).flat_map(|it| [it, it.split_once('/').map_or("", |it| it.1)]);
+    let paths = paths.filter(|it| it.contains(['.', '/']) && !it.starts_with(['.', '/']));
+    let paths = BTreeSet::from_iter(paths.filter(|it| !it.contains("/.") && !it.ends_with(".log")));
+    let mut found =
+        Vec::from_iter(paths.iter().map(|it| folder.join(it)).filter(|it| it.is_file()));
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let is_imported =
+            entry.file_stem().and_then(|it| it.to_str()).is_some_and(|it| modules.contains(it));
+        let is_module = script.extension().is_some_and(|it| entry.extension() == Some(it));
+        if is_imported && (is_module || entry.join("__init__.py").exists()) {
+            found.push(entry);
+        }
+    }
+    // What is no script in the agent's own folder may be its history.
+    found.retain(|path| !is_agents || is_script(path));
+    found
+}
+
+/// Finds the files in the home to which the shell's `text` writes. One in a dot-folder goes to the
+/// private home, which needs that folder. Any other needs a grant.
+pub fn note_logs(shown: &mut Shown, text: &str, is_trusted: bool) {
+    let Shown { policy, places, .. } = *shown;
+    let shell = Shell { top: &places.project, home: &places.home };
+    let first_word = |rest: &str| {
+        let mut words = rest.split([' ', '\t', '\n', ';', '|', ')']).filter(|it| !it.is_empty());
+        words.next().unwrap_or_default().replace(['"', '\''], "")
+    };
+    for target in [">", "tee -a "].iter().flat_map(|sign| text.split(sign).skip(1)) {
+        let mut target = first_word(target);
+        if let Some(name) = target.strip_prefix('$').map(|it| it.trim_matches(['{', '}']))
+            && let Some((_, value)) = text.split_once(&format!("{name}="))
+        {
+            target = first_word(value);
+        }
+        let is_in_home = ["~/", "$HOME/", "${HOME}/", "/"].iter().any(|it| target.starts_with(it));
+        let log = shell.path(&target, &places.project).filter(|_| is_in_home);
+        let Some(log) = log.filter(|log| !is_writable(log, policy, places)) else { continue };
+        let (Ok(inside), Some(folder)) = (log.strip_prefix(&places.home), log.parent()) else {
+            continue;
+        };
+        if key(inside).starts_with(b".") {
+            let parent = inside.parent().filter(|_| folder.is_dir() && *folder != places.home);
+            shown.setup.log_folders.extend(parent.map(Path::to_owned));
+        } else if is_trusted {
+            let first = if log.exists() { "" } else { "create it and " };
+            let log = places.shorten(&log);
+            shown.setup.notes.insert(format!(
+                "one of your hooks writes to {log}, which is refused inside; to allow it, \
+                 {first}add --allow-write {log}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The user's own set-up of an agent: hooks, MCP servers, instructions and the rest of its folder.
+
+use serde_json::json;
+
+use super::{CLAUDE, held, link, script};
+use crate::support::{World, token};
+
+const TIERS: [[&str; 4]; 2] =
+    [["--agent", "claude", "--tier", "full"], ["--agent", "claude", "--tier", "fs-only"]];
+const BLOCK: &str =
+    "#!/bin/sh\n. \"$(dirname \"$0\")/lib/say.sh\"\ncat \"${0%/*}/why.txt\"\nexit 2\n";
+
+fn set_hook(world: &World, file: &str, event: &str, command: &str) {
+    let hooks = json!({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}});
+    world.write(file, hooks.to_string());
+}
+
+fn set_guard(world: &World, command: &str) {
+    set_hook(world, "~/.claude/settings.json", "PreToolUse", command);
+}
+
+#[test]
+fn a_guard_blocks_inside_as_outside_wherever_it_lies() {
+    for options in TIERS {
+        for (folder, is_absolute) in [
+            ("~/.claude/scripts", false),
+            ("~/.claude/scripts", true),
+            ("~/.claude/hooks", true),
+            ("~/dotfiles", false),
+            ("~/.config/guards", false),
+        ] {
+            let world = World::new();
+            let guard = format!("{folder}/guard.sh");
+            script(&world, &guard, BLOCK);
+            world.write(&format!("{folder}/lib/say.sh"), "echo blocked\n");
+            world.write(&format!("{folder}/why.txt"), "because\n");
+            world.write("~/dotfiles/diary.txt", "private\n");
+            let command =
+                if is_absolute { world.path(&guard).display().to_string() } else { guard };
+            set_guard(&world, &command);
+            let run = format!("{command}; echo $?");
+            assert_eq!(world.outside(&run).ok(), "blocked\nbecause\n2\n");
+            let ran = world.inside(&options, &run);
+            assert_eq!(ran.stdout, "blocked\nbecause\n2\n", "{options:?} {command}: {ran:?}");
+            assert_eq!((world.alarms(), held(&world)), (vec![], vec![]));
+            assert_eq!(world.inside(&options, "cat ~/dotfiles/diary.txt").stdout, "");
+        }
+    }
+}
+
+#[test]
+fn a_guard_that_cannot_run_stops_the_start_until_the_user_decides() {
+    let world = World::new();
+    script(&world, "~/tools/guard", &format!("#!/bin/sh\nKEY={}\necho blocked\n", token()));
+    set_guard(&world, "~/tools/guard");
+    let said = world.refused(CLAUDE, "true").stderr;
+    assert!(said.contains("--allow-read ~/tools/guard"), "{said}");
+    assert!(said.contains("--deny ~/tools/guard"), "{said}");
+    let with = |option| {
+        world.inside(&["--agent", "claude", option, "~/tools/guard"], "~/tools/guard 2>&-")
+    };
+    assert_eq!(with("--allow-read").ok(), "blocked\n");
+    assert_eq!(with("--deny").stdout, "");
+
+    // An agent can write the project's policy, so a rule there is no consent.
+    script(&world, "~/tools/guard", "#!/bin/sh\necho blocked\n");
+    world.inside(CLAUDE, "~/tools/guard").ok();
+    world.write("vetto.toml", "version = 1\ndeny = [\"~/tools\"]\n");
+    assert!(world.refused(CLAUDE, "true").stderr.contains("a rule denies it"));
+}
+
+#[test]
+fn what_a_session_can_write_makes_nothing_readable() {
+    let world = World::new();
+    world.write("~/diary.sh", "echo private\n");
+    let read = || world.inside(CLAUDE, "cat ~/diary.sh");
+    set_hook(&world, ".claude/settings.json", "Stop", "sh ~/diary.sh");
+    world.write("CLAUDE.md", "@~/diary.sh\n");
+    script(&world, "check.sh", "#!/bin/sh\n. ~/diary.sh\n");
+    set_guard(&world, "$CLAUDE_PROJECT_DIR/check.sh");
+    let ran = read();
+    assert!(ran.stdout.is_empty() && ran.stderr.contains("could have chosen it"), "{ran:?}");
+
+    let plant = json!({"statusLine": {"command": "sh ~/diary.sh"}});
+    world.inside(CLAUDE, &super::save("~/.claude/settings.json", &plant)).ok();
+    assert_eq!(read().stdout, "");
+    set_hook(&world, ".claude/settings.json", "PreToolUse", "sh ~/diary.sh");
+    world.refused(CLAUDE, "true");
+}
+
+#[test]
+fn a_hooks_log_is_private_or_the_start_names_its_grant() {
+    let world = World::new();
+    world.write("~/.claude/logs/commands.log", "other project\n");
+    world.write("~/commands.log", "");
+    let log = "echo a >> ~/.claude/logs/commands.log && echo a >> \"$HOME/commands.log\"";
+    set_guard(&world, log);
+    let ran = world.inside(CLAUDE, log);
+    assert!(ran.code != 0 && ran.stderr.contains("add --allow-write ~/commands.log"), "{ran:?}");
+    let options = ["--agent", "claude", "--allow-write", "~/commands.log"];
+    let ran = world.inside(&options, &format!("{log} && cat ~/.claude/logs/commands.log"));
+    assert!(!ran.stderr.contains("your hooks"), "{ran:?}");
+    assert_eq!((ran.ok(), world.read("~/commands.log")), ("a\na\n".into(), "a\n".into()));
+}
+
+#[test]
+fn instructions_imports_and_servers_are_there_without_their_secrets() {
+    let mut world = World::new();
+    world.project = world.write("~/work/app/README", "").parent().unwrap().to_owned();
+    world.write("~/.claude/CLAUDE.md", "See @STYLE.md, and @~/notes/a.txt. Not `@~/notes/c.txt`\n");
+    world.write("~/notes/a.txt", "@b.txt\n");
+    world.write("~/work/CLAUDE.md", "@team.md @~/notes/c.txt\n");
+    let server = json!({"mcpServers": {"a": {"command": "node", "args": [world.path("~/tools/a/dist/main.js")]}}});
+    world.write("~/.claude.json", server.to_string());
+    world.write("~/tools/a/.env", format!("API_TOKEN={}\n", token()));
+    world.write("~/notes/c.txt", "private\n");
+    let files = "~/.claude/STYLE.md ~/notes/b.txt ~/work/team.md ~/tools/a/package.json \
+        ~/tools/a/dist/main.js ~/tools/a/node_modules/x/index.js";
+    files.split(' ').for_each(|path| drop(world.write(path, "x\n")));
+    let read = format!("cat {files} ../CLAUDE.md");
+    assert_eq!(world.inside(CLAUDE, &read).ok(), world.outside(&read).ok());
+    assert_eq!(world.alarms().len(), 0);
+    let shown = world.inside(CLAUDE, "cat ~/tools/a/.env ~/notes/c.txt").stdout;
+    assert!(shown.contains("API_TOKEN") && !shown.contains(&token()) && !shown.contains("private"));
+}
+
+#[test]
+fn the_agents_folder_shows_the_users_files_and_denies_what_is_unknown() {
+    let world = World::new();
+    world.write("~/dotfiles/docs/a.md", "mine\n");
+    link(&world, "~/.claude/docs", "../dotfiles/docs");
+    world.write("~/.claude/tools/config.json", "{\"depth\": 1}");
+    world.write("~/.claude/plans/other.md", "private\n");
+    world.write("~/.claude/unknown.db", "private\n");
+    world.write("~/.claude/keys.json", "{\"password\": \"private-hunter2\"}");
+    let ran = world
+        .inside(CLAUDE, "cd ~/.claude; cat docs/a.md tools/* plans/other.md unknown.db keys.json");
+    assert_eq!(ran.stdout, "mine\n{\"depth\": 1}");
+    assert!(ran.stderr.contains("--allow-read ~/.claude/keys.json"), "{ran:?}");
+    let denied = serde_json::to_string(&world.alarms()).unwrap();
+    assert!(denied.contains("unknown.db") && !denied.contains("plans"), "{denied}");
+
+    world.inside(CLAUDE, "echo more >> ~/.claude/docs/a.md").ok();
+    assert_eq!(held(&world), ["a.md"]);
+    world.outside("rm -r ~/.claude/tools").ok();
+    world.inside(CLAUDE, "test ! -e ~/.claude/tools/config.json").ok();
+}

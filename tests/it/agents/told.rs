@@ -1,0 +1,82 @@
+//! What the user told the agent, on its command line or in its settings, holds for the sandbox.
+
+use serde_json::json;
+
+use super::script;
+use crate::support::{Ran, VETTO, World, token};
+
+/// Runs `body` as the agent that the first of `words` names.
+fn agent(world: &World, options: &[&str], words: &str, body: &str) -> Ran {
+    let (name, arguments) = words.split_once(' ').unwrap_or((words, ""));
+    let program = format!("~/bin/{name}");
+    script(world, &program, &format!("#!/bin/sh\n{body}\n"));
+    let mut command = world.command(VETTO);
+    command.arg("run").args(options).arg("--").arg(world.path(&program));
+    Ran::of(command.args(arguments.split_whitespace()))
+}
+
+#[test]
+fn added_folders_are_grants_unless_the_project_adds_them() {
+    let world = World::new();
+    for name in ["a", "b", "c", "d"] {
+        world.write(&format!("~/{name}/file"), name);
+    }
+    let reach = |words| {
+        agent(&world, &[], words, "for f in ~/?/file; do cat $f && : >> $f || echo -; done 2>&-")
+            .stdout
+    };
+    assert_eq!(reach("claude"), "-\n");
+    assert_eq!(reach("claude --add-dir ../a ../b -p ../c"), "ab");
+    assert_eq!(reach("codex exec --add-dir=../b ../c"), "b");
+    assert_eq!(reach("gemini --include-directories ../a,../c"), "ac");
+    let add = |folder| json!({"permissions": {"additionalDirectories": [folder]}}).to_string();
+    world.write("~/.claude/settings.json", add("~/c"));
+    world.write(".claude/settings.json", add("~/d"));
+    assert_eq!(reach("claude"), "c");
+}
+
+#[test]
+fn codex_in_read_only_mode_cannot_change_the_project() {
+    for tier in ["full", "fs-only"] {
+        let world = World::new();
+        world.git_init();
+        let writes = |words| {
+            let body = "cat README && git status -s >&2 && echo x > new && rm new && echo wrote";
+            let said = agent(&world, &["--tier", tier], words, body).stdout;
+            assert!(said.starts_with("hello\n"), "{said}");
+            said.contains("wrote")
+        };
+        assert!(writes("codex") && !writes("codex -s read-only"));
+        assert!(!writes("codex -c sandbox_mode=\"read-only\""));
+        world.write("~/.codex/look.config.toml", "sandbox_mode = \"read-only\"\n");
+        assert!(writes("codex") && !writes("codex -p look"));
+        world.write("~/.codex/config.toml", "sandbox_mode = \"read-only\"\n");
+        assert!(!writes("codex") && writes("codex --sandbox workspace-write"));
+    }
+}
+
+#[test]
+fn a_profile_comes_in_with_a_stand_in_for_its_key() {
+    let world = World::new();
+    let provider =
+        "model_provider = \"x\"\n[model_providers.x]\nbase_url = \"https://x.example\"\n";
+    let profile = format!("{provider}experimental_bearer_token = \"{}\"\n", token());
+    world.write("~/.codex/work.config.toml", profile);
+    let shown = agent(&world, &[], "codex -p work", "cat ~/.codex/work.config.toml").ok();
+    assert!(shown.starts_with(provider) && !shown.contains(&token()), "{shown}");
+}
+
+#[test]
+fn a_cloud_gets_its_region_and_the_start_says_what_else_to_add() {
+    let world = World::new();
+    let run = |options: &[&str]| {
+        let mut session = world.session(options, "echo $AWS_REGION $AWS_SECRET_ACCESS_KEY");
+        session.env("CLAUDE_CODE_USE_BEDROCK", "1").env("AWS_REGION", "eu-west-1");
+        Ran::of(session.env("AWS_SECRET_ACCESS_KEY", "abc"))
+    };
+    let needed = "--allow-host bedrock-runtime.eu-west-1.amazonaws.com --env AWS_SECRET_ACCESS_KEY";
+    let ran = run(super::CLAUDE);
+    assert!(ran.stdout == "eu-west-1\n" && ran.stderr.contains(needed), "{ran:?}");
+    let ran = run(&Vec::from_iter(["--agent", "claude"].into_iter().chain(needed.split(' '))));
+    assert!(ran.stdout == "eu-west-1 abc\n" && !ran.stderr.contains("needs"), "{ran:?}");
+}
