@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Exit {
         {
             return Err(Failure::usage("the report would replace the log that it is made from"));
         }
-        (Report::read(&session)?.render(format.unwrap_or(Format::Md), &session)?, 0)
+        (super::audit::report_of(&session)?.render(format.unwrap_or(Format::Md), &session)?, 0)
     };
     let Some(output) = output else { return print(&text, code) };
     output.replace(text.as_bytes())?;

@@ -16,6 +16,7 @@ use crate::policy::{Places, Policy, Protection, View, vetto_home};
 use crate::protect::{self, Change, Content, Held};
 use crate::redact::Redactor;
 use crate::secrets::Examiner;
+use crate::state::SessionState;
 use crate::store::{SessionFiles, cannot};
 use crate::undo::{
     self, FileDiff, Outcome, Plan, Protected, Request, Rules, Saved, Saver, Selection,
@@ -110,6 +111,15 @@ pub fn finish_interrupted(places: &Places) -> Result<Vec<String>, Error> {
     let policy =
         Policy { project: places.project.clone(), home: places.home.clone(), ..Policy::default() };
     undo::finish_interrupted(places, &ViewRules::of(&policy, places)?).map_err(Error::part)
+}
+
+/// Marks the steps that are undone now. The log knows only of what was undone during the session.
+pub fn mark_undone(state: &mut SessionState, vetto_home: &Path) {
+    let session = state.session_id.to_string();
+    if state.saves_content() && Saved::policy_of(vetto_home, &session).is_some() {
+        let undone = undo::undone(vetto_home, &session);
+        state.steps.mark_undone(|step| undone.contains(&step.number));
+    }
 }
 
 /// Shows and takes back what one session changed.

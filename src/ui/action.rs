@@ -84,6 +84,9 @@ actions! {
     Export "export" [List Replay] ["e"] "export" "save what is shown to a file";
     Grant "grant" [List] ["a"] "allow" "ask to allow the selected denial or server";
     Arguments "arguments" [List] ["c"] "command" "show the steps' command lines or a process's arguments";
+    Undo "undo" [List Replay] ["u"] "undo" "undo the selected step; it asks first";
+    UndoFrom "undo-from" [List Replay] ["U"] "undo from" "undo it and all later steps";
+    Redo "redo" [List Replay] ["r"] "redo" "take back the latest undo";
     Play "play" [Replay] ["space"] "play" "play or pause";
     StepForward "step-forward" [Replay] ["."] "step" "one event on";
     StepBack "step-back" [Replay] [","] "step back" "one event back";

@@ -19,7 +19,7 @@ use super::view::status::{self, Chip};
 use super::view::text::fit;
 use super::view::{blank, hint_line, inset};
 use crate::state::{Filter, RowSet, Tone};
-use crate::term::{Key, Layout, Mouse, MouseAction};
+use crate::term::{Code, Key, Layout, Mouse, MouseAction};
 
 const MESSAGE_TIME: Duration = Duration::from_secs(6);
 const SPLIT_STEP: i16 = 4;
@@ -63,6 +63,8 @@ pub struct SplitScreen {
     pane_zoom: bool,
     pub prompt: Option<Prompt>,
     pub overlay: Option<Overlay>,
+    /// The user has answered the overlay's question with yes.
+    pub confirmed: bool,
     /// Where the last frame put things.
     pub areas: Areas,
     columns: u16,
@@ -86,6 +88,7 @@ impl SplitScreen {
             pane_zoom: false,
             prompt: None,
             overlay: None,
+            confirmed: false,
             areas: Areas::default(),
             columns: 0,
             dragging: false,
@@ -165,8 +168,11 @@ impl SplitScreen {
             if !stays_open {
                 self.prompt = None;
             }
-        } else if self.overlay.is_some() {
-            self.overlay.take_if(|overlay| !overlay.act(action));
+        } else if let Some(overlay) = &mut self.overlay {
+            self.confirmed = overlay.asks && key == Code::Char('y').into();
+            if self.confirmed || !overlay.act(action) {
+                self.overlay = None;
+            }
         } else {
             return action;
         }

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 import socket
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from agents import AIDER, CLAUDE, CODEX, GEMINI, OPENCODE, PROMPT, Agent
+from mock_model import ToolCall
 from world import PATIENCE, VETTO, Tmux, World
 
 WORK = ["echo second >> notes.txt", "git commit -qam second", "env"]
@@ -25,7 +27,7 @@ class Task(World):
         self.model.commands = commands
         self.assertIn("ALL DONE", self.inside(*agent.headless))
 
-    def interactive(self, agent: Agent, commands: list[str], *options: str) -> Tmux:
+    def interactive(self, agent: Agent, commands: Sequence[str | ToolCall], *options: str) -> Tmux:
         agent.set_up(self)
         self.model.commands = commands
         tmux = Tmux(self, VETTO, "tui", *options, "--", *agent.interactive)

@@ -11,6 +11,7 @@ use super::{Exit, Failure};
 use crate::fs::read_no_symlinks;
 use crate::policy::{expand_home, vetto_home};
 use crate::report::{self, Report};
+use crate::state::SessionState;
 use crate::store::{self, Head, SessionFiles};
 
 #[derive(clap::Args)]
@@ -41,6 +42,15 @@ pub struct Args {
 /// The session that the user named, or the latest.
 pub fn locate(session: Option<&str>) -> Result<SessionFiles, Failure> {
     Ok(store::locate(&vetto_home()?, session)?)
+}
+
+/// Reads and checks the whole record, and marks the steps that have been undone since.
+pub fn report_of(session: &SessionFiles) -> Result<Report, Failure> {
+    let mut state = SessionState::default();
+    let chain = store::fold(session, &mut state, |_| {})?;
+    #[cfg(target_os = "linux")]
+    crate::session::undo::mark_undone(&mut state, &vetto_home()?);
+    Ok(Report::of(session, &state, chain))
 }
 
 /// Writes `text` to stdout and returns `code`, even if the reader has closed the pipe.
@@ -75,7 +85,7 @@ pub fn run(args: Args) -> Exit {
             format!("{verdict}\nsession: {}\n{}{}", session.id, pinned.unwrap_or_default(), head);
         return print(&if args.json { report::json(&verdict)? } else { text }, verdict.exit_code());
     }
-    let report = Report::read(&session)?;
+    let report = report_of(&session)?;
     let text = match (args.recap, args.json) {
         (true, true) => report::json(
             &json!({"session_id": report.session_id, "clean": report.is_clean(), "recap": report.recap()}),

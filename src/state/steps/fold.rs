@@ -315,16 +315,18 @@ impl Steps {
     }
 
     fn undone(&mut self, undone: &StepsUndone) {
-        let numbers = self.iter().map(|step| step.number);
-        let numbers: Vec<_> =
-            numbers.filter(|n| (undone.first..=undone.last).contains(n)).collect();
-        self.mark_undone(numbers, !undone.redo);
+        let range = undone.first..=undone.last;
+        self.mark_undone(
+            |step| if range.contains(&step.number) { !undone.redo } else { step.undone },
+        );
     }
 
-    /// Marks those of the steps `numbers` that changed something.
-    pub fn mark_undone(&mut self, numbers: impl IntoIterator<Item = u32>, undone: bool) {
-        for number in numbers {
-            self.update(number, |step| step.undone = undone && step.changes.is_some());
+    /// Sets which of the steps that changed something are undone.
+    pub fn mark_undone(&mut self, is_undone: impl Fn(&Step) -> bool) {
+        let flipped =
+            self.iter().filter(|step| step.changes.is_some() && is_undone(step) != step.undone);
+        for number in Vec::from_iter(flipped.map(|step| step.number)) {
+            self.update(number, |step| step.undone = !step.undone);
         }
     }
 }

@@ -94,7 +94,7 @@ impl StepChanged {
                 vec![format!("{files} {}", line_counts(self.added, self.removed)).trim_end().into()]
             }
         };
-        parts.extend(self.folders.iter().take(2).map(FolderChange::words));
+        parts.splice(..0, self.folders.iter().take(2).map(FolderChange::words));
         parts
             .extend(self.refs.first().map(|first| first_of(first.words(), self.refs.len() as u64)));
         parts.extend((self.staged && parts.is_empty()).then(|| "changed git's index".into()));

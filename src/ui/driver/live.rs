@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use ratatui::buffer::Buffer;
 
+use super::undo::UndoControl;
 use super::{export, offers, wake};
 use crate::approval::{EXPIRY, Pending};
 use crate::policy::{Grant, Scope};
 use crate::redact::escape;
 use crate::secrets;
 use crate::session::Session;
+use crate::session::undo::mark_undone;
 use crate::state::{SessionState, Tone, plural};
 use crate::store::Log;
 use crate::sys::lock;
@@ -36,6 +38,7 @@ pub struct Live<'a> {
     session: &'a mut Session,
     pane: &'a mut Pane,
     model: LiveModel,
+    undo: UndoControl,
     log: Log,
     state: SessionState,
     hold: bool,
@@ -72,6 +75,7 @@ impl<'a> Live<'a> {
             Some(Rc::new(move |step| steps.command(step).as_ref().map(ToString::to_string)));
         waker();
         Ok(Self {
+            undo: UndoControl::new(session.undoer(), Some(session.parts.redactor.clone())),
             session,
             pane,
             model,
@@ -118,11 +122,15 @@ impl<'a> Live<'a> {
         {
             self.ended(code, requests);
         }
-        if self.session.stopped() && !self.model.paused {
+        if self.session.stopped() && !self.model.paused && !self.undo.is_asking() {
             requests.push(AppRequest::Suspend);
         }
         self.log.refresh();
         self.state = lock(&self.session.state()).clone();
+        if self.model.exited.is_some() {
+            // The log is closed, so it cannot record an undo.
+            mark_undone(&mut self.state, &self.session.parts.places.vetto_home);
+        }
 
         let pending = self.session.pending();
         let waits = |question: &Question| pending.iter().any(|pending| pending.id == question.id);
@@ -270,7 +278,15 @@ impl<'a> Live<'a> {
                     export::save(&export, &self.log, &self.session.parts.places.vetto_home);
                 self.model.split_screen.show_message(message, self.now);
             }
-            Effect::Pause(paused) => self.session.pause(paused),
+            Effect::Undo(action) => {
+                self.session.pause(true);
+                let note = if self.model.exited.is_some() { "" } else { " The agent is paused." };
+                let data = SessionData::live(&self.state, &self.log);
+                let asked = self.undo.ask(action, note, &mut self.model.split_screen, &data);
+                self.session.pause(self.model.paused || self.undo.is_asking());
+                asked?;
+            }
+            Effect::Pause(paused) => self.session.pause(paused || self.undo.is_asking()),
             Effect::End => self.session.end(),
             Effect::Quit => requests.push(AppRequest::Quit),
             Effect::Forward => requests.push(AppRequest::Forward),
@@ -331,7 +347,19 @@ impl App for Live<'_> {
                 requests.push(AppRequest::Quit);
             }
         }
-        self.model.refresh(&SessionData::live(&self.state, &self.log), self.now);
+        if self.undo.conclude(&mut self.model.split_screen, now) {
+            // Our own pause must not be taken for a command that stopped itself.
+            self.session.stopped();
+            self.session.pause(self.model.paused);
+            self.poll_session(requests);
+            self.model.split_screen.panel.invalidate_steps();
+        }
+        let data = SessionData::live(&self.state, &self.log);
+        self.model.refresh(&data, now);
+        let panel = &mut self.model.split_screen.panel;
+        if let Some(step) = panel.wanted_diff() {
+            panel.show_diff(self.undo.diff(step), &data, now);
+        }
     }
 
     fn draw(&mut self, buf: &mut Buffer) -> Layout {

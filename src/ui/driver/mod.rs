@@ -12,6 +12,8 @@ mod live;
 mod offers;
 mod replay;
 mod settings;
+#[cfg(target_os = "linux")]
+mod undo;
 mod wake;
 
 pub use browser::Browser;

@@ -11,7 +11,11 @@ use ratatui::layout::{Position, Rect};
 use ratatui::widgets::Widget;
 
 use super::export;
+#[cfg(target_os = "linux")]
+use super::undo::UndoControl;
 use crate::redact::escape;
+#[cfg(target_os = "linux")]
+use crate::session::undo::{Undoer, mark_undone};
 use crate::state::{RowSet, SessionState, Tone};
 use crate::store::{self, Log, SessionFiles, Waker};
 use crate::term::{
@@ -25,6 +29,8 @@ use crate::ui::prompt::is_ctrl_c;
 use crate::ui::split_screen::{Message, SplitScreen};
 use crate::ui::view::help::Overlay;
 use crate::ui::view::scrubber::Scrubber;
+#[cfg(target_os = "linux")]
+use crate::ui::view::sheet::Paragraph;
 use crate::ui::view::status::Chip;
 use crate::ui::view::{blank, hint_line, inset};
 use crate::ui::{Settings, StartOptions};
@@ -39,6 +45,10 @@ const OPENING_ROWS: usize = 3;
 pub struct Replay {
     split_screen: SplitScreen,
     log: Log,
+    session: SessionFiles,
+    /// Made when it is first needed, since that reads the whole log.
+    #[cfg(target_os = "linux")]
+    undo: Option<UndoControl>,
     player: Option<Player>,
     clock: Clock,
     /// How many rows have happened, and the state after them.
@@ -82,6 +92,9 @@ impl Replay {
         let mut replay = Self {
             split_screen,
             log,
+            session: session.clone(),
+            #[cfg(target_os = "linux")]
+            undo: None,
             player,
             clock: Clock::new(1.0),
             reached: 1,
@@ -198,6 +211,8 @@ impl Replay {
         self.log.seek(&mut self.state, self.reached.max(OPENING_ROWS));
         if self.whole.rows != self.log.len() as u64 {
             self.whole = self.log.state_at(self.log.len());
+            #[cfg(target_os = "linux")]
+            mark_undone(&mut self.whole, &self.vetto_home);
         }
         let (now, row) = (self.now, self.reached - 1);
         let opened = self.view(|split_screen, data| {
@@ -254,6 +269,12 @@ impl Replay {
             Action::Slower => self.clock.scale(0.5),
             Action::SeekForward => self.seek(self.shown + stride),
             Action::SeekBack => self.seek(self.shown.saturating_sub(stride)),
+            #[cfg(target_os = "linux")]
+            Action::Undo | Action::UndoFrom | Action::Redo => {
+                if let Err(reason) = self.ask_to_undo(action) {
+                    self.split_screen.show_message(Message::new(reason, Tone::Warn), self.now);
+                }
+            }
             Action::Export => {
                 let export = self.view(|split_screen, data| split_screen.panel.export(data));
                 self.split_screen
@@ -310,6 +331,44 @@ impl Replay {
     }
 }
 
+#[cfg(target_os = "linux")]
+impl Replay {
+    fn open_undo(&mut self) -> Result<UndoControl, String> {
+        let open = || Undoer::of_record(&self.session).map(|undoer| UndoControl::new(undoer, None));
+        self.undo
+            .take()
+            .map_or_else(open, Ok)
+            .map_err(|error| escape(&error.to_string()).into_owned())
+    }
+
+    fn ask_to_undo(&mut self, action: Action) -> Result<(), String> {
+        if self.log.running() {
+            return Err("the session is running; undo in its own screen, which pauses it".into());
+        }
+        let mut undo = self.open_undo()?;
+        let asked = self.view(|split_screen, data| undo.ask(action, "", split_screen, data));
+        self.undo = Some(undo);
+        asked
+    }
+
+    /// Carries out a confirmed undo, and reads the diff of a step that was opened.
+    fn serve_undo(&mut self) {
+        let now = self.now;
+        if self.undo.as_mut().is_some_and(|undo| undo.conclude(&mut self.split_screen, now)) {
+            mark_undone(&mut self.whole, &self.vetto_home);
+            self.split_screen.panel.invalidate_steps();
+            self.refresh();
+        }
+        if let Some(step) = self.split_screen.panel.wanted_diff() {
+            let diff = match self.open_undo() {
+                Ok(undo) => self.undo.insert(undo).diff(step),
+                Err(reason) => vec![Paragraph::Text(format!("No diff: {reason}"), Tone::Warn)],
+            };
+            self.view(|split_screen, data| split_screen.panel.show_diff(diff, data, now));
+        }
+    }
+}
+
 impl App for Replay {
     fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>) {
         self.now = now;
@@ -328,6 +387,8 @@ impl App for Replay {
             _ => {}
         }
         self.refresh();
+        #[cfg(target_os = "linux")]
+        self.serve_undo();
     }
 
     fn draw(&mut self, buf: &mut Buffer) -> Layout {

@@ -111,7 +111,11 @@ impl LiveModel {
         match self.exited {
             Some(code) => words.push(format!("exited with {code}")),
             None if self.ending => words.push("ending…".into()),
-            None => words.extend(self.paused.then(|| "paused".into())),
+            None => words.extend(
+                (self.paused
+                    || self.split_screen.overlay.as_ref().is_some_and(|overlay| overlay.asks))
+                .then(|| "paused".into()),
+            ),
         }
         if self.scrollback.is_some() || scroll.back > 0 {
             let new =

@@ -30,6 +30,8 @@ pub enum Effect {
     Propose(Subject),
     Arguments(Subject),
     Export,
+    /// Plan what this key for undo or redo asks for, and have the user confirm it.
+    Undo(Action),
     Pause(bool),
     End,
     Quit,
@@ -207,7 +209,7 @@ impl LiveModel {
             Action::Inspect => {
                 let question = self.request.open()?;
                 let sheet = Sheet::new(question.entries.to_vec());
-                self.split_screen.overlay = Some(Overlay { title: "request", sheet, columns: 120 });
+                self.split_screen.overlay = Some(Overlay::new("request", sheet, 120));
                 self.inspected = Some(question.id);
                 None
             }
@@ -259,6 +261,7 @@ impl LiveModel {
             Action::Quit => self.mode = Mode::Confirming,
             Action::Help => self.help(),
             Action::Export => return Some(Effect::Export),
+            Action::Undo | Action::UndoFrom | Action::Redo => return Some(Effect::Undo(action)),
             Action::Grant => return Some(Effect::Propose(self.split_screen.panel.subject(data))),
             Action::Arguments if self.split_screen.panel.toggle_commands() => {}
             Action::Arguments => {

@@ -41,9 +41,9 @@ impl Panel {
     pub fn hints(&self) -> &'static [Action] {
         use Action::*;
         match self.list() {
-            None if matches!(self.page().about, Subject::Step(_)) => &[In, Out, Export],
+            None if matches!(self.page().about, Subject::Step(_)) => &[In, Undo, Out, Export],
             None => &[Out, NextDenial, Export],
-            Some(_) if self.on_steps() => &[In, Events, Denials, Search],
+            Some(_) if self.on_steps() => &[In, Undo, Events, Denials, Search],
             Some(_) if self.on_timeline() => &[In, Denials, Search, NextFilter, Export],
             Some(_) => &[In, Out, Search, Export],
         }

@@ -77,7 +77,6 @@ enum ClickTarget {
     Open(Subject),
 }
 
-#[allow(dead_code)]
 impl Panel {
     pub fn new(filter: Option<Filter>) -> Self {
         let view = |title, make| {

@@ -55,11 +55,17 @@ pub struct Overlay {
     pub title: &'static str,
     pub sheet: Sheet,
     pub columns: u16,
+    /// It is a question, which `y` answers with yes and any other key with no.
+    pub asks: bool,
 }
 
 impl Overlay {
+    pub fn new(title: &'static str, sheet: Sheet, columns: u16) -> Self {
+        Self { title, sheet, columns, asks: false }
+    }
+
     pub fn help(contexts: &[KeyContext], keymap: &Keymap) -> Self {
-        Self { title: "keys", sheet: help(contexts, keymap), columns: 72 }
+        Self::new("keys", help(contexts, keymap), 72)
     }
 
     /// Scrolls the overlay if `action` is a motion, and returns whether it was. Any other key
@@ -82,7 +88,9 @@ impl Overlay {
         let more = format!("{} more", self.sheet.below());
         let more =
             if self.sheet.below() > 0 { super::hint(Action::Down, &more, settings) } else { None };
-        let keys = more.into_iter().chain(super::hint(Action::Out, "close", settings));
+        let yes = self.asks.then(|| Line::from(vec![Span::styled("y", theme.key), " yes".into()]));
+        let close = super::hint(Action::Out, if self.asks { "no" } else { "close" }, settings);
+        let keys = more.into_iter().chain(yes).chain(close);
         let keys = super::flow(keys, u16::MAX).pop().unwrap_or_default().spans;
         let keys = Line::from_iter([" ".into()].into_iter().chain(keys).chain([" ".into()]));
         let title = Span::styled(format!(" {} ", self.title), theme.heading);

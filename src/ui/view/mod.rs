@@ -1,5 +1,7 @@
 //! The widgets. All text that reaches them is redacted and escaped already.
 
+#[cfg(target_os = "linux")]
+pub mod diff;
 pub mod help;
 pub mod item;
 pub mod scrubber;

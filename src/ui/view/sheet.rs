@@ -20,7 +20,6 @@ pub enum Paragraph {
     Field(String, String, Tone),
     Text(String, Tone),
     /// A line of a diff, after its line number and sign.
-    #[allow(dead_code)]
     Code(String, String, Tone),
 }
 

@@ -3,6 +3,7 @@
 mod live;
 mod replay;
 mod requests;
+mod steps;
 
 use crate::support::tmux::{PREFIX, Tmux};
 use crate::support::{World, wait_for};
