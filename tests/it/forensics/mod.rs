@@ -162,7 +162,7 @@ fn each_filter_selects_its_events() {
     };
     assert_eq!(kinds("deny"), "fs_denial net_denial secret_denial syscall_denial");
     assert_eq!(kinds("secret"), "secret_denial");
-    assert_eq!(kinds("files"), "file_observed fs_denial secret_denial");
+    assert_eq!(kinds("files"), "file_observed fs_denial secret_denial step_changed");
     assert_eq!(kinds("net"), "net_denial");
     assert_eq!(kinds("exec"), "child_exited child_started exec_observed step_started");
     assert_eq!(kinds("cleanup"), "cleanup_report session_ended");
