@@ -84,7 +84,7 @@ impl FileCalls {
             asker: setup.asker.clone(),
             hooks: setup.hooks.clone(),
             activity: Activity::default(),
-            emulator: (!setup.capabilities.mounts).then(|| MountEmulator::new(setup.hooks.clone())),
+            emulator: (!setup.capabilities.mounts).then(|| MountEmulator::new(setup)),
         })
     }
 
@@ -117,10 +117,12 @@ impl FileCalls {
         if !matches!(intent.main.access, Access::Read | Access::Exec | Access::Connect) {
             self.hooks.before_change();
         }
-        match self.emulator.as_ref().and_then(|emulator| emulator.open_instead(&intent.main)) {
-            Some(Ok(file)) => self.return_file(call, &intent.main, file),
-            Some(Err(errno)) => self.responder.fail(call, errno),
-            None => {
+        let perform = |emulator: &MountEmulator| emulator.perform(&self.view.load(), call, &intent);
+        match self.emulator.as_ref().and_then(perform) {
+            Some(Ruling::Give(file)) => self.return_file(call, &intent.main, file),
+            Some(Ruling::Fail(errno)) => self.responder.fail(call, errno),
+            Some(Ruling::Done) => self.responder.answer(call, Answer::Return(0)),
+            Some(Ruling::Proceed) | None => {
                 let source_passed = intent.source.is_none();
                 self.judge(
                     call,
@@ -150,6 +152,10 @@ impl FileCalls {
         {
             let link = Some(link.clone());
             return self.consult_guard(call, case, verdict, link);
+        }
+        let is_own = |emulator: &MountEmulator| emulator.is_own(&attempt.file.path, attempt.access);
+        if matches!(verdict, Verdict::Unseen(_)) && self.emulator.as_ref().is_some_and(is_own) {
+            return self.pass(call, case);
         }
         let errno = denial_errno(&self.root, &view, attempt, &verdict);
         match (verdict, errno) {

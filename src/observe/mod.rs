@@ -17,6 +17,7 @@ mod denial;
 mod file_calls;
 mod handover;
 mod hooks;
+mod host_tmp;
 mod intent;
 mod intercepted;
 mod pending;
@@ -44,6 +45,7 @@ use std::time::Duration;
 pub use call::{Call, Guarded, Ruling};
 pub use change::{Change, Effect, SlowWork};
 pub use hooks::{Done, Hooks};
+pub use host_tmp::HostTmp;
 pub use setup::{Sandboxed, Setup};
 pub use sockets::Sockets;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use super::hooks::Hooks;
+use super::host_tmp::HostTmp;
 use crate::event::{Asker, Bus};
 use crate::policy::{Capabilities, Limits, Observation, View};
 use crate::redact::Redactor;
@@ -34,6 +35,8 @@ pub struct Setup {
     pub bus: Bus,
     pub steps: Arc<LiveSteps>,
     pub asker: Asker,
+    /// Present if the observer serves the session's entries in `/tmp`.
+    pub host_tmp: Option<Arc<HostTmp>>,
     pub hooks: Arc<dyn Hooks>,
     /// Ends the session, once a failure of the observer has been recorded.
     pub fail: Waker,

@@ -140,6 +140,11 @@ impl Plan {
         }
     }
 
+    /// Lets the sandbox write to these files and folders, wherever they are moved.
+    pub fn allow_writing(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.rules.extend(paths.into_iter().map(|path| LandlockRule::new(path, Right::Write)));
+    }
+
     /// Whether a Landlock domain is made. Version 1 cannot allow a rename between folders, which
     /// ordinary work needs, so it is used only where there is no other file policy.
     pub fn uses_landlock(&self) -> bool {

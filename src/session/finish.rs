@@ -1,13 +1,16 @@
 //! The end of a session: its parts stop in order, the record closes, and the exit code follows.
 
+use std::path::Path;
+
 use super::life::{Status, exceeded};
 use super::live::Running;
 use super::record::Summary;
-use super::{Error, Session};
+use super::{Error, Parts, Session};
 use crate::event::Body;
 use crate::event::meta::{CleanupReport, SessionEnded};
 use crate::observe::Observer;
-use crate::policy::Observation;
+use crate::policy::view::Zone;
+use crate::policy::{Access, Observation};
 use crate::sandbox::{Cgroup, Quota};
 
 const TIMED_OUT: u8 = 124;
@@ -48,8 +51,9 @@ impl Session {
         for (quota, limit) in reached.filter(|(quota, _)| !watched || *quota == Quota::Memory) {
             self.parts.bus.emit(exceeded(quota, limit, limit).into());
         }
+        let mut notes = self.end_temporary_folders(home.temporary());
         let outcome = home.finish();
-        let mut notes = outcome.notes;
+        notes.extend(outcome.notes);
         notes.iter().for_each(|note| self.parts.bus.emit(Body::notice("home", note).into()));
         if let Some(guard) = self.guard.take() {
             notes.extend(guard.finish(outcome.held));
@@ -82,6 +86,22 @@ impl Session {
             notes.push(format!("--fail-on-block: exit {code}, since {why}"));
         }
         Ok(Finished { code, recap: [summary.recap, notes].concat() })
+    }
+
+    /// Keeps the worktrees in them, and removes the session's entries from the host's `/tmp`.
+    fn end_temporary_folders(&mut self, tmpdir: Option<&Path>) -> Vec<String> {
+        let Parts { view, places, host_tmp, .. } = &self.parts;
+        let view = view.load();
+        let is_temporary = |path: &Path| match view.tree.zone(path) {
+            Zone::Scratch if view.has_mounts() => true,
+            Zone::Scratch => host_tmp.as_ref().is_some_and(|it| it.allows(path, Access::Read)),
+            _ => tmpdir.is_some_and(|tmpdir| path.starts_with(tmpdir)),
+        };
+        let mut notes = std::mem::take(&mut self.temporary).keep_worktrees(places, is_temporary);
+        if let Some(Err(error)) = host_tmp.as_ref().map(|host_tmp| host_tmp.clear()) {
+            notes.push(format!("cannot remove the session's files from /tmp: {error}"));
+        }
+        notes
     }
 
     fn exit_code(&self, own: u8, status: Status, summary: &Summary) -> u8 {

@@ -9,6 +9,7 @@ use std::time::Instant;
 use super::grants::Grants;
 use super::life::Life;
 use super::record::Record;
+use super::worktrees::TemporaryFolders;
 use super::{Finished, Options, Parts};
 use crate::approval::{Approvals, Grantor, Pending};
 use crate::home::Home;
@@ -36,6 +37,7 @@ pub struct Session {
     pub(super) guard: Option<Guard>,
     pub(super) observer: Option<Observer>,
     pub(super) master: Option<OwnedFd>,
+    pub(super) temporary: TemporaryFolders,
     pub(super) finished: Option<Finished>,
 }
 

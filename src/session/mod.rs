@@ -22,6 +22,7 @@ pub mod undo;
 pub mod verify;
 pub mod view;
 pub mod watch;
+mod worktrees;
 
 pub use error::{Error, Lesser};
 pub use finish::Finished;

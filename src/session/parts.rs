@@ -6,6 +6,7 @@ use arc_swap::ArcSwap;
 
 use crate::event::{Asker, Bus};
 use crate::home::LinkedCaches;
+use crate::observe::HostTmp;
 use crate::policy::{Places, Policy, View};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
@@ -27,6 +28,8 @@ pub struct Parts {
     pub control: Control,
     /// The host's caches, on a tier without mounts.
     pub caches: Option<Arc<LinkedCaches>>,
+    /// Present if the observer serves the session's entries in the host's `/tmp`.
+    pub host_tmp: Option<Arc<HostTmp>>,
     /// Ends the session at once with exit code 125, for a part that it cannot go on without.
     pub fail: crate::store::Waker,
 }

@@ -53,8 +53,11 @@ impl Setup {
             redactor.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
         // First, since a killed session may have left a policy file of its own making.
-        let mut swept = super::view::recover(&places)?;
-        swept.extend(super::undo::finish_interrupted(&places)?);
+        let mut swept = Vec::new();
+        if !options.dry_run {
+            swept.extend(super::view::recover(&places)?);
+            swept.extend(super::undo::finish_interrupted(&places)?);
+        }
         let mut resolved = policy::resolve(&options.policy, &places, attended)?;
         let Applied { preset, program } = agent::apply(&mut resolved, &places, &command)?;
         let Resolved { requested, effective: mut policy, notes, .. } = resolved;

@@ -14,11 +14,12 @@ use super::live::Running;
 use super::network::Prepared;
 use super::remount::Remounter;
 use super::stage::Staged;
+use super::worktrees::TemporaryFolders;
 use super::{Error, Parts, Session, Setup, watch};
 use crate::approval::{Approvals, EXPIRY};
 use crate::event::Body;
 use crate::event::meta::BackendError;
-use crate::observe::Sandboxed;
+use crate::observe::{HostTmp, Sandboxed};
 use crate::protect;
 use crate::protect::guard::{self, Guard};
 use crate::sandbox::During;
@@ -41,8 +42,13 @@ impl Setup {
     pub fn start(&self, stdio: Stdio<'_>) -> Result<Session, Error> {
         let began = Instant::now();
         let sandbox = self.spawn()?;
-        let Staged { view, plan, home, network, cgroup } =
+        let Staged { view, mut plan, home, network, cgroup } =
             self.stage(stdio.streams.map(|stream| stream.is_none()))?;
+        let can = self.policy.capabilities();
+        let serves_tmp = can.confines_files && can.intercepts_calls && !can.mounts;
+        // If `/tmp` cannot be written, nothing there needs to be served.
+        let host_tmp = if serves_tmp { HostTmp::new().ok().map(Arc::new) } else { None };
+        plan.allow_writing(host_tmp.iter().flat_map(|host_tmp| host_tmp.spares()));
         self.await_namespaces(&sandbox)?;
         sandbox.begin(&plan, &Vec::from_iter(stdio.streams.into_iter().flatten()))?;
 
@@ -78,6 +84,7 @@ impl Setup {
             bus: home.detect_token_refresh(record.bus()),
             steps: record.steps(),
             saver,
+            host_tmp,
             caches: home.linked_caches(),
             asker: approvals.clone(),
             redactor: self.redactor.clone(),
@@ -99,6 +106,7 @@ impl Setup {
             guard: None,
             observer: None,
             master: None,
+            temporary: TemporaryFolders::default(),
             finished: None,
         };
         match self.release(&mut session, network, &plan, &stdio) {
@@ -148,6 +156,9 @@ impl Setup {
             .iter()
             .try_for_each(|master| stdio.set_up(master))
             .during("set up the terminal")?;
+        if plan.capabilities.mounts {
+            session.temporary = TemporaryFolders::mounted(pid).during("open the private /tmp")?;
+        }
         session.cgroup.iter().try_for_each(|cgroup| cgroup.add(pid)).during("join the cgroup")?;
         for body in self.in_force(plan, &parts.view.load()).into_iter().chain([self.undo_status()])
         {

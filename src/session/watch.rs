@@ -43,6 +43,7 @@ pub fn start(
         bus: parts.bus.clone(),
         steps: parts.steps.clone(),
         asker: parts.asker.clone(),
+        host_tmp: parts.host_tmp.clone(),
         hooks: Arc::new(Joined {
             parts: parts.clone(),
             guard: guard.clone(),

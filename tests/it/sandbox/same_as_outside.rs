@@ -112,3 +112,75 @@ fn why_denied_explains_a_withheld_variable() {
     assert!(answer.contains("allowed  variable MY_REGION"), "{answer}");
     assert!(!world.vetto(&["why-denied", "VETTO_MASTER_KEY"]).ok().contains("--env"));
 }
+
+/// A path in the host's `/tmp` that no other test uses.
+fn fresh_name() -> String {
+    format!("/tmp/vt{}", uuid::Uuid::now_v7().simple())
+}
+
+#[test]
+fn a_worktree_in_a_temporary_folder_is_kept_aside_and_named() {
+    let world = World::new();
+    world.git_init();
+    for (tier, place) in
+        [("full", fresh_name()), ("fs-only", fresh_name()), ("fs-only", "$TMPDIR/wt".into())]
+    {
+        let work =
+            format!("git worktree add -qd {place} && cd {place} && mkdir d && echo draft > d/new");
+        let ran = world.inside(&["--tier", tier], &work);
+        let kept =
+            Vec::from_iter(ran.stderr.lines().filter_map(|line| line.split_once("kept at ")));
+        let [(_, kept)] = kept[..] else { panic!("{ran:?}") };
+        assert_eq!(
+            world.outside(&format!("cd {kept}; ls -A; cat d/new")).ok(),
+            "README\nd\ndraft\n"
+        );
+    }
+}
+
+#[test]
+fn without_mounts_the_session_s_own_files_in_tmp_work_as_outside() {
+    let (world, name) = (World::new(), fresh_name());
+    let script = format!(
+        r#"t={name}; umask 027; exec 2>&1
+        for i in $(seq 40); do mkdir $t.d && rmdir $t.d; done
+        mkdir -p $t.d/a/b; echo deep > $t.d/a/b/f; cp -r $t.d copy; find $t.d copy -type f; rm -r copy
+        cp /bin/echo $t.exe; $t.exe runs; rm $t.d; rmdir $t.d $t.exe; mv $t.d $t.e; rm -r $t.e
+        for i in $(seq 20); do
+            echo one > $t.$i; echo two >> $t.$i; sed -i s/o/0/ $t.$i; stat -c '%F %a %s' $t.$i
+            mv $t.$i here; mv here $t.$i; chmod 600 $t.$i; cat $t.$i; echo new > $t.$i; cat $t.$i
+        done
+        rm $t.1; cat $t.1; true"#
+    );
+    let inside = world.inside(&["--tier", "fs-only"], &script).ok();
+    assert_eq!(world.alarms(), [] as [serde_json::Value; 0]);
+    assert_eq!(world.outside(&format!("find /tmp -maxdepth 1 -path '{name}*'")).ok(), "");
+    assert_eq!(inside, world.outside(&format!("{script}; rm $t.*")).ok());
+    assert!(inside.contains("runs\n") && inside.contains("regular file 640 8\n"), "{inside}");
+}
+
+#[test]
+fn without_mounts_the_host_s_files_in_tmp_stay_out_of_reach() {
+    let (world, name) = (World::new(), fresh_name());
+    let attempts = format!(
+        r#"t={name}; echo mine > $t.own; mkdir $t.dir; ln -s $t $t.dir/link
+        for try in "cat $t" "cat $t.dir/link" "cp $t.own $t" "mv $t.own $t" "mv $t $t.new" "rm $t" \
+            "mkdir $t-$(id -u)" "ln -s /etc $t.link"; do
+            echo host > $t; $try > /dev/null && echo "$try"; echo mine > $t.own
+        done; true"#
+    );
+    assert_eq!(world.outside(&format!("{attempts}; rm -r $t*")).ok().lines().count(), 8);
+    std::fs::write(&name, "the host's\n").unwrap();
+    let passed = world.inside(&["--tier", "fs-only"], &attempts).ok();
+    let left = world.outside(&format!("cat {name}*; rm {name}")).ok();
+    assert_eq!((passed.as_str(), left.as_str()), ("", "the host's\n"));
+}
+
+#[test]
+fn bun_can_list_the_folders_above_the_project_and_learns_nothing() {
+    let world = World::new();
+    world.write("~/private", "");
+    world.outside("cp /bin/ls bun").ok();
+    assert!(world.outside("./bun ..").ok().contains("private"));
+    assert_eq!(world.inside(&["--tier", "fs-only"], "./bun ..").ok(), "");
+}
