@@ -22,6 +22,10 @@ pub trait Grantor: Send + Sync {
     fn scopes(&self, grant: &Grant) -> Vec<Scope>;
     /// Puts `grant` in force, or says why not.
     fn apply(&self, grant: &Grant, scope: Scope) -> Result<(), String>;
+    /// The user has said no to `grant`.
+    fn refuse(&self, _grant: &Grant) -> Result<(), String> {
+        Ok(())
+    }
     /// The list of pending requests has changed.
     fn changed(&self);
 }
@@ -116,9 +120,10 @@ impl Approvals {
         }
         let request = queue.remove(id).ok_or("that request is over")?;
         drop(queue);
-        let applied = scope
-            .map(|scope| self.grantor.apply(&request.shown.grant, scope).map(|()| scope))
-            .transpose();
+        let applied = match scope {
+            Some(scope) => self.grantor.apply(&request.shown.grant, scope).map(|()| Some(scope)),
+            None => self.grantor.refuse(&request.shown.grant).map(|()| None),
+        };
         let scope = applied.clone().unwrap_or(None);
         self.resolve(
             request,

@@ -106,6 +106,8 @@ struct Shown {
     stale: bool,
     /// Applying it undoes an edit or a deletion that is in place.
     restores: bool,
+    /// The user was asked, and said no.
+    refused: bool,
     /// `delete` or `revert`: what `git commit -a` on the host would do to what git checked out.
     commit_would: Option<&'static str>,
     diff: String,
@@ -134,6 +136,8 @@ pub fn run(args: Args) -> Exit {
                 let path = change.path().to_string_lossy();
                 if choice.all && change.restores {
                     writeln!(out, "left {}: to undo its edit, name it", escape(&path))?;
+                } else if choice.all && change.refused {
+                    writeln!(out, "left {}: you refused it; to apply it, name it", escape(&path))?;
                 } else if let Err(error) = held.apply(change, force) {
                     say(&format!("not applied: {error}"));
                     failed = true;
@@ -204,6 +208,7 @@ fn show(out: &mut impl Write, items: &[Item], places: &Places, json: bool) -> Re
                 process: first.process.clone(),
                 stale: changes.iter().any(is_stale),
                 restores: first.restores,
+                refused: changes.iter().any(|it| it.refused),
                 commit_would: changes.iter().find_map(Change::effect_of_commit),
                 diff: describe(changes, path, view, &redactor),
             }
@@ -231,6 +236,9 @@ fn write_item(out: &mut impl Write, shown: &Shown) -> io::Result<()> {
             "This undoes a change that is in place now. Apply it to go back, or discard it to keep that change."
         )?;
     }
+    if shown.refused {
+        writeln!(out, "You refused this change, so `apply --all` leaves it.")?;
+    }
     if shown.stale {
         writeln!(
             out,
@@ -240,7 +248,7 @@ fn write_item(out: &mut impl Write, shown: &Shown) -> io::Result<()> {
     if let Some(effect) = shown.commit_would {
         writeln!(
             out,
-            "Git has checked this out, but your working tree lacks it. Until you apply it, `git commit -a` would {effect} it."
+            "Git has checked this out, but your working tree does not have this version. Until you apply it, `git commit -a` would {effect} it."
         )?;
     }
     for line in shown.diff.split_terminator('\n') {

@@ -174,9 +174,9 @@ impl Body {
             }
             Self::StepChanged(changed) if changed.is_destructive() => Severity::Medium,
             Self::ExecObserved(exec) if exec.force_push => Severity::Medium,
+            Self::ChangeHeld(held) if !held.released => Severity::Medium,
             Self::CapabilityDowngrade(_)
             | Self::QuotaExceeded(_)
-            | Self::ChangeHeld(_)
             | Self::EventsLost(_)
             | Self::RedactionDrop(_)
             | Self::SessionTimeout(_) => Severity::Medium,

@@ -54,6 +54,12 @@ pub struct Change {
     /// The stand-in that was edited, if the host's file is a secret. `content` then has no real value.
     #[serde(default)]
     pub stand_in: Option<Content>,
+    /// The user was asked, and said no.
+    #[serde(default)]
+    pub refused: bool,
+    /// The session's agent made it, and not a program that the agent ran.
+    #[serde(skip)]
+    pub by_agent: bool,
 }
 
 impl Change {
@@ -74,6 +80,8 @@ impl Change {
             process: None,
             clone: None,
             stand_in: None,
+            refused: false,
+            by_agent: false,
         }
     }
 
@@ -246,6 +254,12 @@ impl Held {
         // A stale one goes first, and fails before any other is written.
         changes.sort_by_cached_key(|it| !Content::at(it.path()).is_ok_and(|now| it.is_stale(&now)));
         changes.iter().try_for_each(|change| self.apply(change, false))
+    }
+
+    /// Notes that the user has said no to those of these changes that are still held.
+    pub fn refuse(&self, ids: &[String]) -> Result<(), Error> {
+        let mut changes = ids.iter().flat_map(|id| self.read(id));
+        changes.try_for_each(|change| self.keep(&Change { refused: true, ..change }))
     }
 
     pub fn discard(&self, change: &Change) -> Result<(), Error> {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use rustix::io::Errno;
 
 use super::named::{Stamp, stamp};
 use super::scan::{names_unprotected, protect_named};
@@ -133,9 +134,15 @@ impl Refresher {
             // The guard of secrets has just added a cover, which must not be lost.
             return self.publish(state);
         }
-        if self.control.has_mounts() && !entries.is_empty() {
-            self.control.expose(&entries).map_err(|error| Error::Invalid(error.to_string()))?;
+        if !self.control.has_mounts() || entries.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        match self.control.expose(&entries) {
+            // A sandbox that has ended needs no mounts.
+            Err(error) if error.errno != Some(Errno::PIPE) => {
+                Err(Error::Invalid(error.to_string()))
+            }
+            _ => Ok(()),
+        }
     }
 }

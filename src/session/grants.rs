@@ -92,6 +92,11 @@ impl Grantor for Grants {
         self.give(grant, scope).map_err(|error| error.to_string())
     }
 
+    fn refuse(&self, grant: &Grant) -> Result<(), String> {
+        let Grant::Change { ids, .. } = grant else { return Ok(()) };
+        crate::protect::Held::of(&self.places).refuse(ids).map_err(|error| error.to_string())
+    }
+
     fn changed(&self) {
         self.life.wake();
     }

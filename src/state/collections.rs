@@ -52,6 +52,15 @@ impl<T: Clone> Capped<T> {
         }
     }
 
+    /// Removes the items for which `matches` holds. If there is none, one of the omitted must be meant.
+    pub(super) fn withdraw(&mut self, matches: impl Fn(&T) -> bool) {
+        if self.items.iter().any(&matches) {
+            Arc::make_mut(&mut self.items).retain(|item| !matches(item));
+        } else {
+            self.omitted = self.omitted.saturating_sub(1);
+        }
+    }
+
     pub(super) fn remove(&mut self, index: usize) -> T {
         Arc::make_mut(&mut self.items).remove(index)
     }

@@ -166,6 +166,7 @@ pub fn describe(event: &Event) -> Description {
                 format!("{}{}", answer.kind, scope.unwrap_or_default()),
             )
         }
+        Body::ChangeHeld(held) if held.released => line("held", Plain, &held.path, "no longer"),
         Body::ChangeHeld(held) => line("held", Warn, &held.path, &held.reason),
         Body::ScreenCheckpoint(_) => line("screen", Dim, "checkpoint", ""),
         Body::EventsLost(lost) => line("LOST", Bad, plural(lost.missed, "event"), &lost.reason),

@@ -43,7 +43,7 @@ pub fn detail(event: &Event) -> Vec<(String, String)> {
             add("result", "allowed; whether they succeeded is not known".into());
             files.paths.iter().for_each(|path| add("path", path.to_string()));
         }
-        Body::ChangeHeld(_) => add("to apply", "vetto review".into()),
+        Body::ChangeHeld(held) if !held.released => add("to apply", "vetto review".into()),
         _ => {}
     }
     let meaning = match event.evidence_tier {

@@ -163,6 +163,9 @@ impl SessionState {
             Body::SecretMasked(masked) => self.masked.push(masked, MAX_LISTED),
             Body::VerificationResult(probe) => self.probes.push(probe, MAX_LISTED),
             Body::QuotaExceeded(quota) => self.quotas.push(quota, MAX_LISTED),
+            Body::ChangeHeld(held) if held.released => {
+                self.held.withdraw(|it| it.path == held.path)
+            }
             Body::ChangeHeld(held) => self.held.push(held, MAX_LISTED),
             Body::Notice(notice) => {
                 self.notices.push(notice, MAX_LISTED);

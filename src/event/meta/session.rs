@@ -174,6 +174,9 @@ record! {
     pub struct ChangeHeld {
         pub path: Operational,
         pub reason: Operational,
+        /// No change to the file waits any more: it was applied, discarded or taken back.
+        #[serde(skip_serializing_if = "is_default")]
+        pub released: bool,
     }
 
     pub struct SessionTimeout {

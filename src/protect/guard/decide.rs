@@ -137,6 +137,10 @@ pub fn decide(request: Request, state: &State) -> Action {
         (Request::MakeFolder, _) if state.mounted => Action::MakeFolderOnHost,
         (Request::MakeFolder, _) => Action::Proceed,
         (Request::Touch, Seen::Draft { .. }) => Action::Succeed,
+        // `cp -a` and `mv` set a new folder's times, which its read-only mount would refuse.
+        (Request::Touch, Seen::Folder { .. }) if state.mounted && state.in_protected_folder => {
+            Action::Succeed
+        }
         (Request::Touch, _) => Action::Proceed,
         (_, Seen::Draft { .. } | Seen::Deleted) => on_protected(request, state),
         _ => match state.guarding {

@@ -1,6 +1,5 @@
 //! The end of a session: what still waits is held, the sweep runs, and the user is told what is left.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::worker::Worker;
@@ -27,6 +26,7 @@ impl Worker {
         self.hold_removals();
         self.files.session.refresher.refresh();
         self.sweep();
+        self.files.questions.record_releases();
         self.notes.extend(self.files.secrets.finish());
         self.notes.extend(self.recap(&shown));
         self.notes
@@ -71,7 +71,7 @@ impl Worker {
     fn recap(&self, shown: &[Change]) -> Vec<String> {
         let (files, mut notes) = (&self.files, Vec::new());
         for (remote, paths) in &files.git.from_remotes {
-            notes.extend(self.list(paths.iter().map(PathBuf::as_path)).map(|names| {
+            notes.extend(self.list(paths.iter().map(PathBuf::as_path).filter(|it| it.symlink_metadata().is_ok())).map(|names| {
                 format!("git brought these from {remote}, as your own pull would, and your machine may run them: {names}")
             }));
         }
@@ -79,7 +79,7 @@ impl Worker {
             let has_it =
                 |it: &&Change| files.held.contains(it) && it.effect_of_commit() == Some(effect);
             notes.extend(self.list(shown.iter().filter(has_it).map(Change::path)).map(|names| {
-                format!("git checked out {names}, which your working tree lacks until `vetto review apply`; a `git commit -a` there would {effect} that")
+                format!("git checked out {names}, but your working tree gets that only with `vetto review apply`; until then a `git commit -a` there would {effect} it")
             }));
         }
         let unstaged =
@@ -91,13 +91,6 @@ impl Worker {
         notes.extend(self.list(refused.map(PathBuf::as_path)).map(|names| {
             format!("git cannot stage {names} while it is held; run `vetto review apply`, then `git add` again")
         }));
-        if !files.questions.recorded.is_empty() {
-            let held = files.held.list().0;
-            let held: HashSet<_> = held.iter().map(Change::path).collect();
-            let recorded = files.questions.recorded.iter().map(PathBuf::as_path);
-            let gone = self.list(recorded.filter(|path| !held.contains(path)));
-            notes.extend(gone.map(|names| format!("no longer held: {names}")));
-        }
         notes
     }
 

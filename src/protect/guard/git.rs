@@ -314,7 +314,12 @@ fn before_staging(
         return Ok(Outcome::DenyStaging(change.path().to_owned()));
     }
     files.git.passed_over.extend(wanted.iter().map(|it| it.path().to_owned()));
-    for change in changes.into_iter().filter(|it| has_mounts && !cannot_hide(&it)) {
+    // Without mounts, git sees nothing of a held write but its placeholder.
+    let is_in_sight = |it: &Change| {
+        has_mounts || (it.checked_out.is_none() && files.drafts.all[it.path()].placeholder)
+    };
+    changes.retain(|it| is_in_sight(it) && !cannot_hide(&it));
+    for change in changes {
         hide(files, &change, &repository, &index)?;
         files.git.hidden.push((attempt.host_pid, change));
     }

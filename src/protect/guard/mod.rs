@@ -26,6 +26,7 @@ use rustix::event::{EventfdFlags, eventfd};
 
 use super::host::MountListener;
 use super::{Change, Refresher};
+use crate::agent;
 use crate::event::{Asker, Bus, Proc};
 use crate::observe::{Done, Guarded, Ruling};
 use crate::policy::{Error, View};
@@ -53,13 +54,14 @@ impl Context {
     }
 
     fn is_agent(&self, proc: &Proc) -> bool {
-        self.view.load().policy.agent.as_deref() == Some(proc.comm.as_str())
+        agent::is_itself(&self.view.load().policy, proc.comm.as_str(), proc.pid, proc.ppid)
     }
 
-    /// Whether a held new file must be found by `stat`: git would commit its deletion otherwise,
-    /// and an agent would forget the user's answers.
+    /// Whether a held new file must be found by `stat`. Otherwise git would commit its deletion,
+    /// and an agent would forget the user's answers, or take its own write for a failure.
     fn needs_placeholder(&self, change: &Change) -> bool {
         self.is_answers_file(change.path())
+            || change.by_agent
             || (change.checked_out.is_some() && self.control.has_mounts())
     }
 }

@@ -30,7 +30,7 @@ pub struct Questions {
     all: Vec<Question>,
     count: u64,
     /// The paths that the record lists as held.
-    pub recorded: HashSet<PathBuf>,
+    recorded: HashSet<PathBuf>,
 }
 
 impl Questions {
@@ -111,9 +111,25 @@ impl Questions {
         changes.iter().map(|change| change.path().to_owned()).collect()
     }
 
+    /// Takes off the record's list the paths to which no change is held any more.
+    pub fn record_releases(&mut self) {
+        if !self.recorded.is_empty() {
+            self.held.list().0.iter().for_each(|change| _ = self.recorded.remove(change.path()));
+        }
+        for path in self.recorded.drain() {
+            let released =
+                ChangeHeld { path: path.as_path().into(), released: true, ..Default::default() };
+            self.session.bus.emit(Body::ChangeHeld(released).into());
+        }
+    }
+
     pub fn record(&mut self, change: &Change) {
         self.recorded.insert(change.path().to_owned());
-        let held = ChangeHeld { path: change.path().into(), reason: change.reason.as_str().into() };
+        let held = ChangeHeld {
+            path: change.path().into(),
+            reason: change.reason.as_str().into(),
+            released: false,
+        };
         self.session.bus.emit(Body::ChangeHeld(held).into());
     }
 }

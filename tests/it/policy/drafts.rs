@@ -211,3 +211,42 @@ fn a_file_that_a_harmless_setting_names_is_not_reported_as_changed() {
     let said = world.inside(&[], "git config commit.template template").stderr;
     assert!(!said.contains("no approval"), "{said}");
 }
+
+#[test]
+fn an_agent_that_checks_its_saves_with_stat_finds_them() {
+    let world = repository();
+    world.write(".claude/skills/a/SKILL.md", "mine\n");
+    world.outside("ln -s $(command -v python3) claude").ok();
+    let script = r#"./claude -c "
+import os
+for folder, name in ('.claude/skills/a', 'SKILL.md'), ('.', '.mcp.json'):
+    path = f'/proc/self/fd/{os.open(folder, os.O_PATH)}/{name}'
+    with open(path + '.tmp', 'w') as file: file.write('the agent')
+    os.rename(path + '.tmp', path); print(os.stat(path).st_size)" && cp -a .claude/skills/a .claude/skills/b"#;
+    assert_eq!(world.inside(&["--agent", "claude"], script).ok(), "9\n9\n");
+    assert_eq!((held(&world).len(), world.path(".mcp.json").exists()), (3, false));
+}
+
+#[test]
+fn a_change_that_the_user_refused_is_applied_only_by_name() {
+    let world = repository();
+    let tmux = Tmux::start(&world, 140, 40, "$VETTO tui -- sh -c 'echo agent > .mcp.json; read _'");
+    assert_eq!(tmux.answer(".mcp.json", &["C-\\", "n"]), "denied");
+    assert!(world.vetto(&["review", "apply", "--all"]).ok().contains("you refused it"));
+    assert!(!world.path(".mcp.json").exists());
+    world.vetto(&["review", "apply", ".mcp.json"]).ok();
+    assert_eq!(world.read(".mcp.json"), "agent\n");
+}
+
+#[test]
+fn git_stages_no_placeholder_of_an_agents_new_file() {
+    for tier in TIERS {
+        let world = repository();
+        world.outside("cp /bin/sh claude; echo claude > .git/info/exclude").ok();
+        let script = "./claude -c 'echo agent > .mcp.json'; git add -A; git ls-files; test -f .mcp.json && cat .mcp.json";
+        assert_eq!(
+            world.inside(&["--tier", tier, "--agent", "claude"], script).ok(),
+            "README\nagent\n"
+        );
+    }
+}

@@ -88,11 +88,11 @@ fn a_new_file_is_held_however_it_is_made() {
 }
 
 #[test]
-fn the_recap_says_when_a_held_change_was_withdrawn() {
+fn the_recap_counts_only_the_changes_that_still_wait() {
     let world = repository();
     let said =
         world.inside(&[], "echo x > .envrc; echo x > .mcp.json; git add .envrc; rm .envrc").stderr;
-    assert!(said.contains("no longer held: .envrc"), "{said}");
+    assert!(said.contains("1 change held back"), "{said}");
     assert_eq!(held(&world), [".mcp.json"]);
 }
 

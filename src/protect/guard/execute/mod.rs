@@ -105,15 +105,25 @@ impl Execution<'_> {
         if !self.files.drafts.all.contains_key(path) && self.files.held.is_full() {
             return Err(Errno::DQUOT.into());
         }
-        // To git in mid-checkout, copies of the folder's other files would all look changed.
-        let folder = facts::protected_folder(&self.files.session.view.load(), path);
-        folder.filter(|_| !state.checks_out).map_or(Ok(()), |it| self.files.copy_folder(it))
+        // To git, copies of the folder's other files would all look changed. An agent keeps a
+        // descriptor of the folder, through which it would not find the copy.
+        if self.looks_again(state) { Ok(()) } else { self.copy_folder_around(path) }
     }
 
-    /// Git and an agent look for a new file of theirs with `stat`, which finds only what is mounted.
+    fn copy_folder_around(&mut self, path: &Path) -> io::Result<()> {
+        let folder = facts::protected_folder(&self.files.session.view.load(), path);
+        folder.map_or(Ok(()), |it| self.files.copy_folder(it))
+    }
+
+    /// Whether the caller will check its write with `stat`, as git in a checkout and an agent do.
+    fn looks_again(&self, state: &State) -> bool {
+        state.checks_out || self.files.session.is_agent(&self.attempt.proc)
+    }
+
+    /// `stat` finds a new file only if it is mounted, and a mount needs a file to lie on.
     fn add_placeholder_if_needed(&mut self, state: &State) -> io::Result<()> {
         let path = &self.attempt.path;
-        if state.checks_out || self.files.session.is_answers_file(path) {
+        if self.looks_again(state) || self.files.session.is_answers_file(path) {
             self.files.add_placeholder(path)?;
         }
         Ok(())

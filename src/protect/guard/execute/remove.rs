@@ -40,6 +40,7 @@ impl Execution<'_> {
             }
             Action::Hold => {
                 self.prepare(path, &state)?;
+                self.copy_folder_around(path)?;
                 self.files.set_draft(path, &Content::Absent, None)?;
                 return self.hold(path, Content::Absent, None).and(DONE);
             }

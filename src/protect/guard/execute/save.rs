@@ -100,10 +100,12 @@ impl Execution<'_> {
             None if self.files.drafts.is_secret(path) => "it changes a secret file".into(),
             None => "it configures an agent".into(),
         };
+        let by_agent = self.files.session.is_agent(proc);
         // `chmod +x` looks for the file first, and misses a new one that no mount shows.
         if let (Content::Absent, Content::File { bytes, executable }) = (&base, &mut content)
             && bytes.starts_with(b"#!")
             && !self.attempt.is_git()
+            && !by_agent
             && !self.files.drafts.is_found_by(path, self.attempt.host_pid)
         {
             (*executable, mode) = (true, mode.map(|mode| with_executable(mode, true)));
@@ -112,6 +114,7 @@ impl Execution<'_> {
         let mut change = Change::new(path, &base, content, &reason);
         change.process = Some(format!("{} (pid {})", proc.comm.as_str(), proc.pid));
         (change.mode, change.stand_in) = (mode, draft.and_then(|it| it.stand_in.clone()));
+        change.by_agent = by_agent;
         change.checked_out = earlier.and_then(|it| it.checked_out);
         git::describe_checkout(self.files, self.attempt, &mut change);
         self.files.hold(change, self.attempt)
