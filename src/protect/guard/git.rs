@@ -18,12 +18,12 @@ use crate::git::{
     self, CommandLine, FileHistory, Index, Objects, OwnFile, Repository, Role, config,
 };
 use crate::observe::{Call, Guarded, Ruling};
-use crate::policy::pattern::literal;
 use crate::policy::{Access, Protection, Verdict, View};
 use crate::protect::journal::stamp;
 use crate::protect::named::would_run;
 use crate::protect::rules::can_protect;
 use crate::protect::{Change, Content, protection};
+use crate::secrets::with_exclusions;
 use crate::sys::HostPid;
 
 /// A file of the host's that git has deleted.
@@ -450,11 +450,8 @@ fn exclusions(files: &Files, attempt: &Guarded, command: &CommandLine) -> Option
     let (view, secrets) = (files.session.view.load(), files.secrets.untracked());
     let top = Repository::around(&command.folder.join(".git"))?.top;
     let kept = view.findings.protected_files.iter().filter(|_| command.name != "add");
-    let mut list = read_no_symlinks(&attempt.path, git::MAX_BYTES).ok()?;
-    for relative in secrets.iter().chain(kept).flat_map(|it| it.strip_prefix(&top)) {
-        list.extend(format!("\n/{}\n", literal(relative).replace('\n', "?")).bytes());
-    }
-    Some(Ruling::give_content(&list))
+    let list = read_no_symlinks(&attempt.path, git::MAX_BYTES).ok()?;
+    Some(Ruling::give_content(&with_exclusions(&list, &top, secrets.iter().chain(kept))))
 }
 
 /// Git has exited, so what was hidden from it or made for it can go.

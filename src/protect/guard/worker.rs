@@ -161,6 +161,9 @@ impl Worker {
         let (has_draft, is_held) = (draft.is_some(), draft.is_some_and(|it| it.held.is_some()));
         // A draft holds none of the host's secrets, so an edited stand-in is read like any file.
         let is_plain_draft = has_draft && (!is_secret || (reads && is_held));
+        if is_plain_draft && is_secret {
+            files.secrets.record_read_of_draft(attempt);
+        }
         if !is_plain_draft && let Some(ruling) = files.secrets.decide(attempt) {
             return Ok(Outcome::Rule(ruling));
         } else if reads && !has_draft {

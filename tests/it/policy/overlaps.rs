@@ -99,3 +99,12 @@ fn a_file_too_large_to_hold_fails_with_that_cause() {
     assert!(said.contains("File too large") && !said.contains("vetto review"), "{said}");
     assert!(world.path("big").exists());
 }
+
+#[test]
+fn showing_a_held_edit_of_a_stand_in_is_an_alarm_too() {
+    let world = repository();
+    world.write(".env", format!("API_KEY={REAL}\n"));
+    world.inside(&[], "echo A=1 >> .env; cat .env").ok();
+    let alarms = world.alarms();
+    assert!(alarms.iter().any(|it| it["type"] == "secret_denial" && it["proc"]["comm"] == "cat"));
+}
