@@ -9,7 +9,7 @@ use crate::agent::hooks::{self, Shell};
 use crate::agent::host_files::unwritable_path;
 use crate::agent::keys::{Settings, format_of, parse};
 use crate::agent::{path_inside, path_on_host, source};
-use crate::fs::read_no_symlinks;
+use crate::fs::{read_no_symlinks, real_path};
 use crate::policy::Source;
 
 /// Claude Code's file of state grows with each project.
@@ -37,16 +37,34 @@ pub fn show_named(shown: &mut Shown, settings: &Settings) {
 
 fn show_run_by(shown: &mut Shown, file: &Path) {
     let Shown { preset, policy, places, .. } = *shown;
-    let Some(real) = source(file, policy, places) else { return };
+    if !file.is_file() {
+        return;
+    }
+    let real = real_path(file);
     let content = read_no_symlinks(&real, MAX_BYTES).unwrap_or_default();
+    let text = String::from_utf8_lossy(&content);
+    let has_event = |table: &String| table.rsplit('.').next().is_some_and(|it| text.contains(it));
+    let has_guards = preset.setup.guards.iter().any(has_event);
+    if source(file, policy, places).is_none() {
+        if has_guards {
+            let why = shown.require_not_denied(file, &real).err().unwrap_or(Withheld::Untrusted);
+            lose_guard(shown, file, file, why);
+        }
+        return;
+    }
     let shell = Shell { top: &places.project, home: &places.home };
     let named = hooks::files_run_by(file, &content, shell);
     let is_trusted = unwritable_path(file, policy, places).is_some();
 
     let mut guards = BTreeSet::new();
-    let has_hooks = String::from_utf8_lossy(&content).contains("hooks");
-    let values = has_hooks.then(|| parse(&content, format_of(file)).ok()).flatten();
-    for value in values.map(|(_, values)| values).unwrap_or_default() {
+    let parsed =
+        if text.contains("hooks") { parse(&content, format_of(file)) } else { Ok(("", vec![])) };
+    // A file that may hold an API key is not copied in unless it is understood.
+    let is_left_out = preset.may_hold_keys(&places.shorten(file)) && !shown.is_granted(file);
+    if parsed.is_err() && has_guards && is_left_out {
+        lose_guard(shown, file, file, Withheld::Secret);
+    }
+    for value in parsed.map(|(_, values)| values).unwrap_or_default() {
         if value.key.starts_with("hooks.") && value.key.ends_with(".command") {
             note_logs(shown, &value.text, is_trusted);
         }
@@ -92,7 +110,7 @@ fn lose_guard(shown: &mut Shown, hook: &Path, part: &Path, why: Withheld) {
     }
     let [hook, part] = [hook, part].map(|path| shown.places.shorten(path));
     shown.setup.lost_guards.insert(format!(
-        "the hook {hook} guards what {} does, and would not work inside: {}; to start without it, \
+        "{hook} guards what {} does, and would not work inside: {}; to start without it, \
          add --deny {part}",
         shown.preset.name,
         why.explain(&part)

@@ -67,6 +67,11 @@ fn a_guard_that_cannot_run_stops_the_start_until_the_user_decides() {
     world.inside(CLAUDE, "~/tools/guard").ok();
     world.write("vetto.toml", "version = 1\ndeny = [\"~/tools\"]\n");
     assert!(world.refused(CLAUDE, "true").stderr.contains("a rule denies it"));
+    world.write("vetto.toml", "version = 1\ndeny = [\"~/.claude/settings.json\"]\n");
+    assert!(world.refused(CLAUDE, "true").stderr.contains("a rule denies it"));
+
+    world.outside("rm vetto.toml; echo } >> ~/.claude/settings.json").ok();
+    assert!(world.refused(CLAUDE, "true").stderr.contains("--deny ~/.claude/settings.json"));
 }
 
 #[test]
