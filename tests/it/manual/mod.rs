@@ -145,6 +145,7 @@ fn every_toml_block_is_read() {
             let (file, command) = match block.split(' ').next().unwrap() {
                 "theme" => ("tui.toml", "tui --theme dark"),
                 "base" => ("themes/own.toml", "tui --theme own"),
+                "read" => ("toolchains.toml", "policy show"),
                 _ => ("policy.toml", "policy show"),
             };
             // Settings are read before the terminal is asked for.
