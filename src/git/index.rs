@@ -19,6 +19,8 @@ const MAX_BYTES: u64 = 1 << 30;
 /// The length of the ten numbers from `stat` with which an entry starts. Its object's name and
 /// its flags follow.
 const STAT: usize = 40;
+/// Where the mode is among those.
+const MODE: usize = 24;
 /// In the first byte of the flags.
 const EXTENDED: u8 = 0x40;
 const IN_CONFLICT: u8 = 0x30;
@@ -79,6 +81,28 @@ impl Index {
             Some(())
         });
         whole.map_or_else(Self::default, |()| index)
+    }
+
+    /// Whether two index files of the repository in `common_dir` stage the same. What they cache of
+    /// the working tree does not count, since a mere `git status` rewrites that.
+    pub fn have_same_entries(common_dir: &Path, a: &[u8], b: &[u8]) -> bool {
+        let id_len = id_len(common_dir);
+        let staged = |bytes: &[u8]| {
+            let mut index = Self { id_len, ..Self::default() };
+            // The entries of a split index say only a part.
+            if shared_id(index.parse(bytes)?, id_len).is_some() {
+                return None;
+            }
+            let mut staged = Vec::new();
+            for (name, at) in &index.entries {
+                let flags = index.flags(*at);
+                let end = flags + if bytes[flags] & EXTENDED == 0 { 2 } else { 4 };
+                let (mode, id_and_flags) = (&bytes[at + MODE..][..4], &bytes[at + STAT..end]);
+                staged.extend([mode, id_and_flags, &index.names[name.clone()], b"\0"].concat());
+            }
+            Some(staged)
+        };
+        a == b || staged(a).is_some_and(|a| Some(a) == staged(b))
     }
 
     /// Adds the entries in `bytes`, which will follow those so far, and returns what comes after them.

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use rustix::fs::OFlags;
 
-use super::disk::open_inode;
+use super::disk::{entry_at, open_inode};
 use super::git_files::{GitFile, MAX_INDEX_BYTES, Part};
 use super::node::{FileState, Node, SMALL, Version};
 use super::saved::Change;
 use crate::fs::{Blob, Blobs, Content};
+use crate::git::Index;
 
 /// Where a file's content can be had.
 #[derive(Clone, Debug)]
@@ -78,13 +79,18 @@ impl Contents {
 
     /// A node of the journal, with its source.
     pub fn state(&self, node: &Node) -> State {
-        let live = |file: &FileState| {
-            let path = self.last_seen.get(&file.version)?;
-            open_version(path, &file.version, OFlags::PATH).ok().map(|_| Source::Live(path.clone()))
-        };
-        let source =
-            node.file().and_then(|file| file.blob.map(Source::Saved).or_else(|| live(file)));
-        State { node: node.clone(), source }
+        let Node::File(file) = node else { return State::plain(node.clone()) };
+        if let Some(blob) = file.blob {
+            return State { node: node.clone(), source: Some(Source::Saved(blob)) };
+        }
+        // The undo of a later session may have restored the file, with a new inode.
+        if let Some(path) = self.last_seen.get(&file.version)
+            && let Node::File(FileState { version, .. }) = entry_at(path)
+            && (version.len, version.modified) == (file.version.len, file.version.modified)
+        {
+            return State::live(path, Node::File(FileState { version, ..*file }));
+        }
+        State::plain(node.clone())
     }
 
     /// The content of a file, once it has been checked.
@@ -127,16 +133,22 @@ impl Contents {
 
     fn have_same_entries(&self, file: GitFile, a: &State, b: &State) -> bool {
         let read = |state| self.read(state, MAX_INDEX_BYTES).ok();
-        file.part == Part::Index && read(a).zip(read(b)).is_some_and(|(a, b)| a == b)
+        file.part == Part::Index
+            && read(a)
+                .zip(read(b))
+                .is_some_and(|(a, b)| Index::have_same_entries(file.root, &a, &b))
     }
 
     pub fn have_same_content(&self, a: &State, b: &State) -> bool {
         let (Node::File(first), Node::File(second)) = (&a.node, &b.node) else { return false };
+        // A program may write to a file and then set its time back.
+        let is_one_content = first.is_untouched_since(second)
+            || (first.version == second.version && first.blob == second.blob);
         let (first, second) = (first.version, second.version);
         if first.len != second.len {
             return false;
         }
-        if first == second && first.len > SMALL {
+        if is_one_content && first.len > SMALL {
             return true;
         }
         let compared = self.open(a).and_then(|a| have_same_bytes(a, self.open(b)?));

@@ -96,6 +96,11 @@ pub fn entry_at(path: &Path) -> Node {
     })
 }
 
+/// The inode of the entry at `path`.
+pub fn inode_at(path: &Path) -> Option<u64> {
+    open_no_symlinks(path, OFlags::PATH).and_then(|it| it.metadata()).ok().map(|it| it.ino())
+}
+
 /// The paths in the folder at `path`, each with whether it is a folder.
 pub fn entries(path: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
     let listed = Folder::open(path)?.list()?;

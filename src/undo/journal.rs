@@ -48,13 +48,29 @@ pub enum Record {
         node: Node,
     },
     /// The content of a file that an earlier line names by its version alone.
-    Content { version: Version, blob: Blob },
+    Content {
+        version: Version,
+        blob: Blob,
+    },
     /// `step` changes a folder that a tool can make again.
     Skipped {
         step: u32,
         #[serde(with = "as_text")]
         folder: PathBuf,
     },
+    Carried(Carried),
+}
+
+/// `step` moves a secret or a skipped folder to another folder. Neither is saved, so only a rename
+/// can take that back.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Carried {
+    pub step: u32,
+    #[serde(with = "as_text")]
+    pub from: PathBuf,
+    #[serde(with = "as_text")]
+    pub to: PathBuf,
+    pub inode: u64,
 }
 
 pub struct Writer {

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::contents::Contents;
 use super::disk::Disk;
 use super::error::{Error, cannot};
-use super::journal::{self, FORMAT, Header, Record};
+use super::journal::{self, Carried, FORMAT, Header, Record};
 use super::node::{FileState, Node, Version, nanoseconds};
 use super::room::stores;
 use crate::event::Digest;
@@ -62,6 +62,8 @@ pub struct Saved {
     /// Oldest first for each path.
     pub(super) changes: BTreeMap<PathBuf, Vec<Change>>,
     pub(super) skipped: BTreeSet<(PathBuf, u32)>,
+    /// Oldest first.
+    pub(super) carried: Vec<Carried>,
     pub(super) contents: Arc<Contents>,
 }
 
@@ -134,10 +136,11 @@ impl Saved {
                 file.metadata().and_then(|it| it.modified()).map_err(cannot("read", &path))?;
             timeline.recover(&folder.join(RECOVERED), nanoseconds(alive + AFTER_KILL));
         }
+        let carried = std::mem::take(&mut timeline.carried);
         let (changes, skipped) = timeline.finish();
         let blobs = Blobs::open(&folder).map_err(cannot("read", &folder))?;
         let contents = Arc::new(Contents::new(blobs, &changes, file));
-        Ok(Self { folder, header, changes, skipped, contents })
+        Ok(Self { folder, header, changes, skipped, carried, contents })
     }
 
     /// The selected changes of each path at or beneath `paths`, or of every path if there is none.
@@ -173,7 +176,7 @@ impl Saved {
     }
 }
 
-fn is_named(path: &Path, paths: &[PathBuf]) -> bool {
+pub(super) fn is_named(path: &Path, paths: &[PathBuf]) -> bool {
     paths.is_empty() || paths.iter().any(|named| path.starts_with(named))
 }
 
@@ -205,8 +208,9 @@ pub(super) fn set_undone(
 struct Timeline {
     /// Each path's changes, and whether the last still lacks its end.
     paths: HashMap<PathBuf, (Vec<Change>, bool)>,
-    /// The line from which each saved version is known, for those that were named before that.
-    contents: HashMap<Version, (usize, Blob)>,
+    /// The lines at which each version was saved, for the earlier ones that only name it.
+    contents: HashMap<Version, Vec<(usize, Blob)>>,
+    carried: Vec<Carried>,
     skipped: BTreeSet<(PathBuf, u32)>,
 }
 
@@ -215,7 +219,7 @@ impl Timeline {
         if let Record::Before { node, .. } | Record::After { node, .. } = &record
             && let Node::File(FileState { version, blob: Some(blob), .. }) = node
         {
-            self.contents.insert(*version, (line, *blob));
+            self.contents.entry(*version).or_default().push((line, *blob));
         }
         match record {
             Record::Before { step, path, node } => {
@@ -234,7 +238,10 @@ impl Timeline {
                     (last.step, last.after, *is_open) = (step, node, false);
                 }
             }
-            Record::Content { version, blob } => drop(self.contents.insert(version, (line, blob))),
+            Record::Content { version, blob } => {
+                self.contents.entry(version).or_default().push((line, blob))
+            }
+            Record::Carried(carried) => self.carried.push(carried),
             Record::Skipped { step, folder } => drop(self.skipped.insert((folder, step))),
         }
     }
@@ -278,10 +285,10 @@ impl Timeline {
         }
         for Change { line, before, after, .. } in all.values_mut().flatten() {
             for node in [before, after] {
-                // An earlier content may have had the same version, if times are coarse.
+                // Another content has the same version if times are coarse, or were set back.
                 if let Node::File(file) = node
-                    && let Some((known, blob)) = self.contents.get(&file.version)
-                    && known > line
+                    && let Some(saved) = self.contents.get(&file.version)
+                    && let Some((_, blob)) = saved.get(saved.partition_point(|it| it.0 <= *line))
                 {
                     file.blob.get_or_insert(*blob);
                 }

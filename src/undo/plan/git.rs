@@ -12,7 +12,7 @@ use crate::fs::{Folder, read_no_symlinks};
 use crate::git::{self, Objects, Oid, Repository};
 use crate::undo::contents::State;
 use crate::undo::disk::{MAX_PACKED_REFS_BYTES, entries, entry_at};
-use crate::undo::git_files::{GitFile, Part};
+use crate::undo::git_files::{GitFile, Part, short_value};
 use crate::undo::node::Node;
 use crate::undo::saved::Change;
 
@@ -174,12 +174,37 @@ impl Planner<'_> {
                 }
             }
         }
+        self.check_head(root, &moves)?;
         dropped.iter().for_each(|(packed, names)| self.unpack(packed, names));
         match self.plan.shared.first().filter(|_| !self.request.move_shared && !self.request.force)
         {
             Some(why) => Err(format!("{why}; --force moves it")),
             None => Ok(()),
         }
+    }
+
+    /// Fails if the index would go back with a branch that the user has since left for a new one.
+    fn check_head(&self, root: &Path, moves: &[(PathBuf, Node, Node)]) -> Result<(), String> {
+        let (edits, head) = (&self.plan.edits, root.join("HEAD"));
+        if self.request.force
+            || !edits.contains_key(&root.join("index"))
+            || edits.contains_key(&head)
+        {
+            return Ok(());
+        }
+        let value_at = |path: &Path| self.disk.look_at_any(path).ref_value().map(str::to_owned);
+        let Some(value) = value_at(&head) else { return Ok(()) };
+        let current = value.strip_prefix("ref: ").map_or(head, |name| root.join(name));
+        let commit = value_at(&current);
+        let leaves_commit = |(path, now, to): &(PathBuf, Node, Node)| {
+            path.starts_with(root.join("refs/heads"))
+                && now.ref_value().is_some_and(|it| Some(it) == commit.as_deref())
+                && to.ref_value().is_some()
+        };
+        if !edits.contains_key(&current) && moves.iter().any(leaves_commit) {
+            return Err(format!("HEAD has moved to {} since", short_value(&value)));
+        }
+        Ok(())
     }
 
     /// Why others may rely on the `value` of a branch.

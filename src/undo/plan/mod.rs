@@ -3,6 +3,7 @@
 //! [`rewind`] takes one path back through its changes, [`git`] holds a repository together, and
 //! [`structure`] makes the edits fit the folders that are there.
 
+mod carried;
 mod git;
 mod rewind;
 mod structure;
@@ -45,6 +46,8 @@ pub(super) struct Edit {
 
 pub struct Plan {
     pub(super) edits: BTreeMap<PathBuf, Edit>,
+    /// What is not saved, and goes back to its old name as it is.
+    pub(super) renames: BTreeMap<PathBuf, carried::Rename>,
     /// The paths that are left alone, each with the reason.
     pub(super) left: BTreeMap<PathBuf, String>,
     /// The changed folders whose content is not saved.
@@ -80,6 +83,7 @@ impl Saved {
         };
         let plan = Plan {
             edits: BTreeMap::new(),
+            renames: BTreeMap::new(),
             left: BTreeMap::new(),
             skipped: self.skipped(request.selection, &request.paths),
             shared: Vec::new(),
@@ -95,7 +99,12 @@ impl Saved {
             whole.iter().any(|dir| path.starts_with(dir))
                 || GitFile::at(path).is_some_and(|file| file.part != Part::Other)
         };
-        let (gits, users): (Vec<_>, Vec<_>) = selected.into_iter().partition(|it| is_gits(it.0));
+        planner.plan_renames();
+        let renames = planner.plan.renames.iter();
+        let renamed: HashSet<_> =
+            renames.flat_map(|(path, it)| [path.clone(), it.to.clone()]).collect();
+        let selected = selected.into_iter().filter(|it| !renamed.contains(it.0));
+        let (gits, users): (Vec<_>, Vec<_>) = selected.partition(|it| is_gits(it.0));
         let mut stranded = HashSet::default();
         for (path, changes) in users {
             let now = planner.disk.look(path, rules);
@@ -132,11 +141,8 @@ impl Planner<'_> {
         let contents = &*self.saved.contents;
         let now = State::live(path, now);
         let first = || manner.state(contents, &changes[0].before);
-        let (to, conflict) = if self.request.force {
-            (first(), None)
-        } else {
-            rewind::rewind(contents, path, changes, &now, manner)
-        };
+        let (to, conflict) =
+            rewind::rewind(contents, path, changes, &now, manner, self.request.force);
         // What the user wrote before a later step deleted or moved it still comes back.
         let outcome = conflict.map_or(Ok(()), |cause| Err(cause.to_owned()));
         if manner != rewind::Manner::Merge {
@@ -198,7 +204,7 @@ impl Planner<'_> {
 impl Plan {
     /// Whether applying it would change nothing.
     pub fn is_empty(&self) -> bool {
-        self.edits.is_empty()
+        self.edits.is_empty() && self.renames.is_empty()
     }
 
     /// Whether no path is left alone.

@@ -31,13 +31,14 @@ impl Manner {
 }
 
 /// What `path`, which holds `now`, would hold without `changes`. At a conflict it goes back no further,
-/// and also gives the reason.
+/// and also gives the reason. With `force`, a change is taken back whatever came after it.
 pub fn rewind(
     contents: &Contents,
     path: &Path,
     changes: &[&Change],
     now: &State,
     manner: Manner,
+    force: bool,
 ) -> (State, Option<&'static str>) {
     let state = |node| manner.state(contents, node);
     let same = |a: &State, b: &State| contents.are_same(path, a, b);
@@ -53,7 +54,11 @@ pub fn rewind(
         let mut starts = run.chunk_by(|a, b| a.step == b.step).map(|step| state(&step[0].before));
         if same(&result, &last) || starts.any(|start| same(&result, &start)) {
             result = first;
-        } else if !same(&first, &last) {
+        } else if same(&first, &last) {
+            // The call failed, or the file was only opened: what is there now is not the session's.
+        } else if force {
+            result = first;
+        } else {
             let Some(merged) = merge_states(contents, &first, &last, &result, manner) else {
                 return (result, Some(if last.node == Node::Unknown { UNSURE } else { CONFLICT }));
             };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::{Edit, Planner};
+use super::{Edit, Plan, Planner};
 use crate::undo::contents::State;
 use crate::undo::disk::{entries, entry_at};
 use crate::undo::node::Node;
@@ -24,10 +24,17 @@ impl Planner<'_> {
                 self.plan.left.insert(path, "something else is where its folder was".into());
             }
         }
+        for (path, rename) in std::mem::take(&mut self.plan.renames) {
+            if rename.to.parent().is_some_and(|it| self.provide_folder(it, &mut known)) {
+                self.plan.renames.insert(path, rename);
+            } else {
+                self.plan.left.insert(path, "it cannot get its old name back".into());
+            }
+        }
     }
 
     fn keep_folders_in_use(&mut self) {
-        let (edits, left) = (&mut self.plan.edits, &mut self.plan.left);
+        let Plan { edits, renames, left, .. } = &mut self.plan;
         let going =
             edits.iter().filter(|(_, edit)| edit.now.is_folder() && !edit.to.node.is_folder());
         // The folders that stay for a reason that has been given already.
@@ -35,10 +42,15 @@ impl Planner<'_> {
         for folder in Vec::from_iter(going.map(|(path, _)| path.clone())).into_iter().rev() {
             let later = edits.range::<Path, _>((Bound::Excluded(&*folder), Bound::Unbounded));
             let mut beneath = later.take_while(|(path, _)| path.starts_with(&folder));
-            let gains_files = beneath.any(|(_, edit)| !edit.to.node.is_absent());
+            let gains_files = beneath.any(|(_, edit)| !edit.to.node.is_absent())
+                || renames.values().any(|it| it.to.starts_with(&folder));
             let listed = entries(&folder);
             let staying = Vec::from_iter(
-                listed.iter().flatten().map(|it| &it.0).filter(|it| !edits.contains_key(*it)),
+                listed
+                    .iter()
+                    .flatten()
+                    .map(|it| &it.0)
+                    .filter(|it| !edits.contains_key(*it) && !renames.contains_key(*it)),
             );
             if listed.is_ok() && staying.is_empty() && !gains_files {
                 continue;

@@ -76,7 +76,10 @@ impl Plan {
                 format!("left {} alone: {why}", self.shown(path))
             }
         });
-        in_git.chain(shared).chain(skipped).chain(left).collect()
+        let renamed = self.renames.iter().map(|(path, rename)| {
+            format!("{} moves to {}", self.shown(path), self.shown(&rename.to))
+        });
+        in_git.chain(renamed).chain(shared).chain(skipped).chain(left).collect()
     }
 
     fn shown(&self, path: &Path) -> String {

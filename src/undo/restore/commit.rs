@@ -10,7 +10,7 @@ use super::intent::{Action, Intent, Operation, TextPath, set_mode};
 use super::prepare::is_as_expected;
 use crate::fs::{Blobs, open_no_symlinks, parent_and_name};
 use crate::policy::Places;
-use crate::undo::disk::{Disk, entry_at};
+use crate::undo::disk::{Disk, entry_at, inode_at};
 use crate::undo::node::Node;
 use crate::undo::room::{Room, delete_store};
 use crate::undo::{Protected, Rules};
@@ -62,7 +62,10 @@ impl Action {
                 _ if !is_expected && !now.has_no_entry() => Err(changed()),
                 staged => put(at, &staged, path, &now),
             },
-            Operation::Remove if now.has_no_entry() => Ok(()),
+            Operation::Remove | Operation::Rename { .. } if now.has_no_entry() => Ok(()),
+            Operation::Rename { to: TextPath(to), inode } if inode_at(path) == Some(*inode) => {
+                rename(path, to, RenameFlags::NOREPLACE)
+            }
             Operation::Remove if is_expected => remove(path, &now),
             Operation::SetMode(mode) => {
                 let version = |node: &Node| node.file().map(|file| file.version);
@@ -84,18 +87,22 @@ fn put(at: &Path, staged: &Node, path: &Path, now: &Node) -> io::Result<()> {
     if !is_replaced && !now.has_no_entry() {
         remove(path, now)?;
     }
-    let ((parent, name), (_, temporary)) = (parent_and_name(path)?, parent_and_name(at)?);
-    let folder = open_no_symlinks(parent, OFlags::PATH | OFlags::DIRECTORY)?;
-    let flags = if is_replaced { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
-    match rustix::fs::renameat_with(&folder, temporary, &folder, name, flags) {
-        // The file system has no such flag.
-        Err(Errno::INVAL) => rustix::fs::renameat(&folder, temporary, &folder, name)?,
-        renamed => renamed?,
-    }
+    rename(at, path, if is_replaced { RenameFlags::empty() } else { RenameFlags::NOREPLACE })?;
     // A rename does nothing if both names are links to one file.
-    match rustix::fs::unlinkat(&folder, temporary, AtFlags::empty()) {
-        Ok(()) | Err(Errno::NOENT) => Ok(()),
-        Err(errno) => Err(errno.into()),
+    match remove(at, &Node::Unknown) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+fn rename(from: &Path, to: &Path, flags: RenameFlags) -> io::Result<()> {
+    let open = |folder| open_no_symlinks(folder, OFlags::PATH | OFlags::DIRECTORY);
+    let ((from, old), (to, new)) = (parent_and_name(from)?, parent_and_name(to)?);
+    let (from, to) = (open(from)?, open(to)?);
+    match rustix::fs::renameat_with(&from, old, &to, new, flags) {
+        // The file system has no such flag.
+        Err(Errno::INVAL) => Ok(rustix::fs::renameat(&from, old, &to, new)?),
+        renamed => Ok(renamed?),
     }
 }
 

@@ -71,6 +71,11 @@ pub enum Operation {
     /// Renames this temporary file, link or tree to the path.
     Put(TextPath),
     Remove,
+    /// Renames the path, if it is still this inode.
+    Rename {
+        to: TextPath,
+        inode: u64,
+    },
     SetMode(u32),
     /// The path is protected. A file's content is in the restore's store.
     Protected {

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use super::Rules;
 use super::error::Error;
 use super::plan::Plan;
+use super::room::stores;
 use super::saved::undone;
 use crate::policy::Places;
 use crate::state::plural;
@@ -56,8 +57,10 @@ impl Plan {
             session: self.header.session.clone(),
             undone: marked,
             spent: self.redoes.clone().filter(|_| self.is_complete()).map(Into::into),
-            // A redo that replaced nothing of the user's need not be taken back.
-            keeps_store: !self.is_redo() || self.is_forced,
+            // Another undo takes a plain redo back, as long as the session's content is there.
+            keeps_store: !self.is_redo()
+                || self.is_forced
+                || !stores(&places.vetto_home).join(&self.header.session).exists(),
         };
         let failures = if self.is_empty() {
             sequel.carry_out(places, true);

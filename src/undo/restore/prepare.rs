@@ -16,7 +16,7 @@ use crate::undo::contents::Source;
 use crate::undo::disk::{Disk, entry_at, save_by_copy, save_by_link};
 use crate::undo::error::{Error, cannot};
 use crate::undo::git_files::{GitFile, Part, part_at};
-use crate::undo::journal::{self, Header, Record, Writer};
+use crate::undo::journal::{self, Carried, Header, Record, Writer};
 use crate::undo::node::{FileState, Node, SMALL, Version};
 use crate::undo::plan::{Edit, Plan};
 use crate::undo::room::stores;
@@ -207,6 +207,7 @@ impl<'a> Preparation<'a> {
             journal.add(&Record::Before { step: 0, path: path.to_path_buf(), node: before });
             journal.add(&Record::After { step: 0, path: path.to_path_buf(), node: after });
         }
+        actions.extend(self.renames(&mut journal));
         let replaces_files = self.routes.iter().any(|(_, edit, _)| edit.now.file().is_some());
         let written = if replaces_files {
             blobs.sync().and_then(|()| journal.sync())
@@ -225,6 +226,24 @@ impl<'a> Preparation<'a> {
         actions.extend(last.into_iter().chain(modes.into_iter().rev().map(set_mode)));
         intent.actions = Some(actions);
         Ok(journal)
+    }
+
+    /// These come first, so each leads into its folder under the name that this is staged with.
+    fn renames(&self, journal: &mut Writer) -> Vec<Action> {
+        let mut actions = Vec::new();
+        for (path, rename) in &self.plan.renames {
+            let (to, inode) = (rename.to.clone(), rename.inode);
+            let (parent, name) = parent_and_name(&to).unwrap_or((&to, "".as_ref()));
+            let found = self.routes.binary_search_by_key(&parent, |(path, ..)| *path);
+            let at = match found.map(|index| &self.routes[index].2) {
+                Ok(Route::Stage { at, .. }) => at.join(name),
+                _ => to.clone(),
+            };
+            journal.add(&Record::Carried(Carried { step: 0, from: path.clone(), to, inode }));
+            let operation = Operation::Rename { to: at.into(), inode };
+            actions.push(Action { path: path.clone().into(), expected: Node::Unknown, operation });
+        }
+        actions
     }
 }
 

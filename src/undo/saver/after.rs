@@ -181,7 +181,7 @@ impl Shared {
                 files.saved_after.0 <= MAX_FILES && files.saved_after.1 <= MAX_BYTES
             }),
         };
-        let unchanged = looks_same.filter(|it| it.version == file.version && len > SMALL);
+        let unchanged = looks_same.filter(|it| file.is_untouched_since(it) && len > SMALL);
         file.blob = unchanged.and_then(|it| it.blob).or(state.copy_of(file));
         drop(state);
         if is_wanted && file.blob.is_none() {

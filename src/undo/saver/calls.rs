@@ -8,9 +8,9 @@ use super::store::Store;
 use super::{Call, Shared, State, TooSlow};
 use crate::observe::{Change, Effect};
 use crate::sys::{HostPid, lock};
-use crate::undo::disk::{entries, entry_at};
+use crate::undo::disk::{entries, entry_at, inode_at};
 use crate::undo::git_files::{GitFile, Part, part_at};
-use crate::undo::journal::Record;
+use crate::undo::journal::{Carried, Record};
 use crate::undo::node::Node;
 
 /// The most protected files whose step is remembered.
@@ -205,11 +205,18 @@ impl Saving<'_> {
                     shared.state().scope.forget(&from);
                     shared.state().scope.set(&to, true);
                     self.skip(&to, 0);
+                    self.note_carried(&from, &to);
                     continue;
                 }
             }
             let (is_covered, stays_covered) = (source == Place::Covered, target == Place::Covered);
             let written = shared.state().pending.get(&from).is_some_and(|it| it.written);
+            // A covered secret is no writable place itself, but its folder is.
+            let rules = &shared.setup.rules;
+            let is_inside = |path: &Path| rules.writable_root(&path.with_file_name("-")).is_some();
+            if !is_folder && is_inside(&from) && is_inside(&to) && rules.is_secret(&from) {
+                self.note_carried(&from, &to);
+            }
             if is_covered {
                 // Nothing tells of a later change to a file that is open, or that leaves the project.
                 self.save_existing(
@@ -239,6 +246,15 @@ impl Saving<'_> {
             }
         }
         Ok(())
+    }
+
+    fn note_carried(&self, from: &Path, to: &Path) {
+        if from.file_name() == to.file_name()
+            && let Some(inode) = inode_at(from)
+        {
+            let (step, from, to) = (self.call.step, from.into(), to.into());
+            self.store.add(&Record::Carried(Carried { step, from, to, inode }));
+        }
     }
 
     /// Counts `files` changes in a folder that is not saved.

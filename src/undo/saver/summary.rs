@@ -13,6 +13,7 @@ use crate::event::meta::{
 };
 use crate::event::{Body, Operational};
 use crate::fs::{Blob, Blobs, key};
+use crate::git::Index;
 use crate::sys::lock;
 use crate::undo::git_files::{GitFile, MAX_INDEX_BYTES, Part, STASH_LOG, short_value};
 use crate::undo::lines::{LineDiff, is_text};
@@ -232,7 +233,9 @@ fn describe_git(
         Part::Index => {
             let [old, new] =
                 [&entry.before, &entry.after].map(|it| read(blobs, it, MAX_INDEX_BYTES));
-            changed.staged |= old.zip(new).is_some_and(|(old, new)| old != new);
+            changed.staged |= old
+                .zip(new)
+                .is_some_and(|(old, new)| !Index::have_same_entries(file.root, &old, &new));
         }
         _ => {}
     }

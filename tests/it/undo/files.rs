@@ -207,3 +207,69 @@ fn two_sessions_in_one_project_are_undone_apart() {
     world.vetto(&["undo"]).ok();
     world.outside("seq 20 | cmp - a").ok();
 }
+
+#[test]
+fn force_leaves_what_the_session_did_not_change() {
+    let world = World::new();
+    world.outside("echo old | tee opened > edited").ok();
+    world.inside(&[], ": >> opened; echo x > notes; rm notes; echo agent > edited").ok();
+    world.outside("echo user | tee opened notes > edited").ok();
+    world.vetto(&["undo", "--force"]).ok();
+    assert_eq!(world.outside("cat opened notes edited").ok(), "user\nuser\nold\n");
+}
+
+#[test]
+fn a_moved_file_comes_back_after_a_later_session_is_undone() {
+    let world = World::new();
+    world.outside("yes | head -c 2000000 > big").ok();
+    let before = tree(&world);
+    world.inside(&[], "mv big moved").ok();
+    let first = world.latest().file_name().unwrap().to_str().unwrap().to_owned();
+    world.inside(&[], "rm moved").ok();
+    world.vetto(&["undo"]).ok();
+    world.vetto(&["undo", &first]).ok();
+    assert_eq!(tree(&world), before);
+}
+
+#[test]
+fn an_edit_that_keeps_the_length_and_the_time_is_undone() {
+    let world = World::new();
+    world.outside("yes | head -c 2000000 | tee big > other; touch -d @9 big other").ok();
+    let before = tree(&world);
+    let edit = "for f in big moved moved; do echo $$$f 1<> $f; touch -d @9 $f; done";
+    world.inside(&[], &format!("mv other moved; {edit}")).ok();
+    let after = tree(&world);
+    for (command, expected) in [("undo", &before), ("redo", &after)] {
+        world.vetto(&[command]).ok();
+        assert_eq!(tree(&world), *expected);
+    }
+}
+
+#[test]
+fn a_redo_can_be_taken_back_if_the_sessions_content_is_gone() {
+    let world = World::new();
+    world.write("notes", "mine\n");
+    world.inside(&[], "rm notes").ok();
+    world.vetto(&["undo"]).ok();
+    fs::remove_dir_all(store(&world)).unwrap();
+    world.vetto(&["redo"]).ok();
+    assert!(!world.path("notes").exists());
+    world.vetto(&["redo"]).ok();
+    assert_eq!(world.read("notes"), "mine\n");
+}
+
+#[test]
+fn secrets_and_skipped_folders_go_back_with_their_folder() {
+    let world = World::new();
+    world.write("app/.env", format!("TOKEN={}\n", token()));
+    world.write("app/web/node_modules/a/x", "x\n");
+    world.write("app/main", "x\n");
+    let before = tree(&world);
+    world.inside(&[], "mv app second; mv second a-third").ok();
+    let after = tree(&world);
+    for (command, expected) in [("undo", &before), ("redo", &after), ("undo", &before)] {
+        world.vetto(&[command]).ok();
+        assert_eq!(tree(&world), *expected);
+    }
+    assert_eq!(world.outside(&format!("grep -rl {} ~/.vetto/undo-1; true", token())).ok(), "");
+}

@@ -10,7 +10,8 @@ const COMMIT: &str = "echo more >> README && git commit -qam more";
 #[test]
 fn what_the_user_did_in_git_since_decides() {
     for (since, is_restored) in [
-        ("touch README; git status", true),
+        ("touch -d @9 README; git status", true),
+        ("git switch -qc mine", false),
         ("git gc -q", true),
         ("git commit -q --allow-empty -m user", false),
         ("echo user > other; git add other", false),
@@ -29,6 +30,18 @@ fn what_the_user_did_in_git_since_decides() {
         assert_eq!(ran.stdout.contains("main moves from"), is_restored, "{since}: {ran:#?}");
         assert_eq!(ran.stdout.contains("left .git alone"), !is_restored, "{since}: {ran:#?}");
     }
+}
+
+#[test]
+fn a_git_status_does_not_stop_a_redo() {
+    let world = World::new();
+    world.git_init();
+    world.inside(&[], COMMIT).ok();
+    let after = git_state(&world);
+    world.vetto(&["undo"]).ok();
+    world.outside("touch -d @9 README; git status").ok();
+    world.vetto(&["redo"]).ok();
+    assert_eq!(git_state(&world), after);
 }
 
 #[test]
