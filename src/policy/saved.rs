@@ -92,9 +92,12 @@ impl ProjectFile {
     /// Lets this content widen the policy, or with `false` takes that back.
     pub fn set_trust(&self, places: &Places, trusted: bool) -> Result<(), Error> {
         let key = self.file.path.to_string_lossy().into_owned();
-        update(&trust_list(places), |table| match trusted {
-            true => drop(table.insert(key, fingerprint(&self.file))),
-            false => drop(table.remove(&key)),
+        update(&trust_list(places), |table| {
+            if trusted {
+                table.insert(key, fingerprint(&self.file));
+            } else {
+                table.remove(&key);
+            }
         })
     }
 }

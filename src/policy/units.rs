@@ -9,9 +9,10 @@ pub enum Timeout {
 }
 
 pub fn timeout(text: &str) -> Result<Timeout, String> {
-    match text.eq_ignore_ascii_case("auto") {
-        true => Ok(Timeout::Auto),
-        false => seconds(text).map(Timeout::Seconds),
+    if text.eq_ignore_ascii_case("auto") {
+        Ok(Timeout::Auto)
+    } else {
+        seconds(text).map(Timeout::Seconds)
     }
 }
 

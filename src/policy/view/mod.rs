@@ -1,6 +1,6 @@
 //! The file system as the sandbox sees it.
 //!
-//! A [`Scan`] does all the I/O, and fills one [`Tree`]. The kernel's mounts are derived from that
+//! A [`Scan`] looks at the host, and fills one [`Tree`]. The kernel's mounts are derived from that
 //! tree (`mounts`), and the observer's verdicts are read from it (`check`), so the two agree.
 
 mod check;

@@ -37,7 +37,7 @@ struct Expected {
 #[derive(Clone, Default)]
 pub struct Rules {
     pub denied_paths: Vec<DeniedPath>,
-    /// The built-in names of secret files. Their content has the last word.
+    /// The built-in names of secret files. A match is a secret only if its content is.
     pub(super) secret_names: Patterns<Rule>,
     pub(super) denied: Patterns<Rule>,
     pub(super) uncovered: Vec<Sourced<PathBuf>>,

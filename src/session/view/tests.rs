@@ -116,3 +116,20 @@ fn a_probe_is_expected_only_of_its_program() {
         );
     }
 }
+
+#[test]
+fn a_live_grant_gives_the_mounts_of_a_launch_with_that_grant() {
+    let host = Machine::with(&["work/app/.envrc", ".config/gh/hosts.yml", ".config/tool/settings"]);
+    fs::write(host.path("work/app/.envrc"), "export API_KEY=plum7orchard4lantern9\n").unwrap();
+    let mounts = |view: &View| {
+        Vec::from_iter(view.entries().iter().map(|it| (it.path.clone(), it.exposure.clone())))
+    };
+    for grant in [Grant::Read(host.path(".config")), Grant::Uncover(host.path("work/app/.envrc"))] {
+        let before = host.view();
+        let (live, _) = with(&before, &grant).unwrap();
+        save_grant(&host.places, &grant, Scope::Always).unwrap();
+        assert_ne!(mounts(&live), mounts(&before));
+        assert_eq!(mounts(&live), mounts(&host.view()), "{grant:?}");
+        assert!(live.covers(&host.path(".config/gh")));
+    }
+}

@@ -64,8 +64,14 @@ pub fn hide_all(view: &mut View) {
 
 /// Refuses all access to `path`. If it would be in sight, it gets a mount over it.
 pub fn hide(view: &mut View, path: &Path, reason: Hidden, rule: Rule) {
-    let in_system = view.tree.zone(path) == Zone::System;
-    let shows = view.is_exposed(path) && path.symlink_metadata().is_ok_and(|it| !it.is_symlink());
+    // A path that was out of sight until now comes into it with a grant of a folder above it.
+    let was_out_of_sight = view
+        .tree
+        .node(path)
+        .is_some_and(|node| matches!(node.kind, Kind::Hidden { in_sight: false, .. }));
+    let around = if was_out_of_sight { path.parent().unwrap_or(path) } else { path };
+    let in_system = view.tree.zone(around) == Zone::System;
+    let shows = view.is_exposed(around) && path.symlink_metadata().is_ok_and(|it| !it.is_symlink());
     let was_mounted = view.tree.node(path).is_some_and(|node| {
         matches!(node.kind, Kind::Hidden { in_sight: true, .. } | Kind::Covered(Some(_)))
     });

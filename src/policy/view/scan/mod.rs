@@ -1,4 +1,4 @@
-//! Builds a [`View`] by looking at the host. All the view's I/O is here.
+//! Builds a [`View`] by looking at the host.
 //!
 //! The caller runs the stages in order: [`Scan::new`] or [`Scan::widen`] brings paths into sight,
 //! [`Scan::search`] walks them once, `secrets` and `protect` add their nodes for what the walk
@@ -33,6 +33,8 @@ pub struct Scan {
     pub view: View,
     /// The shared folders that this scan brought into sight.
     roots: Vec<PathBuf>,
+    /// A path in a shared folder that this scan uncovered, and that may have to be protected now.
+    uncovered: Option<Hit>,
 }
 
 impl Scan {
@@ -60,7 +62,7 @@ impl Scan {
                 view.rules.denied.add(&rule.value, named)?;
             }
         }
-        let mut scan = Self { view, roots: Vec::new() };
+        let mut scan = Self { view, roots: Vec::new(), uncovered: None };
         for rule in &policy.protect {
             scan.protect(&rule.value, rule.map(|pattern| format!("protect {pattern}")))?;
         }
@@ -70,20 +72,27 @@ impl Scan {
 
     /// Starts from a finished view, to add to it.
     pub fn resume(view: &View) -> Self {
-        Self { view: view.clone(), roots: Vec::new() }
+        Self { view: view.clone(), roots: Vec::new(), uncovered: None }
     }
 
     /// Starts from a finished view, with `grant` added. Fails if the path cannot be granted.
     pub fn widen(view: &View, grant: &Grant) -> Result<Self, Error> {
         let mut view = view.clone();
         let live = |path: &PathBuf| Sourced { value: path.clone(), source: Source::Live };
-        let roots = match grant {
+        let mut roots = match grant {
             Grant::Read(path) => grants::expose(&mut view, &live(path), false)?,
             Grant::Write(path) => grants::expose(&mut view, &live(path), true)?,
             Grant::Uncover(path) => grants::uncover(&mut view, &live(path))?,
             _ => Vec::new(),
         };
-        Ok(Self { view, roots })
+        let uncovered = match grant {
+            Grant::Uncover(path) if view.is_writable(path) => Hit::at(path.clone()),
+            _ => None,
+        };
+        roots.extend(
+            uncovered.iter().filter(|it| it.kind == FileType::Directory).map(|it| it.path.clone()),
+        );
+        Ok(Self { view, roots, uncovered })
     }
 
     pub fn roots(&self) -> &[PathBuf] {
@@ -95,7 +104,8 @@ impl Scan {
     pub fn search(&mut self) -> Result<Vec<Hit>, Error> {
         denied::hide_all(&mut self.view);
         let rules = &self.view.rules;
-        let found = Self::walk(&self.view, &self.roots, |name, _| rules.may_match(name));
+        let mut found = Self::walk(&self.view, &self.roots, |name, _| rules.may_match(name));
+        found.hits.splice(..0, self.uncovered.take());
         self.view.findings.files_scanned += found.files;
         for folder in &found.closed {
             let why = "cannot be searched for secrets: it needs `chmod u+rx`, or a shorter path";
