@@ -9,7 +9,11 @@ use crate::policy::{Protection, Rule, Source, View};
 
 /// Why `path` is protected.
 pub fn protection(view: &View, path: &Path) -> Option<(Protection, Rule)> {
-    let at = view.tree.locate(path);
+    let mut at = view.tree.locate(path);
+    // A configuration that is covered for its credentials is still saved through `protect`.
+    if at.zone == Zone::Covered && git::OwnFile::at(key(path)) == Some(git::OwnFile::Config) {
+        at = view.tree.locate(path.parent()?);
+    }
     if at.zone != (Zone::Shared { write: true }) {
         return None;
     }

@@ -134,7 +134,10 @@ fn mount_read_only(scan: &mut Scan, tops: Vec<(Hit, Rule)>) {
             && matches!(kind, FileType::RegularFile | FileType::Directory | FileType::Symlink)
         {
             pin_folders_above(scan, &path, &rule);
-            scan.view.tree.insert(&path, Kind::ReadOnly, rule);
+            // A stand-in is read-only already.
+            if scan.view.tree.zone_at(&path) != Some(Zone::Covered) {
+                scan.view.tree.insert(&path, Kind::ReadOnly, rule);
+            }
         }
     }
 }

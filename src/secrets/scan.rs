@@ -71,11 +71,9 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
         }
     }
     for path in git_files::configs_among(&scan.view, hits) {
-        let Some(examined) = git_files::examine(&scan.view, &path, redactor) else { continue };
-        if git_files::is_config(&path) {
-            // The guard mounts its stand-in at the first read. `protect` saves only what is shared.
-            scan.view.findings.masked.push(masked(&path, &path, &examined.secret, false));
-        } else {
+        if let Some(examined) = git_files::examine(&scan.view, &path, redactor) {
+            let identity = path.metadata().ok().and_then(|found| identity_if_linked(&found));
+            hard_linked.extend(identity.map(|it| (it, (examined.secret.clone(), path.clone()))));
             cover(scan, &path, &path, examined.secret);
         }
     }

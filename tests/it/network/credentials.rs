@@ -90,7 +90,7 @@ fn git_fetches_and_pushes_with_a_login_that_never_enters() {
     let look = in_hex(
         "git ls-remote --get-url; GIT_TRACE=1 GIT_TRACE_CURL=1 GIT_TRACE_REDACT=0 git fetch; cat .git/config; env",
     );
-    for (number, setting) in [SETTINGS[0], SETTINGS[2]].iter().enumerate() {
+    for (number, setting) in SETTINGS[..3].iter().enumerate() {
         let script = format!("git remote -v; git push -q origin main:b{number} && {look}");
         let output = net.run(setting, &[], &script);
         assert!(output.starts_with("origin\thttps://a.test/private.git (fetch)\n"), "{output}");
