@@ -82,7 +82,15 @@ impl Hooks for Joined {
 
     fn reads_as_empty(&self, path: &Path) -> bool {
         let Parts { places, view, .. } = &self.parts;
-        agent::is_read_twice(path, &places.home) && !view.load().is_exposed(path)
+        // A file that is brought in without its credentials is no more readable at the host's path.
+        let is_hosts = |view: &View| {
+            view.is_exposed(path)
+                && !view
+                    .tree
+                    .node(path)
+                    .is_some_and(|it| matches!(it.kind, crate::policy::view::Kind::Substitute(_)))
+        };
+        agent::is_read_twice(path, &places.home) && !is_hosts(&view.load())
     }
 
     fn view_with(&self, grant: &Grant) -> io::Result<View> {
