@@ -96,7 +96,7 @@ impl Forwarder {
         if to.purpose != Purpose::Relay && server.takes_credentials {
             let at = (&to.target, to.tls);
             secrets = context.gate.keys.put_in(&mut request, at);
-            let added = context.credentials.add(&mut request, at);
+            let added = context.credentials.add(&mut request, at, &context.gate, by).await;
             secrets.extend(added.secrets);
             withheld = added.withheld;
         }

@@ -151,6 +151,10 @@ impl Broker {
                 self.context.gate.rules().allow_git(grant.target(), push);
                 return Ok(());
             }
+            Grant::Credential(_) | Grant::RegistryWrite(_) => {
+                self.context.credentials.allow(grant.clone());
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         if target.host.is_loopback() {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::hosts::{CredentialRoute, ServerUrl};
+
 /// One thing beyond the policy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Grant {
@@ -26,6 +28,10 @@ pub enum Grant {
         repository: String,
         push: bool,
     },
+    /// Add one of the user's credentials to the requests beneath a URL.
+    Credential(CredentialRoute),
+    /// Add a registry's credential to requests that change something there, too.
+    RegistryWrite(ServerUrl),
     /// Apply a change to a file that the host runs later.
     Change {
         path: PathBuf,
@@ -74,6 +80,8 @@ impl Grant {
             Self::Publish(_) => "publish",
             Self::GitOverSsh { push: true, .. } => "git_push",
             Self::GitOverSsh { push: false, .. } => "git_fetch",
+            Self::Credential(_) => "credential",
+            Self::RegistryWrite(_) => "registry_write",
             Self::Change { .. } => "change",
         }
     }
@@ -88,6 +96,8 @@ impl Grant {
             Self::Host { name, port } => format!("{name}:{port}"),
             Self::HostPort(port) | Self::Publish(port) => format!("localhost:{port}"),
             Self::GitOverSsh { host, repository, .. } => format!("{host}:{repository}"),
+            Self::Credential(route) => route.to_string(),
+            Self::RegistryWrite(url) => url.to_string(),
         }
     }
 
@@ -106,6 +116,8 @@ impl Grant {
             Self::GitOverSsh { push: false, .. } => {
                 "the agent reads this repository with your ssh key"
             }
+            Self::Credential(_) => "this server gets your credential, as the project asks",
+            Self::RegistryWrite(_) => "the agent can publish and delete packages there as you",
             Self::Change { .. } => "your machine may run this later, outside the sandbox",
         }
     }

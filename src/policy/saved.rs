@@ -29,6 +29,8 @@ pub fn save_grant(places: &Places, grant: &Grant, scope: Scope) -> Result<(), Er
         Grant::Publish(port) => ("publish", i64::from(*port).into()),
         Grant::GitOverSsh { push: false, .. } => ("git-fetch", grant.target().into()),
         Grant::GitOverSsh { push: true, .. } => ("git-push", grant.target().into()),
+        Grant::Credential(_) => ("credential", grant.target().into()),
+        Grant::RegistryWrite(_) => ("registry-write", grant.target().into()),
         // An approval is for the content that was shown, so there is nothing to keep.
         Grant::Change { .. } => return Ok(()),
     };

@@ -79,11 +79,15 @@ impl Grantor for Grants {
                 }
             }
             Grant::Read(_) | Grant::Write(_) if !mounts => vec![Once],
-            Grant::Read(_) | Grant::Write(_) | Grant::HostPort(_) | Grant::GitOverSsh { .. } => {
+            Grant::Read(_)
+            | Grant::Write(_)
+            | Grant::HostPort(_)
+            | Grant::GitOverSsh { .. }
+            | Grant::RegistryWrite(_) => {
                 vec![Once, Session, Always]
             }
             Grant::Host { .. } => vec![Once, Session, Always, Everywhere],
-            Grant::Publish(_) | Grant::Uncover(_) => vec![Session, Always],
+            Grant::Publish(_) | Grant::Uncover(_) | Grant::Credential(_) => vec![Session, Always],
             Grant::Change { .. } => vec![Once],
         }
     }

@@ -3,6 +3,7 @@
 use hyper::header::UPGRADE;
 use hyper::{Method, Request};
 
+use crate::policy::Grant;
 use crate::policy::hosts::{
     BaseUrl, CredentialRoute, ServerCredential, ServerKind, ServerUrl, Target,
 };
@@ -18,29 +19,6 @@ const READING_POSTS: [&str; 4] = [
 /// The headers with which some servers let a request name another method than its own.
 const METHOD_OVERRIDES: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];
-
-/// What the user has allowed beyond the settings.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Grant {
-    Credential(CredentialRoute),
-    RegistryWrite(ServerUrl),
-}
-
-impl Grant {
-    pub fn option(&self) -> &'static str {
-        match self {
-            Self::Credential(_) => "--credential",
-            Self::RegistryWrite(_) => "--registry-write",
-        }
-    }
-
-    pub fn target(&self) -> String {
-        match self {
-            Self::Credential(route) => route.to_string(),
-            Self::RegistryWrite(url) => url.to_string(),
-        }
-    }
-}
 
 /// What matters of a request.
 pub struct Wanted {

@@ -10,11 +10,13 @@ use hyper::{Request, StatusCode};
 use tokio_rustls::TlsAcceptor;
 
 use super::authority::{self, Authority, TrustFile};
+use super::gate::{Caller, Gate};
 use super::rules::Refusal;
 use super::secure::Connector;
-use crate::policy::Policy;
 use crate::policy::hosts::{Host, STAND_IN, ServerCredential, ServerSettings, Target, basic_login};
-use choice::{Choice, Grant, Wanted};
+use crate::policy::{Grant, NetMode, Policy};
+use crate::sys::lock;
+use choice::{Choice, Wanted};
 
 #[derive(Default)]
 pub struct Credentials {
@@ -81,14 +83,24 @@ impl Credentials {
         self.authority.as_ref().map(|authority| &authority.acceptor)
     }
 
+    pub(super) fn allow(&self, grant: Grant) {
+        lock(&self.grants).push(grant);
+    }
+
     /// Whether there is a credential for `target`, over TLS or in the clear.
     pub(super) fn has_server(&self, target: &Target, tls: bool) -> bool {
         self.credentials.iter().any(|it| it.base.target == *target && it.base.tls == tls)
     }
 
-    /// Adds to `request` the credentials that are meant for it.
-    /// A header in which the client has a credential of its own is left alone.
-    pub(super) fn add<B>(&self, request: &mut Request<B>, (target, tls): (&Target, bool)) -> Added {
+    /// Adds to `request` the credentials that are meant for it, and asks for an approval where the
+    /// policy says so. A header in which the client has a credential of its own is left alone.
+    pub(super) async fn add<B>(
+        &self,
+        request: &mut Request<B>,
+        (target, tls): (&Target, bool),
+        gate: &Gate,
+        by: Caller<'_>,
+    ) -> Added {
         remove_stand_ins(request.headers_mut());
         let wanted = Wanted::new(target, tls, request);
         let mut added = Added::default();
@@ -100,7 +112,7 @@ impl Credentials {
             if request.headers().contains_key(&name) {
                 continue;
             }
-            match self.permit(credential, &wanted) {
+            match self.permit(credential, &wanted, gate, by).await {
                 Ok(()) => {
                     request.headers_mut().insert(name, value);
                     added.secrets.extend(credential.secrets());
@@ -114,18 +126,35 @@ impl Credentials {
         added
     }
 
-    fn permit(&self, credential: &ServerCredential, wanted: &Wanted) -> Result<(), Withheld> {
-        let Choice::Withhold { why, grant, in_scope } = wanted.choose(credential, &self.grants)
-        else {
-            return Ok(());
-        };
-        let mut refusal = Refusal::new(&wanted.target, why);
-        refusal.fix = grant.map(|grant| {
-            let target = grant.target();
-            let quoted = shlex::try_quote(&target).unwrap_or_default();
-            format!("{} {quoted}", grant.option())
-        });
-        Err(Withheld { refusal: refusal.into(), in_scope })
+    async fn permit(
+        &self,
+        credential: &ServerCredential,
+        wanted: &Wanted,
+        gate: &Gate,
+        by: Caller<'_>,
+    ) -> Result<(), Withheld> {
+        let mut grants = lock(&self.grants).clone();
+        loop {
+            let Choice::Withhold { why, grant, in_scope } = wanted.choose(credential, &grants)
+            else {
+                return Ok(());
+            };
+            if let Some(grant) = &grant
+                && in_scope
+                && gate.policy.net == NetMode::Ask
+                && gate.ask(grant.clone(), by).await
+            {
+                grants.push(grant.clone());
+                continue;
+            }
+            let mut refusal = Refusal::new(&wanted.target, why);
+            refusal.fix = grant.map(|grant| {
+                let target = grant.target();
+                let quoted = shlex::try_quote(&target).unwrap_or_default();
+                format!("--{} {quoted}", grant.kind().replace('_', "-"))
+            });
+            return Err(Withheld { refusal: refusal.into(), in_scope });
+        }
     }
 }
 

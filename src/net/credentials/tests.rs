@@ -1,6 +1,7 @@
 use hyper::Request;
 
-use super::choice::{Choice, Grant, Wanted};
+use super::choice::{Choice, Wanted};
+use crate::policy::Grant;
 use crate::policy::hosts::{ServerCredential, ServerKind, Target};
 
 fn credential(base: &str) -> ServerCredential {

@@ -73,6 +73,8 @@ impl Question {
             Grant::Publish(_) => "publish on",
             Grant::GitOverSsh { push: true, .. } => "push to",
             Grant::GitOverSsh { push: false, .. } => "fetch from",
+            Grant::Credential(_) => "send",
+            Grant::RegistryWrite(_) => "write to",
             Grant::Change { .. } => "change",
         };
         let what = format!("{verb} {}", paths.short(&safe(&grant.target())));

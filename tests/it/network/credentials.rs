@@ -7,6 +7,7 @@ use std::ops::Deref;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::internet::{Internet, SETTINGS};
+use crate::support::tmux::PREFIX;
 use crate::support::{Ran, token};
 
 const ALLOW: &str = "--allow-host=a.test";
@@ -253,6 +254,23 @@ fn a_session_cannot_steer_a_later_one_s_credential() {
     let fixes = Vec::from_iter(fixes.map(|fix| format!("--credential={}", fix.trim_matches('\''))));
     let output = net.run(&Vec::from_iter(fixes.iter().map(String::as_str)), &variables, script);
     assert_eq!(output, "hello from a.test\n".repeat(5));
+}
+
+#[test]
+fn the_banner_asks_before_a_project_s_url_or_a_write_gets_a_credential() {
+    let net = Private::new();
+    net.write("~/.npmrc", "_authToken=<TOKEN>\ncafile=~/ca.pem\n");
+    net.write(".npmrc", "registry=https://a.test/private/\n");
+    let tmux = net.tui();
+    tmux.enter("curl -s -X PUT -d publi -d shed https://a.test/private/x");
+    assert_eq!(tmux.answer("connect to a.test:443", &[PREFIX, "s"]), "approved");
+    let send = "send npm.authtoken@https://a.test/private";
+    assert_eq!(tmux.answer(send, &[PREFIX, "a"]), "approved");
+    assert_eq!(net.authorized(), [""; 0]);
+    assert_eq!(tmux.answer("write to https://a.test/private", &[PREFIX, "y"]), "approved");
+    tmux.wait("publi&shed");
+    net.run(&[], &[], "curl -s https://a.test/private/x; curl -s -X PUT https://a.test/private/y");
+    assert_eq!(net.authorized(), ["PUT /private/x", "GET /private/x"]);
 }
 
 #[test]
