@@ -335,8 +335,9 @@ fn pattern(text: &str) -> Result<String, String> {
 /// The error does not repeat the text, which may be `NAME=secret`.
 fn variable(text: &str) -> Result<String, String> {
     let name = text.strip_suffix('*').unwrap_or(text);
-    match !text.is_empty() && !name.contains(['=', '*', ',', ' ']) {
-        true => Ok(text.to_owned()),
-        false => Err("give one variable's name, and set its value in your own environment".into()),
+    if !text.is_empty() && !name.contains(['=', '*', ',', ' ']) {
+        Ok(text.to_owned())
+    } else {
+        Err("give one variable's name, and set its value in your own environment".into())
     }
 }

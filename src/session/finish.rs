@@ -46,7 +46,7 @@ impl Session {
         self.approvals.close();
         self.grants.network.get().iter().for_each(|network| network.finish());
         // The observer has already reported a refused fork, if it watched.
-        let watched = self.parts.policy.observe == Observation::Full;
+        let watched = self.parts.policy.capabilities().intercepts_calls;
         let reached = self.cgroup.iter().flat_map(Cgroup::reached);
         for (quota, limit) in reached.filter(|(quota, _)| !watched || *quota == Quota::Memory) {
             self.parts.bus.emit(exceeded(quota, limit, limit).into());

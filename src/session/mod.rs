@@ -1,6 +1,6 @@
 //! Wires one live session together.
 //!
-//! [`Setup`] settles the policy, [`Setup::start`] gives a running [`Session`], and
+//! [`Setup`] resolves the policy, [`Setup::start`] gives a running [`Session`], and
 //! [`Session::finish`] closes its record. Each other file joins one part to the rest.
 
 mod error;

@@ -13,13 +13,13 @@ use crate::net::keys::Keys;
 use crate::net::{Broker, Credentials, MakeSocket, Setup, Upstream};
 use crate::observe::{Done, Sockets};
 use crate::policy::hosts::BROKER_PORT;
-use crate::policy::{Grant, Places, Policy, Tier};
+use crate::policy::{Grant, Places, Policy};
 use crate::redact::Redactor;
 use crate::sandbox::plan::{Action, OWN_PROGRAM, Step};
 use crate::secrets::Servers;
 use crate::sys::socket::Route;
 
-/// What is settled before the launch.
+/// What is prepared before the launch.
 pub struct Prepared {
     /// Variables to set inside, over those of the host.
     env: Vec<(String, String)>,
@@ -35,13 +35,13 @@ pub struct Network(Arc<Broker>);
 
 /// How programs inside find the broker.
 fn variables(policy: &Policy) -> Vec<(String, String)> {
-    let tier = policy.tier;
+    let can = policy.capabilities();
     let proxy = format!("http://127.0.0.1:{BROKER_PORT}");
     let mut local = String::from("localhost,127.0.0.1,::1");
     local.extend(crate::sandbox::local_names().iter().map(|(_, name)| format!(",{name}")));
     let local = local.as_str();
     let own = match std::env::current_exe() {
-        Ok(path) if tier != Tier::Full => path.to_string_lossy().replace('\'', r"'\''"),
+        Ok(path) if !can.mounts => path.to_string_lossy().replace('\'', r"'\''"),
         _ => OWN_PROGRAM.to_owned(),
     };
     let ssh = format!("'{own}' __ssh");
@@ -52,7 +52,7 @@ fn variables(policy: &Policy) -> Vec<(String, String)> {
     let proxies = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
     variables.extend(proxies.map(|name| (name, proxy.as_str())));
     variables.extend([("no_proxy", local), ("NO_PROXY", local)]);
-    if tier != Tier::Full {
+    if !can.own_network {
         // There are no datagrams on these tiers. This makes glibc ask the DNS stub over TCP.
         variables.push(("RES_OPTIONS", "use-vc"));
     }
@@ -101,7 +101,7 @@ impl Prepared {
             upstream: self.upstream,
             bus: parts.bus.clone(),
             asker: parts.asker.clone(),
-            namespace: (parts.policy.tier == Tier::Full).then_some(make),
+            namespace: parts.policy.capabilities().own_network.then_some(make),
         };
         Broker::start(setup).map(Network)
     }

@@ -9,7 +9,7 @@ use crate::event::Body;
 use crate::event::meta::{
     BackendSelected, EnforcementConstructed, PrelaunchCheck, SecretMasked, SessionStarted, Standing,
 };
-use crate::policy::{Observation, View};
+use crate::policy::View;
 use crate::sandbox::guarantees;
 use crate::sandbox::plan::Plan;
 
@@ -76,7 +76,7 @@ impl Setup {
             &self.kernel,
             self.lowered_by.as_deref(),
         );
-        let watched = if policy.observe == Observation::Full {
+        let watched = if policy.capabilities().intercepts_calls {
             Standing::Observed
         } else {
             Standing::NoSignal

@@ -100,9 +100,10 @@ fn snapshot(begin: &Begin) -> Result<PolicySnapshot, Error> {
         Ok::<_, Error>((json.digest(), Arc::new(json)))
     };
     let (effective_hash, effective) = stored(begin.effective)?;
-    let (requested_hash, requested) = match begin.requested == begin.effective {
-        true => (effective_hash, Arc::clone(&effective)),
-        false => stored(begin.requested)?,
+    let (requested_hash, requested) = if begin.requested == begin.effective {
+        (effective_hash, Arc::clone(&effective))
+    } else {
+        stored(begin.requested)?
     };
     let (mut capabilities, version) = (begin.capabilities.clone(), crate::VERSION.into());
     capabilities.scrub(&begin.redactor).map_err(holds_key)?;

@@ -1,4 +1,4 @@
-//! What is settled before anything starts: the places, the host and the policy.
+//! What is resolved before anything starts: the places, the host and the policy.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -99,11 +99,9 @@ impl Setup {
         let losses = guarantees::losses((asked.tier, asked.observe), (lesser.tier, lesser.observe));
         let policy = Policy { tier: lesser.tier.max(Tier::FsOnly), ..asked.clone() };
         let view = super::view::build(&policy, &self.places, &self.redactor)?;
-        let exposed = view
-            .findings
-            .masked
-            .iter()
-            .filter(|masked| !masked.enforced || lesser.tier == Tier::Seccomp);
+        let exposed = view.findings.masked.iter().filter(|masked| {
+            !masked.enforced || !Capabilities::of(lesser.tier, lesser.observe).confines_files
+        });
         Ok((losses, exposed.map(|masked| masked.path.clone()).collect()))
     }
 
@@ -116,14 +114,12 @@ impl Setup {
 
     /// Starts the helper, unless the host is already known to lack something.
     pub(super) fn spawn(&self) -> Result<Sandbox, Error> {
-        let Policy { tier, observe, .. } = self.policy;
-        if tier != Tier::Seccomp {
+        let (tier, can) = (self.policy.tier, self.policy.capabilities());
+        if can.confines_files {
             self.kernel.require_landlock().map_err(|cause| self.lesser(cause, Tier::Seccomp))?;
         }
-        if observe == Observation::Full {
-            self.kernel
-                .require_ptrace(tier == Tier::Full)
-                .map_err(|cause| self.lesser(cause, tier))?;
+        if can.intercepts_calls {
+            self.kernel.require_ptrace(can.own_pids).map_err(|cause| self.lesser(cause, tier))?;
         }
         let head_start = self.head_start.lock().ok().and_then(|mut unused| unused.take());
         let helper = head_start
@@ -141,7 +137,11 @@ impl Setup {
     }
 
     fn lesser(&self, cause: StepError, tier: Tier) -> Error {
-        let most = if self.kernel.require_ptrace(tier == Tier::Full).is_ok() {
+        let most = if self
+            .kernel
+            .require_ptrace(Capabilities::of(tier, Observation::Full).own_pids)
+            .is_ok()
+        {
             Observation::Full
         } else {
             Observation::Partial

@@ -34,7 +34,7 @@ impl Setup {
         Ok((plan.to_string().replace(&*made, &escape(&meant)), view.findings.notes))
     }
 
-    /// Builds a sandbox of `tier` up to the command's exec, and drops it. Returns what would hold it.
+    /// Builds a sandbox of `tier` up to the command's exec, and drops it. Returns the mechanisms that would enforce it.
     pub fn rehearse(&self, tier: Tier) -> Result<Vec<String>, Error> {
         let mut setup = self.clone();
         (setup.policy.tier, setup.policy.observe) = (tier, Observation::Off);
@@ -55,7 +55,7 @@ impl Setup {
         let (policy, preset) = (&self.policy, self.preset.as_ref());
         let caches = agent::Caches::find(preset, policy, &self.places);
         let mut seen = policy.clone();
-        if policy.tier != Tier::Full {
+        if !policy.capabilities().mounts {
             // Without mounts, commands that call back to vetto run it where it is installed.
             seen.read
                 .push(Sourced { value: self.kernel.own_program.clone(), source: Source::Default });

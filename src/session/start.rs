@@ -1,4 +1,4 @@
-//! From a settled policy to a running command.
+//! From a resolved policy to a running command.
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};

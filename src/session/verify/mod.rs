@@ -136,7 +136,7 @@ impl Setup {
         policy
             .write
             .push(Sourced { value: canaries.targets.repository.clone(), source: Source::Flag });
-        setup.program = if policy.tier == Tier::Full {
+        setup.program = if policy.capabilities().mounts {
             OWN_PROGRAM.into()
         } else {
             self.kernel.own_program.clone()
