@@ -10,7 +10,7 @@ use crate::event::Body;
 use crate::event::meta::{CleanupReport, SessionEnded};
 use crate::observe::Observer;
 use crate::policy::view::Zone;
-use crate::policy::{Access, Observation};
+use crate::policy::Access;
 use crate::sandbox::{Cgroup, Quota};
 
 const TIMED_OUT: u8 = 124;

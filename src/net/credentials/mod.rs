@@ -5,6 +5,8 @@ mod choice;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Mutex;
+
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, StatusCode};
 use tokio_rustls::TlsAcceptor;
@@ -21,7 +23,7 @@ use choice::{Choice, Wanted};
 #[derive(Default)]
 pub struct Credentials {
     credentials: Vec<ServerCredential>,
-    grants: Vec<Grant>,
+    grants: Mutex<Vec<Grant>>,
     /// Absent if no credential goes over TLS.
     authority: Option<Authority>,
     /// Also trusts the authorities that the user's settings name.
@@ -69,7 +71,7 @@ impl Credentials {
         let authority = if hosts.peek().is_some() { Some(Authority::new(hosts)?) } else { None };
         let routes = policy.credentials.iter().map(|it| Grant::Credential(it.value.clone()));
         let writes = policy.registry_writes.iter().map(|it| Grant::RegistryWrite(it.value.clone()));
-        let grants = routes.chain(writes).collect();
+        let grants = Mutex::new(routes.chain(writes).collect());
         Ok(Self { credentials, grants, authority, connector: Connector::new(authorities) })
     }
 
