@@ -78,7 +78,7 @@ enum Outcome {
 }
 
 enum Message {
-    Call(Guarded, Done<Ruling>),
+    Call(Box<Guarded>, Done<Ruling>),
     /// The question with this number has ended.
     Answered(u64),
     Stop,
@@ -148,7 +148,7 @@ impl Guard {
             }
             other => other,
         };
-        self.inbox.send(Message::Call(attempt, reply));
+        self.inbox.send(Message::Call(Box::new(attempt), reply));
     }
 
     /// Holds what still waits, and sweeps. The sandbox must have ended. `proposed` are changes to

@@ -80,7 +80,7 @@ impl Worker {
                 // Each decision must see the closes and exits that came before its call.
                 self.catch_up();
                 match message {
-                    Message::Call(attempt, reply) => self.rule(attempt, reply, false),
+                    Message::Call(attempt, reply) => self.rule(*attempt, reply, false),
                     Message::Answered(number) => self.close_questions(Some(number)),
                     Message::Stop => return self,
                 }
