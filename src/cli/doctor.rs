@@ -45,8 +45,8 @@ pub fn run(args: Args) -> Exit {
             Ok(mechanisms) => say("ok", &what, &mechanisms.join("; "))?,
             Err(error) => {
                 full_works &= tier != Tier::Full;
-                let cause = if let Error::Unavailable(lesser) = &error {
-                    lesser.cause.to_string()
+                let cause = if let Error::Unavailable(downgrade) = &error {
+                    downgrade.cause.to_string()
                 } else {
                     error.to_string()
                 };

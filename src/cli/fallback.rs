@@ -9,7 +9,7 @@ use crate::fs::{create_private_dir, replace_private};
 use crate::policy::toml_file::TomlFile;
 use crate::policy::{Observation, Tier};
 use crate::redact::escape;
-use crate::session::{Error, Lesser, Setup};
+use crate::session::{Downgrade, Error, Setup};
 
 /// Tries `attempt`, and again with less protection for as long as the host has less and the user agrees.
 pub fn with_fallback<T>(
@@ -19,8 +19,8 @@ pub fn with_fallback<T>(
 ) -> Result<T, Failure> {
     loop {
         match attempt(setup) {
-            Err(Error::Unavailable(lesser)) if attended && agreed(setup, &lesser)? => {
-                setup.accept(&lesser)
+            Err(Error::Unavailable(downgrade)) if attended && agreed(setup, &downgrade)? => {
+                setup.accept(&downgrade)
             }
             result => return result.map_err(failure),
         }
@@ -36,16 +36,16 @@ struct SavedFallback {
 }
 
 /// Shows what `lesser` loses and asks, unless an earlier answer was kept.
-fn agreed(setup: &Setup, lesser: &Lesser) -> Result<bool, Failure> {
+fn agreed(setup: &Setup, downgrade: &Downgrade) -> Result<bool, Failure> {
     let path = setup.places.vetto_home.join("fallback.toml");
     let kept = TomlFile::read(&path)?.map(|file| file.parse::<SavedFallback>()).transpose()?;
-    if kept.is_some_and(|kept| kept.tier <= lesser.tier && kept.observe <= lesser.observe) {
+    if kept.is_some_and(|kept| kept.tier <= downgrade.tier && kept.observe <= downgrade.observe) {
         return Ok(true);
     }
-    say(&lesser.cause.to_string());
-    let (losses, exposed) = setup.cost_of(lesser).map_err(failure)?;
+    say(&downgrade.cause.to_string());
+    let (losses, exposed) = setup.cost_of(downgrade).map_err(failure)?;
     let mut out = io::stderr();
-    writeln!(out, "\nvetto can start with {}, which loses these guarantees:", lesser.options())?;
+    writeln!(out, "\nvetto can start with {}, which loses these guarantees:", downgrade.options())?;
     losses.iter().try_for_each(|loss| writeln!(out, "  {loss}"))?;
     if !exposed.is_empty() {
         writeln!(out, "The kernel would not hide these secret files:")?;
@@ -61,8 +61,8 @@ fn agreed(setup: &Setup, lesser: &Lesser) -> Result<bool, Failure> {
         "a" | "always" => {
             let kept = toml::to_string(&SavedFallback {
                 version: 1,
-                tier: lesser.tier,
-                observe: lesser.observe,
+                tier: downgrade.tier,
+                observe: downgrade.observe,
             })?;
             create_private_dir(&setup.places.vetto_home)?;
             replace_private(&path, kept.as_bytes())?;

@@ -58,7 +58,7 @@ fn launch(
         setup.verified = verified.findings.into_iter().map(|finding| finding.result).collect();
     }
     let session = with_fallback(&mut setup, attended, |setup| setup.start(stdio.clone()))?;
-    session.parts.view.load().findings.notes.iter().for_each(|note| say(note));
+    session.context.view.load().findings.notes.iter().for_each(|note| say(note));
     Ok(Some(session))
 }
 

@@ -86,9 +86,9 @@ fn live(args: Args, settings: Settings) -> Exit {
         .take_master()
         .ok_or_else(|| std::io::Error::other("the sandbox has no terminal"))?;
     let mut pane =
-        Pane::new(master, size, session.parts.redactor.clone(), !session.options.no_redact)?;
+        Pane::new(master, size, session.context.redactor.clone(), !session.options.no_redact)?;
     let folder = (!session.options.no_record).then(|| session.folder());
-    pane.record(folder, session.parts.bus.clone())?;
+    pane.record(folder, session.context.bus.clone())?;
     let waker = session.waker().try_clone_to_owned()?;
     let shown = Live::new(&mut session, &mut pane, settings, args.screen.start, args.hold)
         .and_then(|mut live| console.run(&mut live, Some(waker.as_fd())));

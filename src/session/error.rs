@@ -10,7 +10,7 @@ pub enum Error {
     #[error("{0}: command not found")]
     NotFound(String),
     #[error("{}\nor: start with less protection, with `{}`", .0.cause, .0.options())]
-    Unavailable(Box<Lesser>),
+    Unavailable(Box<Downgrade>),
     #[error(transparent)]
     Sandbox(#[from] StepError),
     #[error(transparent)]
@@ -35,13 +35,13 @@ impl Error {
 
 /// The most that this host gives, where that is less than was asked for.
 #[derive(Debug)]
-pub struct Lesser {
+pub struct Downgrade {
     pub cause: StepError,
     pub tier: Tier,
     pub observe: Observation,
 }
 
-impl Lesser {
+impl Downgrade {
     /// The options that ask for it.
     pub fn options(&self) -> String {
         let tier = (self.tier != Tier::Full).then(|| format!("--tier {}", self.tier));

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use super::life::{Status, exceeded};
+use super::lifecycle::{Status, exceeded};
 use super::live::Running;
 use super::record::Summary;
-use super::{Error, Parts, Session};
+use super::{Error, Session, SessionContext};
 use crate::event::Body;
 use crate::event::meta::{CleanupReport, SessionEnded};
 use crate::observe::Observer;
-use crate::policy::view::Zone;
 use crate::policy::Access;
+use crate::policy::view::Zone;
 use crate::sandbox::{Cgroup, Quota};
 
 const TIMED_OUT: u8 = 124;
@@ -46,21 +46,21 @@ impl Session {
         self.approvals.close();
         self.grants.network.get().iter().for_each(|network| network.finish());
         // The observer has already reported a refused fork, if it watched.
-        let watched = self.parts.policy.capabilities().intercepts_calls;
+        let watched = self.context.policy.capabilities().intercepts_calls;
         let reached = self.cgroup.iter().flat_map(Cgroup::reached);
         for (quota, limit) in reached.filter(|(quota, _)| !watched || *quota == Quota::Memory) {
-            self.parts.bus.emit(exceeded(quota, limit, limit).into());
+            self.context.bus.emit(exceeded(quota, limit, limit).into());
         }
         let mut notes = self.end_temporary_folders(home.temporary());
         let outcome = home.finish();
         notes.extend(outcome.notes);
-        notes.iter().for_each(|note| self.parts.bus.emit(Body::notice("home", note).into()));
+        notes.iter().for_each(|note| self.context.bus.emit(Body::notice("home", note).into()));
         if let Some(guard) = self.guard.take() {
             notes.extend(guard.finish(outcome.held));
         }
-        notes.extend(self.parts.saver.iter().flat_map(|saver| saver.finish()));
+        notes.extend(self.context.saver.iter().flat_map(|saver| saver.finish()));
 
-        let status = *self.life.status();
+        let status = *self.lifecycle.status();
         let cleanup = status.end.and_then(|end| end.cleanup).map(|cleanup| CleanupReport {
             killed: cleanup.killed,
             reaped: cleanup.reaped,
@@ -90,7 +90,7 @@ impl Session {
 
     /// Keeps the worktrees in them, and removes the session's entries from the host's `/tmp`.
     fn end_temporary_folders(&mut self, tmpdir: Option<&Path>) -> Vec<String> {
-        let Parts { view, places, host_tmp, .. } = &self.parts;
+        let SessionContext { view, places, host_tmp, .. } = &self.context;
         let view = view.load();
         let is_temporary = |path: &Path| match view.tree.zone(path) {
             Zone::Scratch if view.has_mounts() => true,

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::ArcSwap;
 
 use super::Error;
-use super::life::Life;
+use super::lifecycle::Lifecycle;
 use super::network::Network;
 use super::remount::Remounter;
 use crate::approval::Grantor;
@@ -19,7 +19,7 @@ pub struct Grants {
     pub redactor: Redactor,
     pub control: Control,
     pub saver: Option<crate::undo::Saver>,
-    pub life: Arc<Life>,
+    pub lifecycle: Arc<Lifecycle>,
     pub remounter: Remounter,
     pub protected: Arc<crate::protect::Refresher>,
     /// Set once the broker runs, which itself needs somewhere to ask.
@@ -102,6 +102,6 @@ impl Grantor for Grants {
     }
 
     fn changed(&self) {
-        self.life.wake();
+        self.lifecycle.wake();
     }
 }

@@ -7,10 +7,10 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use super::grants::Grants;
-use super::life::Life;
+use super::lifecycle::Lifecycle;
 use super::record::Record;
 use super::worktrees::TemporaryFolders;
-use super::{Finished, Options, Parts};
+use super::{Finished, Options, SessionContext};
 use crate::approval::{Approvals, Grantor, Pending};
 use crate::home::Home;
 use crate::observe::Observer;
@@ -23,14 +23,14 @@ use crate::sys::{HostPid, InnerPid};
 /// Dropping it ends every process, and leaves the record unfinished.
 pub struct Session {
     pub options: Options,
-    pub parts: Parts,
+    pub context: SessionContext,
     pub(super) sandbox: Sandbox,
     pub(super) cgroup: Option<Cgroup>,
     pub(super) running: Option<Running>,
     pub(super) record: Record,
     pub(super) approvals: Arc<Approvals>,
     pub(super) grants: Arc<Grants>,
-    pub(super) life: Arc<Life>,
+    pub(super) lifecycle: Arc<Lifecycle>,
     /// The command's process.
     pub(super) pid: HostPid,
     pub(super) follower: Option<JoinHandle<()>>,
@@ -69,12 +69,12 @@ impl Session {
 
     /// An eventfd, readable after a new event, request, stop or exit. Whoever polls it reads it.
     pub fn waker(&self) -> BorrowedFd<'_> {
-        self.life.waker()
+        self.lifecycle.waker()
     }
 
     /// The command's exit code, once every process has ended.
     pub fn exited(&self) -> Option<i32> {
-        self.life.status().end.map(|end| end.exit_code)
+        self.lifecycle.status().end.map(|end| end.exit_code)
     }
 
     /// Waits until every process has ended.
@@ -85,7 +85,7 @@ impl Session {
 
     /// True once after each time that the command stops itself, as on Ctrl-Z.
     pub fn stopped(&self) -> bool {
-        std::mem::take(&mut self.life.status().stopped)
+        std::mem::take(&mut self.lifecycle.status().stopped)
     }
 
     /// Continues a command that stopped itself.
@@ -95,17 +95,17 @@ impl Session {
 
     /// Signals the command's process group.
     pub fn signal(&self, number: i32) {
-        self.parts.control.signal(number);
+        self.context.control.signal(number);
     }
 
     /// Stops or continues every process.
     pub fn pause(&self, paused: bool) {
-        self.parts.control.pause(paused);
+        self.context.control.pause(paused);
     }
 
     /// Ends every process, politely at first.
     pub fn end(&self) {
-        self.parts.control.end();
+        self.context.control.end();
     }
 
     /// The requests that wait, oldest first.

@@ -3,15 +3,15 @@
 //! [`Setup`] resolves the policy, [`Setup::start`] gives a running [`Session`], and
 //! [`Session::finish`] closes its record. Each other file joins one part to the rest.
 
+mod context;
 mod error;
 mod finish;
 mod grants;
-mod life;
+mod lifecycle;
 mod live;
 pub mod network;
 mod opening;
 mod options;
-mod parts;
 pub mod record;
 mod remount;
 mod setup;
@@ -24,10 +24,10 @@ pub mod view;
 pub mod watch;
 mod worktrees;
 
-pub use error::{Error, Lesser};
+pub use context::SessionContext;
+pub use error::{Downgrade, Error};
 pub use finish::Finished;
 pub use live::Session;
 pub use options::Options;
-pub use parts::Parts;
 pub use setup::Setup;
 pub use start::Stdio;

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Error, Parts};
+use super::{Error, SessionContext};
 use crate::agent::{self, Preset};
 use crate::event::{Proc, Ticket};
 use crate::net::keys::Keys;
@@ -90,18 +90,18 @@ impl Prepared {
     }
 
     /// Starts the broker. The command must not have begun.
-    pub fn start(self, parts: &Parts) -> io::Result<Network> {
-        let control = parts.control.clone();
+    pub fn start(self, context: &SessionContext) -> io::Result<Network> {
+        let control = context.control.clone();
         let make: MakeSocket =
             Box::new(move |family, kind, protocol| control.socket(family, kind, protocol));
         let setup = Setup {
-            policy: parts.policy.clone(),
+            policy: context.policy.clone(),
             keys: self.keys,
             credentials: self.credentials,
             upstream: self.upstream,
-            bus: parts.bus.clone(),
-            asker: parts.asker.clone(),
-            namespace: parts.policy.capabilities().own_network.then_some(make),
+            bus: context.bus.clone(),
+            asker: context.asker.clone(),
+            namespace: context.policy.capabilities().own_network.then_some(make),
         };
         Broker::start(setup).map(Network)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::life::Life;
+use super::lifecycle::Lifecycle;
 use super::record::{Begin, Record};
 use super::{Error, Setup};
 use crate::event::Body;
@@ -14,7 +14,7 @@ use crate::sandbox::guarantees;
 use crate::sandbox::plan::Plan;
 
 impl Setup {
-    pub(super) fn begin_record(&self, life: &Arc<Life>) -> Result<Record, Error> {
+    pub(super) fn begin_record(&self, lifecycle: &Arc<Lifecycle>) -> Result<Record, Error> {
         let (policy, kernel) = (&self.policy, &self.kernel);
         let argv: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -47,8 +47,8 @@ impl Setup {
             capabilities: guarantees::capabilities(policy.tier, policy.observe),
             backend,
             outputs: self.options.outputs.clone(),
-            on_change: life.on(Life::wake),
-            on_failure: life.on(Life::fail),
+            on_change: lifecycle.on(Lifecycle::wake),
+            on_failure: lifecycle.on(Lifecycle::fail),
         };
         Record::begin(begin).map_err(Error::part)
     }

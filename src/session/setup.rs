@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use super::{Error, Lesser, Options};
+use super::{Downgrade, Error, Options};
 use crate::agent::{self, Applied, Preset};
 use crate::event::meta::VerificationResult;
 use crate::policy::{self, Capabilities, Observation, Places, Policy, Resolved, Tier};
@@ -94,32 +94,35 @@ impl Setup {
     }
 
     /// What `lesser` loses against the policy, a line each, and the secret files that the kernel would not hide.
-    pub fn cost_of(&self, lesser: &Lesser) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
+    pub fn cost_of(&self, downgrade: &Downgrade) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
         let asked = &self.policy;
-        let losses = guarantees::losses((asked.tier, asked.observe), (lesser.tier, lesser.observe));
-        let policy = Policy { tier: lesser.tier.max(Tier::FsOnly), ..asked.clone() };
+        let losses =
+            guarantees::losses((asked.tier, asked.observe), (downgrade.tier, downgrade.observe));
+        let policy = Policy { tier: downgrade.tier.max(Tier::FsOnly), ..asked.clone() };
         let view = super::view::build(&policy, &self.places, &self.redactor)?;
         let exposed = view.findings.masked.iter().filter(|masked| {
-            !masked.enforced || !Capabilities::of(lesser.tier, lesser.observe).confines_files
+            !masked.enforced || !Capabilities::of(downgrade.tier, downgrade.observe).confines_files
         });
         Ok((losses, exposed.map(|masked| masked.path.clone()).collect()))
     }
 
     /// Goes on with less than was asked for. Only for a loss that the user has agreed to.
-    pub fn accept(&mut self, lesser: &Lesser) {
-        self.policy.tier = lesser.tier;
-        self.policy.observe = lesser.observe;
-        self.lowered_by = Some(lesser.cause.cause.clone());
+    pub fn accept(&mut self, downgrade: &Downgrade) {
+        self.policy.tier = downgrade.tier;
+        self.policy.observe = downgrade.observe;
+        self.lowered_by = Some(downgrade.cause.cause.clone());
     }
 
     /// Starts the helper, unless the host is already known to lack something.
     pub(super) fn spawn(&self) -> Result<Sandbox, Error> {
         let (tier, can) = (self.policy.tier, self.policy.capabilities());
         if can.confines_files {
-            self.kernel.require_landlock().map_err(|cause| self.lesser(cause, Tier::Seccomp))?;
+            self.kernel.require_landlock().map_err(|cause| self.downgrade(cause, Tier::Seccomp))?;
         }
         if can.intercepts_calls {
-            self.kernel.require_ptrace(can.own_pids).map_err(|cause| self.lesser(cause, tier))?;
+            self.kernel
+                .require_ptrace(can.own_pids)
+                .map_err(|cause| self.downgrade(cause, tier))?;
         }
         let head_start = self.head_start.lock().ok().and_then(|mut unused| unused.take());
         let helper = head_start
@@ -131,12 +134,12 @@ impl Setup {
     /// Waits for the helper's namespaces.
     pub(super) fn await_namespaces(&self, sandbox: &Sandbox) -> Result<(), Error> {
         sandbox.available().map_err(|cause| match self.policy.tier {
-            Tier::Full => self.lesser(self.kernel.explain(cause), Tier::FsOnly),
+            Tier::Full => self.downgrade(self.kernel.explain(cause), Tier::FsOnly),
             _ => cause.into(),
         })
     }
 
-    fn lesser(&self, cause: StepError, tier: Tier) -> Error {
+    fn downgrade(&self, cause: StepError, tier: Tier) -> Error {
         let most = if self
             .kernel
             .require_ptrace(Capabilities::of(tier, Observation::Full).own_pids)
@@ -146,7 +149,11 @@ impl Setup {
         } else {
             Observation::Partial
         };
-        Error::Unavailable(Box::new(Lesser { cause, tier, observe: self.policy.observe.min(most) }))
+        Error::Unavailable(Box::new(Downgrade {
+            cause,
+            tier,
+            observe: self.policy.observe.min(most),
+        }))
     }
 }
 

@@ -9,13 +9,13 @@ use rustix::io::Errno;
 use rustix::termios::{OptionalActions, Termios, Winsize};
 
 use super::grants::Grants;
-use super::life::Life;
+use super::lifecycle::Lifecycle;
 use super::live::Running;
 use super::network::Prepared;
 use super::remount::Remounter;
 use super::stage::Staged;
 use super::worktrees::TemporaryFolders;
-use super::{Error, Parts, Session, Setup, watch};
+use super::{Error, Session, SessionContext, Setup, watch};
 use crate::approval::{Approvals, EXPIRY};
 use crate::event::Body;
 use crate::event::meta::BackendError;
@@ -53,8 +53,8 @@ impl Setup {
         sandbox.begin(&plan, &Vec::from_iter(stdio.streams.into_iter().flatten()))?;
 
         let control = sandbox.control().clone();
-        let life = Life::new(control.clone())?;
-        let record = self.begin_record(&life)?;
+        let lifecycle = Lifecycle::new(control.clone())?;
+        let record = self.begin_record(&lifecycle)?;
         record.bus().emit(self.prelaunch_check(&view).into());
         let (view, places) = (Arc::new(ArcSwap::from_pointee(view)), self.places.clone());
         let redactor = self.redactor.clone();
@@ -69,14 +69,14 @@ impl Setup {
             view: view.clone(),
             redactor: self.redactor.clone(),
             control: control.clone(),
-            life: life.clone(),
+            lifecycle: lifecycle.clone(),
             remounter: Remounter::new(view.clone(), control.clone()),
             network: OnceLock::new(),
         };
         let grants = Arc::new(grants);
         let approvals =
             Approvals::new(record.bus(), grants.clone(), self.attended.then_some(EXPIRY));
-        let parts = Parts {
+        let context = SessionContext {
             policy: Arc::new(self.policy.clone()),
             places,
             view,
@@ -89,17 +89,17 @@ impl Setup {
             asker: approvals.clone(),
             redactor: self.redactor.clone(),
             control,
-            fail: life.on(Life::fail),
+            fail: lifecycle.on(Lifecycle::fail),
         };
         let mut session = Session {
             options: self.options.clone(),
             sandbox,
             cgroup,
-            parts,
+            context,
             record,
             approvals,
             grants,
-            life,
+            lifecycle,
             running: Some(Running { home, began }),
             pid: HostPid::default(),
             follower: None,
@@ -112,8 +112,8 @@ impl Setup {
         match self.release(&mut session, network, &plan, &stdio) {
             Ok(()) => Ok(session),
             Err(error) => {
-                session.parts.bus.emit(Body::BackendError(recorded(&error)).into());
-                session.life.status().refused = Some(error.exit_code());
+                session.context.bus.emit(Body::BackendError(recorded(&error)).into());
+                session.lifecycle.status().refused = Some(error.exit_code());
                 // The first error is the one to report.
                 let _ = session.finish();
                 Err(error)
@@ -129,22 +129,22 @@ impl Setup {
         plan: &Plan,
         stdio: &Stdio<'_>,
     ) -> Result<(), Error> {
-        let parts = &session.parts;
-        let network = network.start(parts).during("start the network broker")?;
+        let context = &session.context;
+        let network = network.start(context).during("start the network broker")?;
         let network = session.grants.network.get_or_init(|| network);
         session
             .grants
             .remounter
-            .watch(parts.view.load().entries())
+            .watch(context.view.load().entries())
             .during("watch the granted files")?;
         let guard = session.guard.insert(Guard::start(guard::Context {
-            view: parts.view.clone(),
-            refresher: parts.protected.clone(),
+            view: context.view.clone(),
+            refresher: context.protected.clone(),
             answers_file: self.preset.as_ref().and_then(|preset| preset.answers_file.clone()),
-            bus: parts.bus.clone(),
-            asker: parts.asker.clone(),
-            redactor: parts.redactor.clone(),
-            control: parts.control.clone(),
+            bus: context.bus.clone(),
+            asker: context.asker.clone(),
+            redactor: context.redactor.clone(),
+            control: context.control.clone(),
         })?);
 
         let mut launched = session.sandbox.launched()?;
@@ -160,18 +160,19 @@ impl Setup {
             session.temporary = TemporaryFolders::mounted(pid).during("open the private /tmp")?;
         }
         session.cgroup.iter().try_for_each(|cgroup| cgroup.add(pid)).during("join the cgroup")?;
-        for body in self.in_force(plan, &parts.view.load()).into_iter().chain([self.undo_status()])
+        for body in
+            self.in_force(plan, &context.view.load()).into_iter().chain([self.undo_status()])
         {
-            parts.bus.emit(body.into());
+            context.bus.emit(body.into());
         }
 
         let sandboxed =
             Sandboxed { pid, filter: plan.filter(), listener: launched.listener.take() };
-        let observer = watch::start(parts, network, guard, sandboxed, self.kernel.sync_wake_up);
+        let observer = watch::start(context, network, guard, sandboxed, self.kernel.sync_wake_up);
         session.observer = Some(observer.during("start the observer")?);
         launched.release()?;
         session.follower =
-            Some(session.life.follow(parts.bus.clone(), parts.policy.limits.timeout)?);
+            Some(session.lifecycle.follow(context.bus.clone(), context.policy.limits.timeout)?);
         launched.executed().map_err(|error| match error.errno {
             Some(Errno::NOENT) => {
                 Error::NotFound(format!("{} or its interpreter", self.program.display()))

@@ -79,7 +79,7 @@ impl Streams {
         input.then(|| dup2_stdin(&null)).transpose()?;
         output.then(|| dup2_stdout(&null)).transpose()?;
         let mut signals = Signals::catch()?;
-        let redactor = session.parts.redactor.clone();
+        let redactor = session.context.redactor.clone();
         let pumps = Pumps::start(self.pipes, &redactor)?;
         let inline = self.terminal.zip(session.take_master());
         let inline = inline.map(|(terminal, master)| {
@@ -88,7 +88,7 @@ impl Streams {
         let mut inline = inline.transpose()?;
         if let Some(inline) = inline.as_mut() {
             let folder = (!session.options.no_record).then(|| session.folder());
-            inline.record(folder, session.parts.bus.clone())?;
+            inline.record(folder, session.context.bus.clone())?;
         }
         let followed = follow(session, inline.as_mut(), &mut signals);
         if let Some(inline) = inline {

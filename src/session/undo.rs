@@ -150,14 +150,15 @@ struct Facts {
 impl Session {
     /// The agent should be paused from a plan until that is applied.
     pub fn undoer(&self) -> Undoer {
-        let parts = &self.parts;
-        let rules = ViewRules { view: parts.view.clone(), redactor: parts.redactor.clone() }.into();
-        let off = parts.saver.is_none().then(|| "undo is off".to_owned());
+        let context = &self.context;
+        let rules =
+            ViewRules { view: context.view.clone(), redactor: context.redactor.clone() }.into();
+        let off = context.saver.is_none().then(|| "undo is off".to_owned());
         Undoer {
-            places: parts.places.clone(),
+            places: context.places.clone(),
             session: self.id().to_owned(),
             facts: Facts { off, ..Facts::default() },
-            live: Some(Live { saver: parts.saver.clone(), rules, bus: parts.bus.clone() }),
+            live: Some(Live { saver: context.saver.clone(), rules, bus: context.bus.clone() }),
         }
     }
 }

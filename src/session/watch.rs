@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::OFlags;
 
 use super::network::Network;
-use super::{Parts, view};
+use super::{SessionContext, view};
 use crate::agent;
 use crate::event::{Proc, Ticket};
 use crate::observe::{Change, Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup, SlowWork};
@@ -18,43 +18,43 @@ use crate::policy::{Grant, View};
 use crate::protect::guard::Guard;
 use crate::sys::socket::Route;
 
-struct Joined {
-    parts: Parts,
+struct ObserverHooks {
+    context: SessionContext,
     guard: Guard,
     network: Network,
 }
 
 /// Begins to watch, at any level of observation. The command may be released after this.
 pub fn start(
-    parts: &Parts,
+    context: &SessionContext,
     network: &Network,
     guard: &Guard,
     sandbox: Sandboxed,
     sync_wake_up: bool,
 ) -> io::Result<Observer> {
     let setup = Setup {
-        level: parts.policy.observe,
-        capabilities: parts.policy.capabilities(),
-        limits: parts.policy.limits.clone(),
-        include_argv: parts.policy.include_argv,
+        level: context.policy.observe,
+        capabilities: context.policy.capabilities(),
+        limits: context.policy.limits.clone(),
+        include_argv: context.policy.include_argv,
         sync_wake_up,
-        view: parts.view.clone(),
-        redactor: parts.redactor.clone(),
-        bus: parts.bus.clone(),
-        steps: parts.steps.clone(),
-        asker: parts.asker.clone(),
-        host_tmp: parts.host_tmp.clone(),
-        hooks: Arc::new(Joined {
-            parts: parts.clone(),
+        view: context.view.clone(),
+        redactor: context.redactor.clone(),
+        bus: context.bus.clone(),
+        steps: context.steps.clone(),
+        asker: context.asker.clone(),
+        host_tmp: context.host_tmp.clone(),
+        hooks: Arc::new(ObserverHooks {
+            context: context.clone(),
             guard: guard.clone(),
             network: network.clone(),
         }),
-        fail: parts.fail.clone(),
+        fail: context.fail.clone(),
     };
     Observer::start(sandbox, setup).inspect(|observer| network.watch(observer.sockets()))
 }
 
-impl Hooks for Joined {
+impl Hooks for ObserverHooks {
     fn connect(&self, proc: &Proc, to: SocketAddr, done: Done<Route>) -> Option<Ticket> {
         self.network.connect(proc, to, done)
     }
@@ -64,11 +64,11 @@ impl Hooks for Joined {
     }
 
     fn before_change(&self) {
-        self.parts.protected.refresh_if_due();
+        self.context.protected.refresh_if_due();
     }
 
     fn save(&self, change: Change) -> Option<SlowWork> {
-        self.parts.saver.as_ref()?.before_change(change)
+        self.context.saver.as_ref()?.before_change(change)
     }
 
     fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
@@ -77,11 +77,11 @@ impl Hooks for Joined {
     }
 
     fn copy_on_write(&self, path: &Path, access: Access) -> bool {
-        self.parts.caches.as_ref().is_some_and(|caches| caches.copy_up(path, access))
+        self.context.caches.as_ref().is_some_and(|caches| caches.copy_up(path, access))
     }
 
     fn reads_as_empty(&self, path: &Path) -> bool {
-        let Parts { places, view, .. } = &self.parts;
+        let SessionContext { places, view, .. } = &self.context;
         // A file that is brought in without its credentials is no more readable at the host's path.
         let is_hosts = |view: &View| {
             view.is_exposed(path)
@@ -94,10 +94,11 @@ impl Hooks for Joined {
     }
 
     fn view_with(&self, grant: &Grant) -> io::Result<View> {
-        view::widen(&self.parts.view.load(), grant, &self.parts.redactor).map_err(io::Error::other)
+        view::widen(&self.context.view.load(), grant, &self.context.redactor)
+            .map_err(io::Error::other)
     }
 
     fn open_once(&self, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-        self.parts.control.open_once(path, flags)
+        self.context.control.open_once(path, flags)
     }
 }

@@ -26,7 +26,11 @@ impl PromptDetector {
                 self.typed += 1
             }
             // With a modifier, Enter starts a new line of the same prompt.
-            Token::Key(key) if key == Code::Enter.into() => { let typed = std::mem::take(&mut self.typed); if typed >= SHORTEST { self.bus.emit(Body::PromptSubmitted(PromptSubmitted {}).into()); }
+            Token::Key(key) if key == Code::Enter.into() => {
+                let typed = std::mem::take(&mut self.typed);
+                if typed >= SHORTEST {
+                    self.bus.emit(Body::PromptSubmitted(PromptSubmitted {}).into());
+                }
             }
             _ => {}
         }

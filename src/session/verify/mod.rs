@@ -107,7 +107,7 @@ impl Setup {
         let findings =
             Vec::from_iter(PROBES.iter().map(|probe| probe.judge(&outside, &inside, tier)));
         findings.iter().for_each(|finding| {
-            session.parts.bus.emit(Body::VerificationResult(finding.result.clone()).into())
+            session.context.bus.emit(Body::VerificationResult(finding.result.clone()).into())
         });
         session.finish()?;
         let holds = !findings

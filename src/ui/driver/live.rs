@@ -70,12 +70,12 @@ impl<'a> Live<'a> {
         let log = Log::live(session.folder(), waker.clone()).map_err(io::Error::other)?;
         let state = lock(&session.state()).clone();
         let mut model = LiveModel::new(SplitScreen::new(Rc::new(settings), start));
-        let steps = session.parts.steps.clone();
+        let steps = session.context.steps.clone();
         model.split_screen.panel.commands =
             Some(Rc::new(move |step| steps.command(step).as_ref().map(ToString::to_string)));
         waker();
         Ok(Self {
-            undo: UndoControl::new(session.undoer(), Some(session.parts.redactor.clone())),
+            undo: UndoControl::new(session.undoer(), Some(session.context.redactor.clone())),
             session,
             pane,
             model,
@@ -90,7 +90,7 @@ impl<'a> Live<'a> {
 
     /// Redacts and escapes `text`, and shows it in the status line.
     fn show_message(&mut self, text: &str, tone: Tone) {
-        let text = escape(&self.session.parts.redactor.redact(text)).into_owned();
+        let text = escape(&self.session.context.redactor.redact(text)).into_owned();
         self.model.split_screen.show_message(Message::new(text, tone), self.now);
     }
 
@@ -98,7 +98,7 @@ impl<'a> Live<'a> {
         Question::new(
             pending,
             origin,
-            &self.session.parts.redactor,
+            &self.session.context.redactor,
             &PathShortener::of(&self.state),
         )
     }
@@ -129,7 +129,7 @@ impl<'a> Live<'a> {
         self.state = lock(&self.session.state()).clone();
         if self.model.exited.is_some() {
             // The log is closed, so it cannot record an undo.
-            mark_undone(&mut self.state, &self.session.parts.places.vetto_home);
+            mark_undone(&mut self.state, &self.session.context.places.vetto_home);
         }
 
         let pending = self.session.pending();
@@ -147,7 +147,7 @@ impl<'a> Live<'a> {
         }
         while let Some(&port) = self.state.listening.get(self.servers) {
             self.servers += 1;
-            if offers::for_server(port, &self.session.parts.policy) {
+            if offers::for_server(port, &self.session.context.policy) {
                 let offer = self.local_question(Grant::Publish(port), Origin::Offer);
                 self.model.offers.extend(offer);
             }
@@ -185,11 +185,13 @@ impl<'a> Live<'a> {
             }
             _ => {
                 let event = event.ok_or("select a denial or a server first")?;
-                offers::for_denial(&event, &self.session.parts.view.load())?
+                offers::for_denial(&event, &self.session.context.view.load())?
             }
         };
         let keys = match &grant {
-            Grant::Uncover(path) => secrets::keys_to_uncover(&self.session.parts.view.load(), path),
+            Grant::Uncover(path) => {
+                secrets::keys_to_uncover(&self.session.context.view.load(), path)
+            }
             _ => Vec::new(),
         };
         // The last one raised is asked first, so the whole file comes after its keys.
@@ -204,7 +206,7 @@ impl<'a> Live<'a> {
     fn granted(&mut self, grant: &Grant) {
         match grant {
             Grant::HostPort(port) => {
-                for key in secrets::keys_for_port(&self.session.parts.view.load(), *port) {
+                for key in secrets::keys_for_port(&self.session.context.view.load(), *port) {
                     let offer = self.local_question(key, Origin::Offer);
                     self.model.offers.extend(offer);
                 }
@@ -275,7 +277,7 @@ impl<'a> Live<'a> {
                 let data = SessionData::live(&self.state, &self.log);
                 let export = self.model.split_screen.panel.export(&data);
                 let message =
-                    export::save(&export, &self.log, &self.session.parts.places.vetto_home);
+                    export::save(&export, &self.log, &self.session.context.places.vetto_home);
                 self.model.split_screen.show_message(message, self.now);
             }
             Effect::Undo(action) => {
@@ -308,9 +310,10 @@ impl<'a> Live<'a> {
         if let Some(prompt) = self.model.scrollback.as_mut().and_then(|back| back.prompt.as_mut()) {
             prompt.paste(text);
         } else if self.model.agent_focused() {
-            let parts = &self.session.parts;
-            for grant in
-                offers::for_paste(text, &parts.places.home, &parts.view.load()).into_iter().rev()
+            let context = &self.session.context;
+            for grant in offers::for_paste(text, &context.places.home, &context.view.load())
+                .into_iter()
+                .rev()
             {
                 if let Some(offer) = self.local_question(grant, Origin::Offer) {
                     self.model.raise(offer);

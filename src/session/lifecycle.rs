@@ -33,13 +33,13 @@ pub struct End {
     pub cleanup: Option<Cleanup>,
 }
 
-pub struct Life {
+pub struct Lifecycle {
     control: Control,
     status: Mutex<Status>,
     waker: OwnedFd,
 }
 
-impl Life {
+impl Lifecycle {
     pub fn new(control: Control) -> io::Result<Arc<Self>> {
         let waker = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         Ok(Arc::new(Self { control, status: Mutex::default(), waker }))
@@ -67,17 +67,17 @@ impl Life {
 
     /// `act` as a callback for another part.
     pub fn on(self: &Arc<Self>, act: fn(&Self)) -> crate::store::Waker {
-        let life = self.clone();
-        Arc::new(move || act(&life))
+        let lifecycle = self.clone();
+        Arc::new(move || act(&lifecycle))
     }
 
     /// Starts the thread that lasts until every process has ended.
     pub fn follow(self: &Arc<Self>, bus: Bus, limit: Option<u64>) -> io::Result<JoinHandle<()>> {
-        let life = self.clone();
-        std::thread::Builder::new().name("life".into()).spawn(move || {
-            let end = life.wait_for_end(&bus, limit);
-            life.status().end = Some(end);
-            life.wake();
+        let lifecycle = self.clone();
+        std::thread::Builder::new().name("lifecycle".into()).spawn(move || {
+            let end = lifecycle.wait_for_end(&bus, limit);
+            lifecycle.status().end = Some(end);
+            lifecycle.wake();
         })
     }
 

@@ -12,7 +12,7 @@ use crate::redact::Redactor;
 use crate::sandbox::Control;
 
 #[derive(Clone)]
-pub struct Parts {
+pub struct SessionContext {
     pub policy: Arc<Policy>,
     pub places: Places,
     /// Replaced whenever a path is granted, or a setting names one to protect.
