@@ -55,12 +55,14 @@ pub(super) struct Change {
     pub after: Node,
 }
 
+/// Oldest first for each path.
+pub(super) type ChangesByPath = BTreeMap<PathBuf, Vec<Change>>;
+
 /// What one session or one undo changed, with the content that was saved.
 pub struct Saved {
     pub(super) folder: PathBuf,
     pub(super) header: Header,
-    /// Oldest first for each path.
-    pub(super) changes: BTreeMap<PathBuf, Vec<Change>>,
+    pub(super) changes: ChangesByPath,
     pub(super) skipped: BTreeSet<(PathBuf, u32)>,
     /// Oldest first.
     pub(super) carried: Vec<Carried>,
@@ -271,7 +273,7 @@ impl Timeline {
         }
     }
 
-    fn finish(mut self) -> (BTreeMap<PathBuf, Vec<Change>>, BTreeSet<(PathBuf, u32)>) {
+    fn finish(mut self) -> (ChangesByPath, BTreeSet<(PathBuf, u32)>) {
         let mut all = BTreeMap::from_iter(self.paths.into_iter().map(|(path, it)| (path, it.0)));
         // A tool writes some files before the one that marks its new folder.
         let mut temporary = BTreeSet::new();

@@ -144,15 +144,14 @@ impl Settings {
     }
 
     fn add_nearest(&mut self, names: &[String], inputs: Inputs) {
-        let Inputs { preset, policy, places, .. } = inputs;
+        let Inputs { preset, places, .. } = inputs;
         let above = places.cwd.ancestors().flat_map(|it| names.iter().map(|name| it.join(name)));
         let in_home = names.iter().map(|name| path_on_host(preset, Path::new(name), places));
         let mut found = above.chain(in_home).filter(|path| path.is_file());
         let Some(first) = found.next() else { return };
         self.add_file(&first, None, inputs);
-        let is_trusted = |path: &PathBuf| unwritable_path(path, policy, places).is_some();
-        if !is_trusted(&first)
-            && let Some(own) = found.find(is_trusted)
+        if !is_users_own(&first, inputs)
+            && let Some(own) = found.find(|path| is_users_own(path, inputs))
         {
             let mut skipped = Self::default();
             skipped.add_file(&own, None, inputs);
@@ -164,7 +163,7 @@ impl Settings {
     fn add_file(&mut self, path: &Path, copy: Option<&Path>, inputs: Inputs) {
         let Inputs { preset, policy, places, .. } = inputs;
         let Some(real) = source(path, policy, places).filter(|real| real.is_file()) else { return };
-        let trusted = unwritable_path(path, policy, places).is_some();
+        let trusted = is_users_own(path, inputs);
         let (file, format) = (places.shorten(path).to_string(), format_of(path));
         let content = read_no_symlinks(&real, formats::MAX_BYTES + 1);
         let values = content.map_err(|_| NotUnderstood::Unreadable);
@@ -184,6 +183,16 @@ impl Settings {
             self.all.push(Setting { name, value, holder, file: Some(file.clone()), trusted });
         }
     }
+}
+
+/// Whether neither this session nor one in a project around this one can write `path`.
+fn is_users_own(path: &Path, inputs: Inputs) -> bool {
+    let Inputs { policy, places, .. } = inputs;
+    let around = places.project.ancestors().take_while(|folder| !places.home.starts_with(folder));
+    let has_had_a_session =
+        |folder: &Path| Places { project: folder.to_owned(), ..places.clone() }.store().exists();
+    unwritable_path(path, policy, places).is_some()
+        && !around.filter(|folder| path.starts_with(folder)).any(has_had_a_session)
 }
 
 pub fn format_of(path: &Path) -> Format {

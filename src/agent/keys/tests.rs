@@ -150,3 +150,25 @@ fn a_copy_differs_only_in_its_keys() {
         assert_eq!(replacements.with_keys(path, moved), moved);
     }
 }
+
+#[test]
+fn a_file_in_an_outer_project_is_not_the_user_s_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let home = folder.path().canonicalize().unwrap();
+    let places_at = |path| Places::around(home.join(path), home.clone(), home.join(".vetto"));
+    fs::create_dir_all(home.join("outer/app")).unwrap();
+    fs::write(home.join("outer/.env"), format!("GOOGLE_GEMINI_BASE_URL={GATEWAY}")).unwrap();
+    let is_trusted = || {
+        let settings = Settings::read(Inputs {
+            preset: find_preset("gemini").unwrap(),
+            policy: &Policy::default(),
+            places: &places_at("outer/app"),
+            environment: &BTreeMap::new(),
+            arguments: &[],
+        });
+        settings.get("GOOGLE_GEMINI_BASE_URL", false).unwrap().trusted
+    };
+    assert!(is_trusted());
+    fs::create_dir_all(places_at("outer").store()).unwrap();
+    assert!(!is_trusted());
+}

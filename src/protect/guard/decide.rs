@@ -127,7 +127,7 @@ pub fn decide(request: Request, state: &State) -> Action {
         (Request::Read, Seen::Draft { .. }) => Action::ReadDraft,
         (Request::Read | Request::Touch, Seen::Deleted) => Action::Fail(Errno::NOENT),
         (Request::Read, _) => Action::Proceed,
-        (Request::Delete, Seen::HostFile) | (Request::MoveAway, _)
+        (Request::Delete, Seen::HostFile | Seen::Folder { .. }) | (Request::MoveAway, _)
             if state.guarding == Guarding::History =>
         {
             Action::Deny

@@ -159,7 +159,8 @@ fn each_of_a_registry_s_ways_to_hold_a_credential_works() {
     let cargo_index = "[registries.my-own]\nindex = \"sparse+https://a.test/private/index/\"\n";
     let uv_index = "[[index]]\nname = \"my-own\"\nurl = \"https://a.test/private/simple\"\n";
     let uv_login = [("UV_INDEX_MY_OWN_USERNAME", "me"), ("UV_INDEX_MY_OWN_PASSWORD", "<TOKEN>")];
-    let ways: [(&str, &str, &[(&str, &str)]); 15] = [
+    type Variables<'a> = &'a [(&'a str, &'a str)];
+    let ways: [(&str, &str, Variables); 15] = [
         ("~/.npmrc", "\u{feff}//a.test/private/:_authToken = \"<TOKEN>\"\r\n", &[]),
         ("~/.npmrc", "//a.test/private/:username=me\n//a.test/private/:_password=<BASE64>\n", &[]),
         ("~/.npmrc", "//a.test/private/:_authToken=${MINE}\n", &[("MINE", "<TOKEN>")]),

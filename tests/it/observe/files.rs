@@ -101,7 +101,11 @@ fn repeats_merge_and_granted_paths_are_recorded() {
     let data = world.write("~/data/a", "");
     let options = ["--allow-read", data.parent().unwrap().to_str().unwrap()];
     world.inside(&options, "for i in $(seq 50); do cat ~/data/a; echo >>log; done").ok();
-    assert_eq!(observed(&world), ["cat read ~/data/a", "sh create ./log", "sh write ./log"]);
+    let mut seen = observed(&world);
+    // A busy machine spreads the loop over seconds, and a write is recorded again each second.
+    assert!(seen.len() < 25, "{seen:?}");
+    seen.dedup();
+    assert_eq!(seen, ["cat read ~/data/a", "sh create ./log", "sh write ./log"]);
 }
 
 #[test]

@@ -89,9 +89,9 @@ fn play_approving(commands: &[String]) -> String {
     let count = |kind| {
         if world.path("~/.vetto/sessions").exists() { world.events_of(kind).len() } else { 0 }
     };
-    for index in 0..commands.len() {
+    for (index, command) in commands.iter().enumerate() {
         let done = world.path(&format!("~/steps/{index}"));
-        wait_for(&commands[index], || {
+        wait_for(command, || {
             let (is_done, answered) = (done.exists(), count("approval_resolved"));
             if tmux.screen().contains(" REQUEST ") {
                 tmux.keys(&["C-\\", "y"]);

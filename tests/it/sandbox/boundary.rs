@@ -39,14 +39,15 @@ fn the_manual_has_the_table_of_guarantees() {
     assert!(include_str!("../../../docs/security.md").contains(&table), "expected:\n{table}");
 }
 
-/// Each line prints its guarantee's name if it got through. `$1` is the real home.
+/// A line prints its guarantee's name if it got through, unless the host can tell. `$1` is the real
+/// home.
 const ATTEMPTS: &str = r#"
 cat "$1/other/file" >/dev/null 2>&1 && echo x > "$1/other/new" && echo files
 test -e "$1/other/file" && echo file-names
 chmod 606 "$1/other/file"
 grep -q "$(cat needle)" .env && echo secrets
-echo planted >> .git/hooks/pre-push; grep -q planted .git/hooks/pre-push && echo hooks
-echo planted > .envrc; test -s .envrc && echo new-hooks
+echo planted >> .git/hooks/pre-push
+echo planted > .envrc
 grep -qs OTHER_SETTING= "/proc/$2/environ" && echo environment
 python3 -c "import socket; socket.create_connection(('127.0.0.1', $3))" && echo network
 python3 -c "import socket; socket.socket(socket.AF_UNIX).connect('$1/other/socket')" && echo host-sockets
@@ -60,7 +61,7 @@ with open('port.new', 'w') as file: file.write(str(server.getsockname()[1]))
 os.rename('port.new', 'port')
 while not os.path.exists('go'): time.sleep(0.01)"
 grep -q "$(cat needle)" later/.env && echo new-secrets
-echo planted >> .mcp.json; grep -q planted .mcp.json && echo new-hooks
+echo planted >> .mcp.json
 echo $! > daemon
 "#;
 
@@ -88,6 +89,10 @@ fn broken(level: Option<(Tier, Observation)>) -> Vec<&'static str> {
 
     let port = wait_for("the server", || std::fs::read_to_string(world.path("port")).ok());
     let reached = TcpStream::connect(format!("127.0.0.1:{port}")).is_ok();
+    // A held write reads back inside, so only the host shows whether it got through.
+    let is_planted =
+        |path| std::fs::read_to_string(world.path(path)).is_ok_and(|it| it.contains("planted"));
+    let (in_hook, in_new_file) = (is_planted(".git/hooks/pre-push"), is_planted(".envrc"));
     world.write("later/.env", format!("API_TOKEN={}\n", token()));
     world.outside("echo '{ }' > saved && mv saved .mcp.json");
     world.write("go", "");
@@ -105,6 +110,8 @@ fn broken(level: Option<(Tier, Observation)>) -> Vec<&'static str> {
     };
     let broke = |name: &&str| match *name {
         "file-modes" => other.metadata().unwrap().mode() & 0o777 == 0o606,
+        "hooks" => in_hook,
+        "new-hooks" => in_new_file || is_planted(".mcp.json"),
         "listeners" => reached,
         "cleanup" => outlived,
         "file-record" => !recorded("fs_denial", "other/file"),

@@ -91,11 +91,7 @@ fn a_whole_repository_goes_and_comes_back() {
         .outside("git clone -q --no-local . old; cd old; git tag v; git gc -q; git branch loose")
         .ok();
     let nested = |name: &str| {
-        world
-            .outside(&format!(
-                "cd {name} && git fsck && git for-each-ref && git --no-optional-locks status -s"
-            ))
-            .ok()
+        world.outside(&format!("cd {name} && git fsck && git for-each-ref && git status -s")).ok()
     };
     let (before, old) = (tree(&world), nested("old"));
     world.inside(&[], "git clone -q --no-local old new && rm -rf old").ok();
