@@ -1,26 +1,28 @@
 //! Which of a step's changes destroy something of the user's that git cannot bring back.
 
-use std::collections::VecDeque;
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::summary::{Entry, read};
 use crate::fs::{Blob, Blobs, Folder};
-use crate::git::{self, Index, Objects, Oid, Repository};
+use crate::git::{self, FileHistory, Index, Objects, Oid, Repository};
 use crate::undo::disk::Disk;
 use crate::undo::git_files::GitFile;
 use crate::undo::node::{Node, SMALL};
 
-/// How many commits are searched for one that a ref has left.
-const MAX_COMMITS: usize = 5000;
+/// How many commits are searched for a file's content.
+const RECENT_COMMITS: usize = 200;
 
 /// What a repository holds now.
 struct Holdings {
     index: Index,
     objects: Option<Objects>,
     repository: Repository,
+    /// The trees of the commits nearest to the refs, the stashes and where `HEAD` has been.
+    recent_trees: OnceCell<Vec<Oid>>,
 }
 
 pub struct Losses<'a> {
@@ -63,6 +65,7 @@ impl<'a> Losses<'a> {
                 index: Index::of(&repository),
                 objects: Objects::open(&repository.common_dir).ok(),
                 repository,
+                recent_trees: OnceCell::new(),
             })),
             None => folder.parent().and_then(|parent| self.holdings(parent)),
         };
@@ -111,20 +114,26 @@ impl Holdings {
         // checkout, the index no longer says which files were clean.
         let is_worth_it = by_git || matches!(file.blob, Some(Blob::Packed { .. }));
         let content = is_worth_it.then(|| read(blobs, node, 16 * SMALL)).flatten();
-        content.is_some_and(|content| objects.blob(&self.repository.blob_oid(&content)).is_ok())
+        let Some(id) = content.map(|it| self.repository.blob_oid(&it)) else { return false };
+        // `git add` and `git stash` leave an object behind, to which nothing may lead any more.
+        self.index.oid(path) == Some(id)
+            || (objects.blob(&id).is_ok() && self.has_committed(objects, path, &id))
+    }
+
+    fn has_committed(&self, objects: &Objects, path: &Path, id: &Oid) -> bool {
+        let trees = self.recent_trees.get_or_init(|| {
+            let tips = FileHistory::of(path).map(|it| it.tips()).unwrap_or_default();
+            let commits = git::commits(tips, |id| objects.commit(id).ok());
+            commits.take(RECENT_COMMITS).map(|(_, commit)| commit.tree).collect()
+        });
+        let Ok(relative) = path.strip_prefix(&self.repository.top) else { return false };
+        let entry = |tree| objects.entry(tree, relative).ok().flatten();
+        trees.iter().filter_map(entry).any(|it| it.id == *id)
     }
 }
 
 /// Whether `wanted` is among `tips` or their nearest ancestors.
 fn reaches(objects: &Objects, tips: &[Oid], wanted: &Oid) -> bool {
-    let mut seen: HashSet<_> = tips.iter().copied().collect();
-    let mut next: VecDeque<_> = tips.iter().copied().collect();
-    while !seen.contains(wanted)
-        && seen.len() < MAX_COMMITS
-        && let Some(id) = next.pop_front()
-    {
-        let parents = objects.commit(&id).map(|commit| commit.parents).unwrap_or_default();
-        next.extend(parents.into_iter().filter(|parent| seen.insert(*parent)));
-    }
-    seen.contains(wanted)
+    let mut commits = git::commits(tips.iter().copied(), |id| objects.commit(id).ok());
+    tips.contains(wanted) || commits.any(|(_, commit)| commit.parents.contains(wanted))
 }

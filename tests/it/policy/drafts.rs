@@ -191,6 +191,8 @@ fn only_git_deletes_the_repositorys_history() {
             &["--tier", tier],
             "touch .git/index.lock; rm .git/index.lock; git branch b; git branch -qD b; git gc -q --prune=now",
         );
+        world.inside(&["--tier", tier], "rm -rf .git/refs");
+        world.outside("git fsck").ok();
         assert_ne!(world.outside(script).code, 0);
     }
 }

@@ -9,6 +9,22 @@ use super::{Live, await_settled, changes, store, tree};
 use crate::support::{World, token};
 
 #[test]
+fn work_that_passes_through_git_is_destroyed_only_if_nothing_leads_to_it() {
+    for (script, destroyed) in [
+        ("git add -A; git reset -q --hard", json!(["README", "notes"])),
+        ("git stash -qu; git stash drop -q", json!(["README", "notes"])),
+        ("git stash -qu", json!(null)),
+        ("git switch -qc other; git add -A; git commit -qm work; git switch -q -", json!(null)),
+    ] {
+        let world = World::new();
+        world.git_init();
+        world.outside("echo mine >> README; echo mine > notes").ok();
+        world.inside(&[], &format!("sh -c '{script}'; true")).ok();
+        assert_eq!(changes(&world).last().unwrap()["destroyed"], destroyed, "{script}");
+    }
+}
+
+#[test]
 fn every_tier_brings_back_untracked_and_ignored_files() {
     for tier in ["full", "fs-only", "seccomp"] {
         let world = World::new();
