@@ -11,7 +11,7 @@ use super::journal::{self, HEARTBEAT};
 use super::origins::Origins;
 use super::sweep::Sweep;
 use super::{Held, list_paths};
-use crate::fs::{born_at, changed_at, create_private_dir};
+use crate::fs::{born_at, changed_at, create_private_dir, replace_private};
 use crate::policy::{Error, Places, Policy, View};
 
 /// Returns what to tell the user. It must run before the policy is read, since a planted file could
@@ -76,14 +76,14 @@ fn name_changed_files(
     )
 }
 
-/// A store is named after its project's path. A link named after the project's inode and birth
+/// A store is named after its project's path. A note named after the project's inode and birth
 /// remembers that path, so that the store is found again after the folder has been moved.
 fn follow_rename(places: &Places) -> Result<Option<String>, Error> {
     let Some(name) = identity(&places.project) else { return Ok(None) };
-    let Ok(old) = fs::read_link(places.vetto_home.join(PLACES).join(&name)) else {
+    let Ok(old) = fs::read_to_string(places.vetto_home.join(PLACES).join(&name)) else {
         return Ok(None);
     };
-    let former = Places { project: old, ..places.clone() };
+    let former = Places { project: old.into(), ..places.clone() };
     let (old, store) = (&former.project, places.store());
     if identity(old).as_ref() == Some(&name) || !former.store().exists() || store.exists() {
         return Ok(None);
@@ -103,7 +103,8 @@ fn follow_rename(places: &Places) -> Result<Option<String>, Error> {
     )))
 }
 
-/// The folder of the links of [`follow_rename`].
+/// The folder of the notes of [`follow_rename`]. They are not symbolic links, which an archive of
+/// `$VETTO_HOME` would follow into the project.
 const PLACES: &str = "places";
 
 /// Notes where the project is now. If that fails, only a later rename goes unnoticed.
@@ -111,11 +112,9 @@ pub(super) fn remember_place(places: &Places) {
     let (Some(name), folder) = (identity(&places.project), places.vetto_home.join(PLACES)) else {
         return;
     };
-    let link = folder.join(name);
-    if !fs::read_link(&link).is_ok_and(|it| it == places.project) {
-        let _ = fs::remove_file(&link);
-        let _ = create_private_dir(&folder)
-            .and_then(|()| std::os::unix::fs::symlink(&places.project, &link));
+    let (note, path) = (folder.join(name), places.project.as_os_str().as_encoded_bytes());
+    if !fs::read(&note).is_ok_and(|it| it == path) {
+        let _ = create_private_dir(&folder).and_then(|()| replace_private(&note, path));
     }
 }
 

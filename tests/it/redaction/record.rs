@@ -27,9 +27,13 @@ fn planted() -> (Vec<String>, String) {
     (secrets, script)
 }
 
-/// Checks every file beneath `folder`, and says how many there were.
+/// Checks every file beneath `folder`, and says how many there were. What is saved for undo is left
+/// out: it must have the names and contents as they are.
 fn check_files(folder: &Path, secrets: &[String]) -> usize {
     let check = |path: &Path| {
+        if path.ends_with("undo-1") {
+            return 0;
+        }
         if path.is_dir() {
             return check_files(path, secrets);
         }

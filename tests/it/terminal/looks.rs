@@ -91,6 +91,8 @@ fn emoji_do_not_shift_the_side_pane() {
         let column = tmux.run(&["display", "-p", "#{copy_cursor_x}", ";", "send", "-X", "cancel"]);
         column.trim().parse::<u16>().unwrap()
     };
+    tmux.wait("no step yet");
+    tmux.keys(&["C-\\", "Tab", "1", "C-\\", "Tab"]);
     tmux.wait("degraded");
     let before = column_of_filters();
     tmux.keys(&["Enter"]);
