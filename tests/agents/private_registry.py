@@ -53,9 +53,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        path, _, query = (
-            self.path.replace("%2f", "/").replace("%2F", "/").partition("?")
-        )
+        path, _, query = self.path.replace("%2f", "/").replace("%2F", "/").partition("?")
         files = self.server.files
         if self.headers["Authorization"] not in self.server.accepted:
             self.answer(401, b"{}")
@@ -96,9 +94,7 @@ class Handler(BaseHTTPRequestHandler):
             "QUERY_STRING": query,
             "CONTENT_TYPE": self.headers["Content-Type"] or "",
         }
-        output = subprocess.check_output(
-            ["git", "http-backend"], input=body, env=variables
-        )
+        output = subprocess.check_output(["git", "http-backend"], input=body, env=variables)
         head, _, content = output.partition(b"\r\n\r\n")
         headers = dict(line.split(": ") for line in head.decode().split("\r\n"))
         self.answer(200, content, headers["Content-Type"])
@@ -131,14 +127,10 @@ class Registry(ThreadingHTTPServer):
 
     def add_npm_package(self, name: str, code: str) -> None:
         package = {"name": name, "version": "1.0.0"}
-        packed = archive(
-            {"package/package.json": json.dumps(package), "package/index.js": code}
-        )
+        packed = archive({"package/package.json": json.dumps(package), "package/index.js": code})
         path = f"/npm/{name}/-/{name.rpartition('/')[2]}-1.0.0.tgz"
         digest = base64.b64encode(hashlib.sha512(packed).digest()).decode()
-        version = package | {
-            "dist": {"tarball": self.url + path, "integrity": f"sha512-{digest}"}
-        }
+        version = package | {"dist": {"tarball": self.url + path, "integrity": f"sha512-{digest}"}}
         listing = {
             "name": name,
             "dist-tags": {"latest": "1.0.0"},
@@ -152,24 +144,16 @@ class Registry(ThreadingHTTPServer):
         with zipfile.ZipFile(packed, "w") as wheel:
             wheel.writestr(f"{name}.py", code)
             info = f"{name}-1.dist-info"
-            wheel.writestr(
-                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
-            )
-            wheel.writestr(
-                f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"
-            )
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr(f"{info}/RECORD", "")
         self.files[f"/pypi/files/{file}"] = packed.getvalue()
-        self.files[f"/pypi/simple/{name}/"] = (
-            f'<a href="../../files/{file}">{file}</a>'.encode()
-        )
+        self.files[f"/pypi/simple/{name}/"] = f'<a href="../../files/{file}">{file}</a>'.encode()
 
     def add_crate(self, name: str, code: str) -> None:
         """`name` has two letters, which gives its place in the index."""
         manifest = f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n'
-        packed = archive(
-            {f"{name}-1.0.0/Cargo.toml": manifest, f"{name}-1.0.0/src/lib.rs": code}
-        )
+        packed = archive({f"{name}-1.0.0/Cargo.toml": manifest, f"{name}-1.0.0/src/lib.rs": code})
         digest = hashlib.sha256(packed).hexdigest()
         entry = {
             "name": name,

@@ -64,9 +64,7 @@ class App(World):
     def test_vite_app_passes_its_tests_with_one_key_uncovered(self) -> None:
         password, payments, signing = (secrets.token_hex(16) for _ in range(3))
         port, registry = self.start_postgres(password), Registry(self)
-        registry.add_npm_package(
-            "@shop/prices", "exports.format = (c) => (c / 100).toFixed(2)"
-        )
+        registry.add_npm_package("@shop/prices", "exports.format = (c) => (c / 100).toFixed(2)")
         shutil.copytree(
             INSTALLED / "projects/vite", self.project, symlinks=True, dirs_exist_ok=True
         )
@@ -89,20 +87,14 @@ class App(World):
         ports = [f"--host-port={port}", f"--host-port={registry.server_port}"]
 
         def session(script: str, *options: str) -> str:
-            return self.outside(
-                VETTO, "run", *ports, *options, "--", "bash", "-ec", script
-            )
+            return self.outside(VETTO, "run", *ports, *options, "--", "bash", "-ec", script)
 
         uncover = "--uncover=.env:DATABASE_URL"
-        output = session(
-            "npm install @shop/prices; npx vitest run; npx vite build", uncover
-        )
+        output = session("npm install @shop/prices; npx vitest run; npx vite build", uncover)
         self.assertRegex(output, r"Tests.* 2 passed")
         self.assertEqual(self.alarms(), [])
         self.assertIn("Acme Shop", self.shell("cat dist/assets/*.js"))
-        self.assertIn(
-            f"{registry.url}/npm/@shop/prices/", self.shell("cat package-lock.json")
-        )
+        self.assertIn(f"{registry.url}/npm/@shop/prices/", self.shell("cat package-lock.json"))
 
         # All that a program inside can read of the project, the home and the processes.
         session(
@@ -113,6 +105,4 @@ class App(World):
         self.assertTrue(password.encode() in seen)
         for secret in [payments, signing, registry.token, *self.secrets]:
             self.assertFalse(secret.encode() in seen, f"{secret} is inside")
-        self.assertIn(
-            "password authentication failed", session("! npx vitest run 2>&1")
-        )
+        self.assertIn("password authentication failed", session("! npx vitest run 2>&1"))

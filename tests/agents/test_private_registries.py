@@ -28,9 +28,7 @@ class PrivateRegistry(Developer):
 
     def compare(self, script: str, lock_file: str, *options: str) -> None:
         """The script greets, and leaves the same `lock_file`, inside and then outside."""
-        self.shell(
-            "git add -A -- . ':!.npmrc' && git commit -q --allow-empty -m project"
-        )
+        self.shell("git add -A -- . ':!.npmrc' && git commit -q --allow-empty -m project")
         self.assertIn("greetings", self.session(script, *options))
         self.assertEqual(self.alarms(), [])
         locked = self.path(lock_file).read_text()
@@ -40,13 +38,9 @@ class PrivateRegistry(Developer):
         self.assertEqual(locked, self.path(lock_file).read_text())
 
     def assert_token_is_outside(self) -> None:
-        files = (
-            "~/.npmrc .npmrc ~/.yarnrc.yml ~/.config/*/* ~/.cargo/*.toml .git/config"
-        )
+        files = "~/.npmrc .npmrc ~/.yarnrc.yml ~/.config/*/* ~/.cargo/*.toml .git/config"
         self.session(f"(env; cat {files} || true) >seen 2>&1")
-        search = (
-            f"grep -rlF -e {self.token} -e {self.registry.login} seen ~/.vetto || true"
-        )
+        search = f"grep -rlF -e {self.token} -e {self.registry.login} seen ~/.vetto || true"
         self.assertEqual(self.shell(search), "")
 
     def for_npm(self, token: str) -> str:
@@ -56,9 +50,7 @@ class PrivateRegistry(Developer):
 
     def test_npm(self) -> None:
         self.write("~/.npmrc", self.for_npm(self.token) + f"cafile={self.authority}\n")
-        self.compare(
-            "npm install @shop/hi; node -e 'require(`@shop/hi`)'", "package-lock.json"
-        )
+        self.compare("npm install @shop/hi; node -e 'require(`@shop/hi`)'", "package-lock.json")
 
     def test_npm_publishes_only_when_allowed(self) -> None:
         self.write("~/.npmrc", self.for_npm(self.token) + f"cafile={self.authority}\n")
@@ -78,9 +70,7 @@ class PrivateRegistry(Developer):
     def test_pnpm(self) -> None:
         self.write("~/.npmrc", self.for_npm("${NPM_TOKEN}"))
         self.env |= {"NPM_TOKEN": self.token, "NODE_EXTRA_CA_CERTS": self.authority}
-        self.compare(
-            "pnpm add @shop/hi; node -e 'require(`@shop/hi`)'", "pnpm-lock.yaml"
-        )
+        self.compare("pnpm add @shop/hi; node -e 'require(`@shop/hi`)'", "pnpm-lock.yaml")
 
     def test_yarn_1_with_a_token_in_the_project(self) -> None:
         self.write(".npmrc", self.for_npm(self.token))
@@ -97,15 +87,11 @@ class PrivateRegistry(Developer):
             f"httpsCaFilePath: {self.authority}\nenableTelemetry: false\n",
         )
         self.env["PATH"] = f"{INSTALLED}/yarn-4/bin:{self.env['PATH']}"
-        self.compare(
-            "yarn add @shop/hi; yarn node -e 'require(`@shop/hi`)'", "yarn.lock"
-        )
+        self.compare("yarn add @shop/hi; yarn node -e 'require(`@shop/hi`)'", "yarn.lock")
 
     def test_pip(self) -> None:
         self.registry.add_wheel("hi", "print('greetings')")
-        settings = (
-            f"index-url = {self.with_login}/pypi/simple\ncert = {self.authority}\n"
-        )
+        settings = f"index-url = {self.with_login}/pypi/simple\ncert = {self.authority}\n"
         self.write("~/.config/pip/pip.conf", "[global]\n" + settings)
         pip = "python3 -m venv .venv; .venv/bin/pip install hi; .venv/bin/pip freeze >frozen"
         self.compare(pip + "; .venv/bin/python -m hi", "frozen")
@@ -129,9 +115,7 @@ class PrivateRegistry(Developer):
             '[registry]\nglobal-credential-providers = ["cargo:token"]\n'
             f'[http]\ncainfo = "{self.authority}"\n',
         )
-        self.write(
-            "~/.cargo/credentials.toml", f'[registries.shop]\ntoken = "{self.token}"\n'
-        )
+        self.write("~/.cargo/credentials.toml", f'[registries.shop]\ntoken = "{self.token}"\n')
         self.write(
             "Cargo.toml",
             '[package]\nname = "app"\nedition = "2021"\n'

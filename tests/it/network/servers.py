@@ -52,13 +52,9 @@ class Resolver(socketserver.DatagramRequestHandler):
         log(f"dns {name}")
         found = kind[:2] == b"\0\1" and not name.endswith(".invalid")
         reply = head[:2] + b"\x81\x80\0\1\0" + bytes([found]) + bytes(4)
-        reply += (
-            b"".join(bytes([len(label)]) + label for label in labels) + b"\0" + kind
-        )
+        reply += b"".join(bytes([len(label)]) + label for label in labels) + b"\0" + kind
         if found:
-            reply += b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + socket.inet_aton(
-                ADDRESSES.get(name, PUBLIC)
-            )
+            reply += b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + socket.inet_aton(ADDRESSES.get(name, PUBLIC))
         self.wfile.write(reply)
 
 
@@ -81,9 +77,7 @@ class Web(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def log_message(self, *_: object) -> None:
-        headers = " ".join(
-            f"{name.lower()}={value}" for name, value in self.headers.items()
-        )
+        headers = " ".join(f"{name.lower()}={value}" for name, value in self.headers.items())
         log(f"{self.connection.getsockname()[1]} {self.command} {self.path} {headers}")
 
     def answer(self, status: int, body: bytes, **headers: str) -> None:
@@ -116,18 +110,13 @@ class Web(BaseHTTPRequestHandler):
             ["git", "http-backend"], input=self.body(), env={**os.environ, **variables}
         )
         head, _, body = output.partition(b"\r\n\r\n")
-        self.answer(
-            200, body, **dict(line.split(": ") for line in head.decode().split("\r\n"))
-        )
+        self.answer(200, body, **dict(line.split(": ") for line in head.decode().split("\r\n")))
 
     def refuses(self) -> bool:
         """A path with `private` in it needs one of the lines of `accepted` as its Authorization."""
         if "private" not in self.path:
             return False
-        if (
-            self.headers["Authorization"]
-            in (FOLDER / "accepted").read_text().splitlines()
-        ):
+        if self.headers["Authorization"] in (FOLDER / "accepted").read_text().splitlines():
             return False
         self.body()
         self.answer(401, b"who are you?\n", WWW_Authenticate="Basic realm=test")
@@ -174,14 +163,10 @@ class Web(BaseHTTPRequestHandler):
             self.answer(200, f"hello from {self.headers['Host']}\n".encode())
 
     def do_CONNECT(self) -> None:
-        with socket.create_connection(
-            (PUBLIC, int(self.path.rpartition(":")[2]))
-        ) as server:
+        with socket.create_connection((PUBLIC, int(self.path.rpartition(":")[2]))) as server:
             self.send_response(200)
             self.end_headers()
-            threading.Thread(
-                target=copy, args=(self.connection, server), daemon=True
-            ).start()
+            threading.Thread(target=copy, args=(self.connection, server), daemon=True).start()
             copy(server, self.connection)
         self.close_connection = True
 
