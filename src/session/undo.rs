@@ -235,7 +235,13 @@ impl Undoer {
 
     /// `None` if the session has changed no file.
     pub fn plan(&self, request: &Request) -> Result<Option<PlannedUndo>, Error> {
-        self.saved(request.selection)?.map(|saved| self.plan_for(&saved, request)).transpose()
+        let Some(saved) = self.saved(request.selection)? else { return Ok(None) };
+        if let Some(path) = request.paths.iter().find(|path| !saved.touches(path)) {
+            let (session, path) = (&self.session, self.places.shorten(path));
+            let why = format!("session {session} has no saved change of {path}");
+            return Err(Error::part(io::Error::other(why)));
+        }
+        self.plan_for(&saved, request).map(Some)
     }
 
     pub fn plan_redo(&self, force: bool) -> Result<PlannedUndo, Error> {

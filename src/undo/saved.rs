@@ -158,6 +158,12 @@ impl Saved {
         })
     }
 
+    /// Whether something was changed at `path`, beneath it or above it.
+    pub fn touches(&self, path: &Path) -> bool {
+        let mut changed = self.changes.keys().chain(self.skipped.iter().map(|it| &it.0));
+        changed.any(|it| it.starts_with(path) || path.starts_with(it))
+    }
+
     /// Whether `path` was ever more than a folder.
     pub(super) fn was_file(&self, path: &Path) -> bool {
         let mut nodes =

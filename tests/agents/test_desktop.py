@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import shlex
 import subprocess
 import threading
+import unittest
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingUnixStreamServer
 from typing import Any
@@ -65,6 +67,7 @@ class Allowing(World):
         wait = "until xwininfo -name xedit || ! kill -0 $!; do sleep 0.1; done"
         self.follow_the_denial(f"xedit notes.txt & {wait}; kill $!", "Window id")
 
+    @unittest.skipUnless(os.access("/dev/fuse", os.W_OK), "this user cannot open /dev/fuse")
     def test_a_device(self) -> None:
         self.follow_the_denial("exec 3<>/dev/fuse && echo opened", "opened")
 

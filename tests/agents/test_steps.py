@@ -45,7 +45,8 @@ class Steps(Task):
     def work(self, agent: Agent, edit: ToolCall | str, edit_row: str) -> None:
         tmux = self.interactive(agent, [edit, *COMMANDS])
         tmux.wait("ALL DONE")
-        screen = tmux.wait("1 destructive step")
+        tmux.wait("1 destructive step")
+        screen = tmux.wait("main → ")
         self.assertIn("prompt 1", screen)
         shown = rows(screen)
         self.assertEqual(len(shown), 5, screen)

@@ -59,8 +59,9 @@ class Offline(Developer):
         )
 
     def test_npm_runs_the_tests_of_resolve(self) -> None:
-        # The published package lacks the files that its tests of links need.
-        script = "npm ci --offline; npx --offline tape $(ls test/*.js | grep -v symlinks) || true"
+        # The published package lacks the files that these tests need, and they crash the runner.
+        files = "$(ls test/*.js | grep -vE 'symlinks|node_path|pathfilter|/resolver')"
+        script = f"npm ci --offline; npx --offline tape {files} || true"
         self.compare(
             "node", [".npm/_cacache"], script, r"^(?:not )?ok \d+|^# (?:tests|pass|fail) .*"
         )

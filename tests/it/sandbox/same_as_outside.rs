@@ -49,8 +49,11 @@ fn a_granted_folder_of_devices_works() {
     };
     assert_eq!(using("--allow-write /dev/gpu").ok(), " 000000\n");
     assert_eq!(using("--tier fs-only --allow-write /dev/gpu").ok(), " 000000\n");
-    let refused = using("--allow-read /dev/gpu");
-    assert!(refused.code == 1 && refused.stderr.contains("--allow-write"), "{refused:?}");
+    assert_eq!(using("--allow-write /dev/gpu/card0 --allow-read /dev/zero").ok(), " 000000\n");
+    for options in ["--allow-read /dev/gpu", "--allow-read /dev/gpu/card0"] {
+        let refused = using(options);
+        assert!(refused.code == 1 && refused.stderr.contains("--allow-write"), "{refused:?}");
+    }
 }
 
 #[test]

@@ -31,6 +31,7 @@ fn what_cannot_be_undone_says_why() {
     world.vetto(&["policy", "trust"]);
     let ran = world.inside(&[], "seq 9999 > a; rm a");
     assert!(ran.stderr.contains("cannot set undo-size") && levels(&world) == ["on"], "{ran:#?}");
+    assert!(told(&["undo", "--", "typo"]).contains("has no saved change of"));
 }
 
 #[test]

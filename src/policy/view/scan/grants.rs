@@ -96,11 +96,14 @@ pub fn expose(view: &mut View, grant: &Sourced<PathBuf>, write: bool) -> Result<
     let rule = grant.map(|path| format!("{option} {}", view.places.shorten(path)));
     let is_built_in = grant.source <= Source::Preset;
     let kind = if is_built_in && !write { Kind::System } else { Kind::Shared { write } };
-    if is_folder_of_devices(&route.end) && !is_built_in {
-        if !write {
-            let reason = "a device cannot be read-only; use --allow-write for this folder".into();
-            return Err(Error::Grant { path: route.end, reason });
-        }
+    let holds_devices = !is_built_in && is_folder_of_devices(&route.end);
+    let is_new_device =
+        || !is_built_in && view.tree.node(&route.end).is_none() && is_writable_device(&route.end);
+    if !write && (holds_devices || is_new_device()) {
+        let reason = "a device cannot be read-only; use --allow-write for it".into();
+        return Err(Error::Grant { path: route.end, reason });
+    }
+    if holds_devices {
         view.tree.insert(&route.end, Kind::Device, rule.clone());
         add_links(view, route.links, &rule);
         return Ok(Vec::new());
@@ -117,6 +120,12 @@ fn is_folder_of_devices(path: &Path) -> bool {
         && !path.starts_with("/dev/shm")
         && path.is_dir()
         && file_system(path) == file_system("/dev".as_ref())
+}
+
+fn is_writable_device(path: &Path) -> bool {
+    fs::metadata(path)
+        .is_ok_and(|it| it.file_type().is_char_device() || it.file_type().is_block_device())
+        && rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
 /// Shows a secret as it is.
