@@ -152,6 +152,7 @@ class Desktop(Task):
         tmux = Tmux(self, VETTO, "tui", "--", "claude", "auth", "login")
         port = re.findall(r"publish on localhost:(\d+)", tmux.wait("publish on"))[0]
         tmux.answer("o")
+        tmux.keys("C-\\", "Tab", "1")
         tmux.wait("leads to the sandbox")
         # The page for a path that is not the callback shows that it is Claude Code that answers.
         self.assertIn(" 404 ", self.outside("curl", "-si", f"http://localhost:{port}/"))
