@@ -73,12 +73,12 @@ impl Streams {
 
     /// Carries the streams and passes on signals until the command has ended.
     pub fn run(self, session: &mut Session) -> io::Result<()> {
+        let mut signals = Signals::catch()?;
         // The other end of a pipe must notice when the command closes it, so vetto lets go of it.
         let null = File::options().read(true).write(true).open("/dev/null")?;
         let [input, output, _] = self.given.map(|given| given.is_some());
         input.then(|| dup2_stdin(&null)).transpose()?;
         output.then(|| dup2_stdout(&null)).transpose()?;
-        let mut signals = Signals::catch()?;
         let redactor = session.context.redactor.clone();
         let pumps = Pumps::start(self.pipes, &redactor)?;
         let inline = self.terminal.zip(session.take_master());
