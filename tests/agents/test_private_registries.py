@@ -75,6 +75,8 @@ class PrivateRegistry(Developer):
     def test_yarn_1_with_a_token_in_the_project(self) -> None:
         self.write(".npmrc", self.for_npm(self.token))
         self.write(".yarnrc", "disable-self-update-check true\n")
+        # As uid 0, its cache falls back to the temporary folder, which tests must not share.
+        self.env["TMPDIR"] = str(self.root)
         self.env["PATH"] = f"{INSTALLED}/yarn-1/bin:{self.env['PATH']}"
         self.env["NODE_EXTRA_CA_CERTS"] = self.authority
         self.compare("yarn add @shop/hi; node -e 'require(`@shop/hi`)'", "yarn.lock")
