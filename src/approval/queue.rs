@@ -20,6 +20,10 @@ const QUIET: Duration = Duration::from_secs(5);
 pub trait Grantor: Send + Sync {
     /// For how long `grant` can be given, shortest first.
     fn scopes(&self, grant: &Grant) -> Vec<Scope>;
+    /// What the user may give instead of `grant`, narrowest first: its folder, its repository.
+    fn wider(&self, _grant: &Grant) -> Vec<Grant> {
+        Vec::new()
+    }
     /// Puts `grant` in force, or says why not.
     fn apply(&self, grant: &Grant, scope: Scope) -> Result<(), String>;
     /// The user has said no to `grant`.
@@ -42,6 +46,8 @@ pub struct Pending {
     pub waiting: usize,
     pub expires: Instant,
     pub scopes: Vec<Scope>,
+    /// Grants that include this one. [`Approvals::grant`] with one of them answers the request.
+    pub wider: Vec<Grant>,
 }
 
 struct Request {
@@ -133,7 +139,8 @@ impl Approvals {
         applied.map(drop)
     }
 
-    /// Gives what nothing is waiting for, as from a denial's detail view.
+    /// Gives what no call has asked for, as from a denial's detail view. That also approves each
+    /// waiting request of which it is a wider form.
     pub fn grant(&self, grant: Grant, scope: Scope) -> Result<(), String> {
         if let Some(waiting) = self.pending().into_iter().find(|pending| pending.grant == grant) {
             return self.answer(waiting.id, Some(scope));
@@ -144,6 +151,11 @@ impl Approvals {
         let id = self.queue().next_id();
         self.emit(id, None, requested(&grant));
         self.emit(id, None, resolved(&grant, Outcome::Approved, Some(scope)));
+        let is_included = |request: &mut Request| request.shown.wider.contains(&grant);
+        let included: Vec<_> = self.queue().requests.extract_if(.., is_included).collect();
+        for request in included {
+            self.resolve(request, Outcome::Approved, Some(scope));
+        }
         Ok(())
     }
 
@@ -184,7 +196,8 @@ impl Approvals {
         };
         std::thread::Builder::new().name("approval".into()).spawn(expire).ok()?;
         self.emit(id, proc.clone(), requested(&grant));
-        let shown = Pending { id, grant, proc, waiting: 0, expires: now + expiry, scopes };
+        let wider = self.grantor.wider(&grant);
+        let shown = Pending { id, grant, proc, waiting: 0, expires: now + expiry, scopes, wider };
         queue.requests.push(Request { shown, replies: HashMap::new(), _timer: timer });
         Some(queue.requests.len() - 1)
     }

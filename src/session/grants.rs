@@ -9,7 +9,7 @@ use super::lifecycle::Lifecycle;
 use super::network::Network;
 use super::remount::Remounter;
 use crate::approval::Grantor;
-use crate::policy::{Grant, Places, Scope, View, save_grant};
+use crate::policy::{Grant, Places, Scan, Scope, View, save_grant};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
 
@@ -90,6 +90,10 @@ impl Grantor for Grants {
             Grant::Publish(_) | Grant::Uncover(_) | Grant::Credential(_) => vec![Session, Always],
             Grant::Change { .. } => vec![Once],
         }
+    }
+
+    fn wider(&self, grant: &Grant) -> Vec<Grant> {
+        if self.control.has_mounts() { Scan::wider(&self.view.load(), grant) } else { Vec::new() }
     }
 
     fn apply(&self, grant: &Grant, scope: Scope) -> Result<(), String> {

@@ -58,6 +58,7 @@ actions! {
     Always "allow-always" [Prefix] ["a"] "always" "allow it always, in this project";
     Everywhere "allow-everywhere" [Prefix] ["A"] "all projects" "allow a host always, in all projects";
     Deny "deny" [Prefix] ["n"] "deny" "deny the request";
+    Folder "whole-folder" [Prefix] ["f"] "folder" "ask about the path's whole folder or repository instead";
     Inspect "inspect" [Prefix] ["v"] "view all" "view the whole request, with its diff";
     Accept "accept-offer" [Prefix] ["o"] "accept" "publish a new server, or allow a pasted path";
     Pause "pause" [Prefix] ["p"] "pause" "pause or resume the agent";

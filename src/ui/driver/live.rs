@@ -109,8 +109,8 @@ impl<'a> Live<'a> {
         scopes.retain(|&scope| scope > Scope::Once);
         self.last_local_id -= 1;
         let expires = self.now + if origin == Origin::Offer { OFFER_TIME } else { EXPIRY };
-        let pending =
-            Pending { id: self.last_local_id, grant, proc: None, waiting: 0, expires, scopes };
+        let (id, wider) = (self.last_local_id, Vec::new());
+        let pending = Pending { id, grant, proc: None, waiting: 0, expires, scopes, wider };
         (!pending.scopes.is_empty() && self.model.exited.is_none())
             .then(|| self.question(pending, origin))
     }

@@ -200,6 +200,12 @@ impl LiveModel {
         self.split_screen.prompt = None;
         match action {
             _ if scope.is_some() || action == Action::Deny => self.answer(scope, seen, now),
+            Action::Folder => {
+                let id =
+                    self.request.open().map(|it| it.id).filter(|&id| Some(id) == seen.request)?;
+                self.questions.iter_mut().find(|question| question.id == id)?.next_choice();
+                None
+            }
             Action::Accept => {
                 let offer = self.offer.open().filter(|offer| Some(offer.id) == seen.offer)?.clone();
                 self.offers.retain(|other| other.id != offer.id);
@@ -242,11 +248,13 @@ impl LiveModel {
                 "that answer is not possible for this request"
             }
             Some(question) => {
-                let Question { id, origin, grant, .. } = question.clone();
+                let Question { id, origin, grant, is_wider, .. } = question.clone();
                 self.questions.retain(|other| other.id != id);
                 self.request.clear();
                 return match origin {
-                    Origin::Agent => Some(Effect::Answer(id, scope)),
+                    Origin::Agent if !is_wider || scope.is_none() => {
+                        Some(Effect::Answer(id, scope))
+                    }
                     _ => Some(Effect::Grant(Grant::clone(&grant), scope?)),
                 };
             }

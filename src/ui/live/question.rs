@@ -1,5 +1,6 @@
 //! What the user is asked, and the banner that asks it.
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -47,6 +48,10 @@ pub struct Question {
     who: String,
     pub what: String,
     pub entries: Rc<[Paragraph]>,
+    /// `grant` is for a folder around the path that was asked for.
+    pub is_wider: bool,
+    /// The same request with each other grant that would answer it, the next one first.
+    choices: VecDeque<Question>,
 }
 
 impl Identified for Question {
@@ -62,6 +67,12 @@ impl Question {
         redactor: &Redactor,
         paths: &PathShortener,
     ) -> Self {
+        let choices = pending.wider.iter().map(|grant| {
+            let (grant, scopes) = (grant.clone(), vec![Scope::Session, Scope::Always]);
+            let wider = Pending { grant, scopes, wider: Vec::new(), ..pending.clone() };
+            Self { is_wider: true, ..Self::new(wider, origin, redactor, paths) }
+        });
+        let choices = choices.collect();
         let Pending { id, grant, proc, expires, scopes, .. } = pending;
         let safe = |text: &str| escape(&redactor.redact(text)).into_owned();
         let verb = match grant {
@@ -105,7 +116,17 @@ impl Question {
             who,
             what,
             entries: entries.into(),
+            is_wider: false,
+            choices,
         }
+    }
+
+    /// Asks about the next wider folder, and after the widest about the first path again.
+    pub fn next_choice(&mut self) {
+        let Some(next) = self.choices.pop_front() else { return };
+        let mut choices = std::mem::take(&mut self.choices);
+        choices.push_back(std::mem::replace(self, next));
+        self.choices = choices;
     }
 
     /// When the countdown next changes.
@@ -171,7 +192,13 @@ impl Question {
             Span::styled(label(settings.keymap.prefix), theme.key),
             " then".into(),
         ]);
+        let choice = self.choices.front().zip(settings.keymap.label(Action::Folder));
         let mut keys = flow([prefix].into_iter().chain(hints(&self.keys(), settings)), columns);
+        if let Some((next, key)) = choice {
+            let key = format!("{} {key}", label(settings.keymap.prefix));
+            let field = [Paragraph::Field(key, format!("instead: {}", next.what), Tone::Dim)];
+            keys.extend(lay_out(&field, columns, theme));
+        }
         let room = rows.saturating_sub(keys.len() + 1).max(2);
         let mut body: Vec<_> = lay_out(&self.entries, columns, theme).take(room + 1).collect();
         if body.len() > room {

@@ -39,7 +39,7 @@ impl LiveFixture {
         let proc = Some(Proc { pid: 9, comm: "curl".into(), ..Proc::default() });
         let (expires, scopes) =
             (self.now + Duration::from_secs(60), vec![Scope::Once, Scope::Session]);
-        let pending = Pending { id, grant, proc, waiting: 1, expires, scopes };
+        let pending = Pending { id, grant, proc, waiting: 1, expires, scopes, wider: Vec::new() };
         let question =
             Question::new(pending, origin, &Redactor::default(), &PathShortener::of(&self.state));
         if origin == Origin::Agent {

@@ -111,3 +111,28 @@ print(open(os.readlink(f"/proc/self/fd/{os.open('../other/notes', os.O_PATH)}"))
     assert!(tmux.wait("alpha").contains("ENOENT"));
     super::assert_quiet(&world);
 }
+
+#[test]
+fn the_banner_offers_the_folder_and_the_repository_and_all_waiting_calls_complete() {
+    let world = World::new();
+    for name in ["src/a", "src/b", "top"] {
+        world.write(&format!("~/api/{name}"), format!("{name} is read\n"));
+    }
+    world.write("~/api/.env", "API_KEY=moonlight\n");
+    world.write("~/alone", "");
+    world.outside("git init -q ~/api; git init -q ~").ok();
+    let tmux = shell(&world, "");
+    tmux.enter("cat ~/alone");
+    assert!(!tmux.wait_for_request("read ~/alone").contains("instead"));
+    tmux.answer("read ~/alone", &[PREFIX, "n"]);
+
+    tmux.enter("cat ~/api/src/a & cat ~/api/src/b; wait; cat ~/api/top ~/api/.env; echo status-$?");
+    tmux.wait("s +1");
+    tmux.wait("instead: read ~/api/src");
+    tmux.keys(&[PREFIX, "f", PREFIX, "f"]);
+    assert!(!tmux.wait("instead: read ~/api/src/").contains("y once"));
+    tmux.keys(&[PREFIX, "s"]);
+    let screen = tmux.wait("status-0");
+    assert_eq!(screen.matches(" is read").count(), 3, "{screen}");
+    assert!(!screen.contains("moonlight"));
+}

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::fs::Route;
+use crate::fs::{Route, key};
 use crate::git::Repository;
 use crate::policy::pattern::fixed_start;
 use crate::policy::view::{Hidden, Kind, View, Zone};
@@ -111,6 +111,22 @@ pub fn expose(view: &mut View, grant: &Sourced<PathBuf>, write: bool) -> Result<
     let roots = show(view, &route.end, &kind, &rule);
     add_links(view, route.links, &rule);
     Ok(roots)
+}
+
+/// The folder of the file at `path`, then the top of its repository. Neither is ever the home,
+/// among its dot-entries, or a folder of which the sandbox has its own.
+pub fn folders_around(view: &View, path: &Path) -> impl Iterator<Item = PathBuf> {
+    let home = &view.places.home;
+    let folder = if path.is_dir() { None } else { path.parent().map(Path::to_owned) };
+    let repository = Repository::around(path).map(|repository| repository.top);
+    let mut folders = Vec::from_iter(folder.into_iter().chain(repository));
+    folders.dedup();
+    folders.into_iter().filter(move |folder| {
+        !home.starts_with(folder)
+            && !folder.strip_prefix(home).is_ok_and(|rest| key(rest).starts_with(b"."))
+            && !matches!(view.tree.zone_at(folder), Some(Zone::Scratch | Zone::Own))
+            && require_grantable(view, folder, Source::Live).is_ok()
+    })
 }
 
 /// Such as `/dev/dri`, but not `/dev/shm` or `/dev/pts`, which are file systems of their own.

@@ -95,6 +95,16 @@ impl Scan {
         Ok(Self { view, roots, uncovered })
     }
 
+    /// The same access as `grant` to the whole folder, and to the whole repository, around its
+    /// path, as far as those can be granted.
+    pub fn wider(view: &View, grant: &Grant) -> Vec<Grant> {
+        match grant {
+            Grant::Read(path) => grants::folders_around(view, path).map(Grant::Read).collect(),
+            Grant::Write(path) => grants::folders_around(view, path).map(Grant::Write).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn roots(&self) -> &[PathBuf] {
         &self.roots
     }
