@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use crate::formats::names::has_word;
 use crate::fs::{ancestors, key};
 use crate::git;
-use crate::policy::view::{Zone, has_word, is_dependency};
+use crate::policy::view::{Zone, is_dependency};
 use crate::policy::{Protection, Rule, Source, View};
 
 /// Why `path` is protected.

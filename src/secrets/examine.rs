@@ -12,9 +12,10 @@ use super::remembered::Remembered;
 use super::tracked::{Listed, Repositories};
 use super::{git_crypt, git_files};
 use crate::formats::NotUnderstood;
+use crate::formats::names::has_word;
 use crate::fs::{key, read_no_symlinks};
 use crate::git;
-use crate::policy::view::{self, Zone, has_word, is_dependency};
+use crate::policy::view::{self, Zone, is_dependency};
 use crate::policy::{Rule, View};
 use crate::redact::{Redactor, is_provider_token};
 

@@ -4,8 +4,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::formats::names::is_in;
-use crate::policy::view::has_word;
+use crate::formats::names::{has_word, is_in};
 
 /// A final `*` stands for any ending.
 const AGENTS: &str = "AIDER_* ANTHROPIC_* CLAUDE_* CODEX_* CURSOR_* GEMINI_* LITELLM_* OPENCODE_*";

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use rules::{Protection, Rules, has_word, is_dependency, original_name};
+pub use rules::{Protection, Rules, is_dependency, original_name};
 pub use scan::Scan;
 pub use tree::{Hidden, Kind, Tree, Zone};
 

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use crate::formats::names::has_word;
 use crate::fs::{ancestors, key, split_name};
 use crate::git::{self, Role};
 use crate::policy::pattern::{Pattern, Patterns, anchor, literal, starts_like};
@@ -208,12 +209,6 @@ pub fn original_name(name: &[u8]) -> Option<&[u8]> {
     }
     let stem = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
     Some(stem).filter(|stem| !stem.is_empty())
-}
-
-/// Whether one of the space-separated `words` is a whole word of `path`, in any letter case.
-pub fn has_word(path: &[u8], words: &str) -> bool {
-    let mut found = path.split(|byte| !byte.is_ascii_alphanumeric());
-    found.any(|word| words.split(' ').any(|known| known.as_bytes().eq_ignore_ascii_case(word)))
 }
 
 /// Whether `relative` lies where a package manager puts other people's files.
