@@ -24,18 +24,49 @@ enum SarifRule {
     Destructive,
 }
 
-/// In the order of [`SarifRule`]: id, level and description.
-const RULES: [(&str, &str, &str); 9] = [
-    ("secret-denial", "error", "A process reached for a secret."),
-    ("fs-denial", "error", "A process was refused a file."),
-    ("syscall-denial", "error", "A process was refused a system call."),
-    ("net-denial", "error", "A process was refused a host."),
-    ("withheld-denial", "error", "A process was refused something whose details are not recorded."),
-    ("change-held", "warning", "A change to a file that the host runs later was held back."),
-    ("degraded", "warning", "Less was enforced or observed than vetto can give."),
-    ("record-incomplete", "error", "The record was changed, or lacks events."),
-    ("destructive-step", "error", "A step destroyed what git cannot bring back, or forced a push."),
+/// In the order of [`SarifRule`]: id, level, description and what to do.
+const RULES: [(&str, &str, &str, &str); 9] = [
+    (
+        "secret-denial",
+        "error",
+        "A process reached for a secret.",
+        "It did not get the secret. Find out why it tried, with `vetto replay --filter secret`.",
+    ),
+    ("fs-denial", "error", "A process was refused a file.", WHY_DENIED),
+    ("syscall-denial", "error", "A process was refused a system call.", WHY_DENIED),
+    ("net-denial", "error", "A process was refused a host.", WHY_DENIED),
+    (
+        "withheld-denial",
+        "error",
+        "A process was refused something whose details are not recorded.",
+        "See the events around it with `vetto events`.",
+    ),
+    (
+        "change-held",
+        "warning",
+        "A change to a file that the host runs later was held back.",
+        "Apply or discard it with `vetto review`.",
+    ),
+    (
+        "degraded",
+        "warning",
+        "Less was enforced or observed than vetto can give.",
+        "Denials may be missing from this report. `vetto doctor` says what the host lacks.",
+    ),
+    (
+        "record-incomplete",
+        "error",
+        "The record was changed, or lacks events.",
+        "Check the log with `vetto audit --verify-chain`.",
+    ),
+    (
+        "destructive-step",
+        "error",
+        "A step destroyed what git cannot bring back, or forced a push.",
+        "See the change with `vetto diff`, and take it back with `vetto undo`.",
+    ),
 ];
+const WHY_DENIED: &str = "`vetto why-denied` names the rule, and the option that would allow it.";
 
 pub(super) fn log(report: &Report) -> Value {
     let destructive = report.destructive_steps().map(|step| {
@@ -76,7 +107,15 @@ pub(super) fn log(report: &Report) -> Value {
         );
     }
 
-    let rules = RULES.map(|(id, level, text)| json!({"id": id, "shortDescription": {"text": text}, "defaultConfiguration": {"level": level}}));
+    let rules = RULES.map(|(id, level, text, help)| {
+        json!({
+            "id": id,
+            "shortDescription": {"text": text},
+            "fullDescription": {"text": format!("{text} {help}")},
+            "help": {"text": help},
+            "defaultConfiguration": {"level": level},
+        })
+    });
     let mut run = json!({
         "tool": {"driver": {"name": "vetto", "semanticVersion": report.version, "rules": rules}},
         "invocations": [{"executionSuccessful": report.session.ended.is_some() && report.errors.is_empty()}],
@@ -133,7 +172,7 @@ fn denial(report: &Report, refused: &DenialSummary) -> Value {
     let mut result =
         result(kind, text, place.map_or_else(|| in_log(refused.row), |path| file(report, path)));
     result["occurrenceCount"] = refused.count.max(1).into();
-    result["partialFingerprints"] = json!({"target/v1": Digest::of(what.as_bytes())});
+    result["partialFingerprints"] = fingerprints(&what);
     if first.expected {
         result["level"] = "note".into();
     }
@@ -142,18 +181,38 @@ fn denial(report: &Report, refused: &DenialSummary) -> Value {
 
 /// Brackets would make a link of a message's text, and braces a placeholder.
 fn result(rule: SarifRule, text: String, place: Value) -> Value {
+    let fingerprints = fingerprints(&text);
     let text = text
         .replace('\\', r"\\")
         .replace('[', r"\[")
         .replace(']', r"\]")
         .replace('{', "{{")
         .replace('}', "}}");
-    let (id, level, _) = RULES[rule as usize];
-    json!({"ruleId": id, "ruleIndex": rule as usize, "level": level, "message": {"text": text}, "locations": [{"physicalLocation": place}]})
+    let (id, level, ..) = RULES[rule as usize];
+    json!({
+        "ruleId": id,
+        "ruleIndex": rule as usize,
+        "level": level,
+        "message": {"text": text},
+        "locations": [{"physicalLocation": place}],
+        "partialFingerprints": fingerprints,
+    })
+}
+
+/// What identifies a result from one run to the next. GitHub reads only the second key.
+fn fingerprints(subject: &str) -> Value {
+    let digest = Digest::of(subject.as_bytes());
+    let line_hash = format!("{}:1", hex::encode(&digest.0[..8]));
+    json!({"target/v1": digest, "primaryLocationLineHash": line_hash})
+}
+
+/// The start of a line. GitHub requires all four numbers.
+fn region(line: u64) -> Value {
+    json!({"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 1})
 }
 
 fn file(report: &Report, path: &Operational) -> Value {
-    json!({"region": {"startLine": 1}, "artifactLocation": match report.shorten(path).as_str().strip_prefix("./") {
+    json!({"region": region(1), "artifactLocation": match report.shorten(path).as_str().strip_prefix("./") {
         Some(relative) => json!({"uri": percent_encode(relative), "uriBaseId": "PROJECT"}),
         None => json!({"uri": format!("file:///{}", percent_encode(path.as_str().trim_start_matches('/')))}),
     }})
@@ -161,7 +220,7 @@ fn file(report: &Report, path: &Operational) -> Value {
 
 /// The location of a result that concerns no file: its line in the log.
 fn in_log(row: u64) -> Value {
-    json!({"artifactLocation": {"uri": EVENTS}, "region": {"startLine": row + 1}})
+    json!({"artifactLocation": {"uri": EVENTS}, "region": region(row + 1)})
 }
 
 fn percent_encode(path: &str) -> String {

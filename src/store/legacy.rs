@@ -1,10 +1,83 @@
-//! Lines of the older, unchained format, converted to today's shape with `v` 0.
+//! Lines of the older, unchained format, converted to today's shape with `v` 0, and that
+//! format's JSON report, converted to such lines.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::event::Body;
+use crate::event::field::Field;
+use crate::event::{Body, Json};
 use crate::redact::Redactor;
+
+const MAX_REPORT: u64 = 64 << 20;
+
+/// `file` itself, unless it holds an older JSON report: then a nameless log of what that lists.
+pub fn as_log(mut file: File) -> io::Result<File> {
+    let report = read_report(&file)?;
+    file.rewind()?;
+    let Some(mut report) = report else { return Ok(file) };
+    if report.scrub(&Redactor::default()).is_err() {
+        return Err(io::Error::other("it holds a private key"));
+    }
+    let mut log = BufWriter::new(tempfile::tempfile()?);
+    for line in report_lines(&report.0) {
+        writeln!(log, "{line}")?;
+    }
+    Ok(log.into_inner()?)
+}
+
+fn read_report(file: &File) -> io::Result<Option<Json>> {
+    let mut reader = BufReader::new(file.take(MAX_REPORT));
+    let start = reader.fill_buf()?;
+    if start.starts_with(br#"{"v":"#) {
+        return Ok(None);
+    } else if start.starts_with("\u{feff}".as_bytes()) {
+        reader.consume(3);
+    }
+    // On a log, parsing fails at the second line.
+    let is_report = |json: &Json| json.0["events_total"].is_u64() && json.0["counts"].is_object();
+    Ok(serde_json::from_reader(reader).ok().filter(is_report))
+}
+
+/// A report has no time for what it lists, so all of that is put at the session's start.
+fn report_lines(report: &Value) -> Vec<Value> {
+    let line = |event: &str, fields: Value| {
+        let Value::Object(mut line) = fields else { return fields };
+        line.insert("event".into(), event.into());
+        line.entry("ts").or_insert_with(|| report["started_at"].clone());
+        Value::Object(line)
+    };
+    let notice = |message: String| line("notice", json!({"message": message}));
+    let pick = |keys: &[&str]| {
+        Value::from_iter(keys.iter().filter_map(|&key| Some((key, report.get(key)?.clone()))))
+    };
+    let list = |key: &str| report[key].as_array().into_iter().flatten();
+    let text = |entry: &Value| entry.as_str().map_or_else(|| entry.to_string(), str::to_owned);
+
+    let counts = report["counts"].as_object().into_iter().flatten();
+    let counts = Vec::from_iter(counts.map(|(kind, count)| format!("{count} {kind}")));
+    let mut lines = vec![
+        line("session_started", pick(&["tier", "net_mode", "profile", "shadow"])),
+        notice(format!("Read from an older report, which only counts: {}.", counts.join(", "))),
+    ];
+    lines.extend(list("notices").map(|entry| notice(text(entry))));
+    lines.extend(list("dns_resolutions").map(|entry| line("dns_resolved", entry.clone())));
+    lines.extend(list("net_requests").map(|entry| line("net_request", entry.clone())));
+    // The entries of these lists have no known shape, so each is shown as it stands.
+    let blocked = |entry| json!({"path": text(entry), "source": "report"});
+    lines.extend(list("blocked_attempts").map(|entry| line("blocked_attempt", blocked(entry))));
+    for key in ["egress_connections", "suspicious_signals"] {
+        lines.extend(list(key).map(|entry| notice(format!("{key}: {}", text(entry)))));
+    }
+    if report["ended_at"].is_string() {
+        let mut ended = pick(&["exit_code", "duration_secs"]);
+        ended["ts"] = report["ended_at"].clone();
+        lines.push(line("session_ended", ended));
+    }
+    lines
+}
 
 /// Whether `line` only marks where the older program opened the file.
 pub fn is_banner(line: &[u8]) -> bool {

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use super::head::HeadFile;
 use super::history::{self, ListedSession, SessionStatus};
 use super::row::RowPosition;
-use super::{CAST, EVENTS, Error, HEAD, Head, LogRow, Rows, cannot, lines, sessions_folder};
+use super::{
+    CAST, EVENTS, Error, HEAD, Head, LogRow, Rows, cannot, legacy, lines, sessions_folder,
+};
 use crate::event::Operational;
 
 /// The files of one session.
@@ -158,7 +160,10 @@ impl SessionFiles {
     }
 
     pub(super) fn open(&self) -> Result<Arc<File>, Error> {
-        lines::open(&self.log).map(Arc::new).map_err(cannot("read", &self.log))
+        lines::open(&self.log)
+            .and_then(legacy::as_log)
+            .map(Arc::new)
+            .map_err(cannot("read", &self.log))
     }
 
     pub fn running(&self) -> bool {

@@ -76,6 +76,33 @@ fn older_logs_are_redacted_and_their_losses_counted() {
 }
 
 #[test]
+fn the_older_report_opens_like_a_log_and_claims_nothing() {
+    let (world, sample) = (World::new(), include_str!("legacy/report.json"));
+    let read = |name| json(&world, &["report", name, "--format", "json"]);
+    world.write("old.json", sample);
+    let report = read("old.json");
+    assert_eq!(
+        report["badges"],
+        json!(["observation: off", "chain: none", "gaps: 0", "tier: full"])
+    );
+    assert!(report["denials"]["files"].is_null() && report["protections"]["enforced"] == json!([]));
+    assert_eq!(report["denials"]["network"], 1);
+    assert_eq!(report["session"]["ended"]["exit_code"], 125);
+    let views = every_view(&world, "old.json");
+    assert!(views[0].contains("chain: none") && views[0].contains("localhost:9"), "{}", views[0]);
+    world.write("old.json", format!("\u{feff}{}\r\n", sample.replace('\n', "\r\n")));
+    assert_eq!(read("old.json"), report);
+    world.vetto(&["report", "--compare", "old.json", "old.json"]).ok();
+
+    let mut other: Value = serde_json::from_str(sample).unwrap();
+    other["blocked_attempts"] = json!([{"what": "/etc/shadow", "with": token()}]);
+    world.write("other.json", other.to_string());
+    let compared = world.vetto(&["report", "--compare", "old.json", "other.json"]);
+    assert!(compared.code == 1 && compared.stdout.contains("/etc/shadow"), "{compared:?}");
+    assert!(!every_view(&world, "other.json").concat().contains(&token()[4..]));
+}
+
+#[test]
 fn the_older_history_lists_and_opens_its_sessions() {
     let world = World::new();
     world.write(

@@ -89,7 +89,23 @@ fn sarif_has_a_result_for_each_denial_and_for_what_was_not_watched() {
         let run = &sarif["runs"][0];
         let rule = |result: &Value| {
             let index = result["ruleIndex"].as_u64().unwrap() as usize;
-            assert_eq!(run["tool"]["driver"]["rules"][index]["id"], result["ruleId"]);
+            let rule = &run["tool"]["driver"]["rules"][index];
+            assert_eq!(rule["id"], result["ruleId"]);
+            // What GitHub's code scanning requires of an upload.
+            let place = &result["locations"][0]["physicalLocation"];
+            for text in [
+                &rule["shortDescription"]["text"],
+                &rule["fullDescription"]["text"],
+                &rule["help"]["text"],
+                &result["message"]["text"],
+                &result["partialFingerprints"]["primaryLocationLineHash"],
+                &place["artifactLocation"]["uri"],
+            ] {
+                assert!(text.as_str().is_some_and(|text| !text.is_empty()), "{rule} {result}");
+            }
+            for key in ["startLine", "startColumn", "endLine", "endColumn"] {
+                assert!(place["region"][key].as_u64() >= Some(1), "{result}");
+            }
             result["ruleId"].as_str().unwrap().to_owned()
         };
         run["results"]
