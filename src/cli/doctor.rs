@@ -66,12 +66,12 @@ pub fn run(args: Args) -> Exit {
         }
     }
 
-    let traced = kernel.require_ptrace(full_works);
+    let traced = kernel.require_full_observation(full_works);
     match &traced {
         Ok(()) => say("ok", "observation", "ptrace and seccomp notifications")?,
         Err(error) => say("FAIL", "observation", &format!("{error}\nor: use `--observe partial`"))?,
     }
-    if !(kernel.sync_wake_up && probe::sync_wake_up()) {
+    if traced.is_ok() && !(kernel.sync_wake_up && probe::sync_wake_up()) {
         say("slow", "observation", "watched calls take longer before Linux 6.6")?;
     }
     Ok(u8::from(!full_works || traced.is_err()))

@@ -82,8 +82,32 @@ impl KernelFeatures {
         Err(refusal("apply Landlock", "this kernel does not offer it", fix))
     }
 
-    /// Full observation needs ptrace.
-    pub fn require_ptrace(&self, namespaces: bool) -> Result<(), StepError> {
+    /// Full observation, and every tier without namespaces, needs a seccomp listener.
+    pub fn require_listener(&self) -> Result<(), StepError> {
+        if !probe::listener_is_taken() {
+            return Ok(());
+        }
+        let (holder, fix) = match Platform::find() {
+            Platform::Wsl => (
+                "WSL 2 does with mirrored networking",
+                "set `networkingMode=nat` in .wslconfig, and run `wsl --shutdown`",
+            ),
+            Platform::Container | Platform::Other => (
+                "some containers do, and WSL 2 with mirrored networking",
+                "start vetto outside that program",
+            ),
+        };
+        let cause =
+            format!("a program around vetto holds the only seccomp listener (EBUSY), as {holder}");
+        Err(refusal("intercept system calls", &cause, fix))
+    }
+
+    pub fn require_full_observation(&self, namespaces: bool) -> Result<(), StepError> {
+        self.require_ptrace(namespaces)?;
+        self.require_listener()
+    }
+
+    fn require_ptrace(&self, namespaces: bool) -> Result<(), StepError> {
         let allowed =
             if self.ptrace { probe::ptrace(namespaces) } else { Err("this host forbids ptrace") };
         allowed.map_err(|cause| {

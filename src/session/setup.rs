@@ -119,9 +119,12 @@ impl Setup {
         if can.confines_files {
             self.kernel.require_landlock().map_err(|cause| self.downgrade(cause, Tier::Seccomp))?;
         }
+        if !can.own_network {
+            self.kernel.require_listener()?;
+        }
         if can.intercepts_calls {
             self.kernel
-                .require_ptrace(can.own_pids)
+                .require_full_observation(can.own_pids)
                 .map_err(|cause| self.downgrade(cause, tier))?;
         }
         let head_start = self.head_start.lock().ok().and_then(|mut unused| unused.take());
@@ -140,11 +143,12 @@ impl Setup {
     }
 
     fn downgrade(&self, cause: StepError, tier: Tier) -> Error {
-        let most = if self
-            .kernel
-            .require_ptrace(Capabilities::of(tier, Observation::Full).own_pids)
-            .is_ok()
-        {
+        let can = Capabilities::of(tier, Observation::Full);
+        if !can.own_network && self.kernel.require_listener().is_err() {
+            // That tier cannot start either.
+            return cause.into();
+        }
+        let most = if self.kernel.require_full_observation(can.own_pids).is_ok() {
             Observation::Full
         } else {
             Observation::Partial

@@ -1,6 +1,7 @@
 //! What this kernel and this host allow an observer.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -21,8 +22,21 @@ pub fn wait_killable() -> bool {
 /// Whether the kernel has `SYNC_WAKE_UP` (Linux 6.6), which makes watching several times cheaper.
 /// This probe needs a thread and a filter, so a session skips it and just tries to set the flag.
 pub fn sync_wake_up() -> bool {
-    let probe = || load(&[ret(libc::SECCOMP_RET_ALLOW)], libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
-    matches!(std::thread::spawn(probe).join(), Ok(Ok(Some(fd))) if set_sync_wake_up(fd.as_fd(), true))
+    matches!(trial_listener(), Ok(Some(fd)) if set_sync_wake_up(fd.as_fd(), true))
+}
+
+/// Whether a filter around vetto has a listener. The kernel allows a process only one.
+pub fn listener_is_taken() -> bool {
+    // SAFETY: this request takes no argument and touches no memory.
+    let is_filtered = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } != 0;
+    is_filtered && trial_listener().is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY))
+}
+
+/// The listener of a filter that allows everything, on a thread that has ended.
+fn trial_listener() -> io::Result<Option<OwnedFd>> {
+    let install = || load(&[ret(libc::SECCOMP_RET_ALLOW)], libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    let thread = std::thread::Builder::new().spawn(install)?;
+    thread.join().map_err(|_| io::Error::other("the probe's thread panicked"))?
 }
 
 pub(super) fn set_sync_wake_up(listener: BorrowedFd, on: bool) -> bool {

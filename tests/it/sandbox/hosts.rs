@@ -136,6 +136,41 @@ fn without_ptrace_less_observation_must_be_asked_for() {
     assert!(lost(&world).contains("File activity"));
 }
 
+/// Runs its arguments under a filter that allows everything, and holds that filter's listener.
+const HOLD_LISTENER: &str = r#"
+import ctypes, struct, subprocess, sys
+libc, allow = ctypes.CDLL(None), ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+assert libc.prctl(38, 1, 0, 0, 0) == 0
+assert libc.syscall(int(sys.argv[1]), 1, 8, struct.pack("HP", 1, ctypes.addressof(allow))) > 0
+sys.exit(subprocess.call(sys.argv[2:]))
+"#;
+
+#[test]
+fn under_another_seccomp_listener_the_cause_is_named_and_what_is_offered_works() {
+    let world = World::new();
+    world.write("~/hold.py", HOLD_LISTENER);
+    world.write(".env", format!("API_TOKEN={}\n", token()));
+    let held = format!("python3 ~/hold.py {}", libc::SYS_seccomp);
+    let vetto = |arguments: &str| world.outside(&format!("{held} '{VETTO}' {arguments}"));
+
+    let refused = vetto("run -- true");
+    assert!(refused.code == 125 && refused.stderr.contains("seccomp listener"), "{refused:?}");
+    assert!(refused.stderr.contains("with `--observe partial`"), "{refused:?}");
+    let read = vetto("run --observe partial -- cat .env").ok();
+    assert!(read.contains("API_TOKEN=") && !read.contains(&token()), "{read}");
+    vetto("verify --observe partial").ok();
+    let doctor = vetto("doctor").stdout;
+    assert!(doctor.contains("ok    tier full") && doctor.contains("FAIL  observation"), "{doctor}");
+
+    // No lower tier works there, so none is offered.
+    let lower = vetto("run --tier fs-only --observe off -- true");
+    assert!(lower.code == 125 && lower.stderr.contains("seccomp listener"), "{lower:?}");
+    let nothing =
+        world.outside(&format!("{NO_NAMESPACES} {held} '{VETTO}' run --observe off true"));
+    assert!(nothing.stderr.contains("user namespace"), "{nothing:?}");
+    assert!(!(lower.stderr + &nothing.stderr).contains("less protection"));
+}
+
 #[test]
 fn older_seccomp_notifications_see_the_same() {
     let world = World::new();
