@@ -102,7 +102,7 @@ fn choose_preset(policy: &Policy, command: &[OsString]) -> Result<Option<&'stati
 
 fn add_rules(preset: &Preset, policy: &mut Policy, places: &Places) {
     add(&mut policy.hosts, preset.hosts.iter().cloned());
-    add(&mut policy.publish, preset.publish.iter().copied());
+    add(&mut policy.publish, preset.publish.iter().map(|&port| port.into()));
     add(&mut policy.expected_hosts, preset.background_hosts.iter().cloned());
     add(&mut policy.env, preset.env.iter().cloned());
 

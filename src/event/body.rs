@@ -138,7 +138,11 @@ impl Body {
 
     /// A `notice` of the given kind.
     pub fn notice(kind: &str, message: impl Into<String>) -> Self {
-        Self::Notice(Notice { kind: kind.into(), message: message.into().into(), port: None })
+        Self::Notice(Notice {
+            kind: kind.into(),
+            message: message.into().into(),
+            ..Notice::default()
+        })
     }
 
     /// A `backend_error` in the given step.

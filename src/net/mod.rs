@@ -49,7 +49,7 @@ use tokio::sync::oneshot;
 
 use crate::event::{Asker, Bus, Proc, Ticket};
 use crate::policy::hosts::Target;
-use crate::policy::{Grant, Policy};
+use crate::policy::{Grant, Policy, PortMapping};
 use crate::sys::lock;
 use crate::sys::socket::Route;
 use connections::Connections;
@@ -146,7 +146,7 @@ impl Broker {
                 Target { host: name.parse().map_err(io::Error::other)?, port }
             }
             Grant::HostPort(port) => rules::localhost(port),
-            Grant::Publish(port) => return self.ports.publish(port),
+            Grant::Publish(port) => return self.ports.publish_on_free_port(port).map(drop),
             Grant::GitOverSsh { push, .. } => {
                 self.context.gate.rules().allow_git(grant.target(), push);
                 return Ok(());
@@ -162,6 +162,11 @@ impl Broker {
         }
         self.context.gate.rules().allow(target);
         Ok(())
+    }
+
+    /// Where the host reaches the server on `port`, or would if it were published now.
+    pub fn mapping(&self, port: u16) -> PortMapping {
+        self.ports.mapping(port)
     }
 
     /// Says how to find the process that owns a socket.

@@ -20,7 +20,7 @@ pub enum Grant {
     },
     /// Reach this port of the host's loopback.
     HostPort(u16),
-    /// Forward this port to the host's loopback.
+    /// Let the host reach this port inside: at the same port of its loopback, or the next free one.
     Publish(u16),
     /// Use the user's ssh key, which stays outside, for one repository.
     GitOverSsh {
@@ -94,7 +94,8 @@ impl Grant {
             | Self::Uncover(path)
             | Self::Change { path, .. } => path.display().to_string(),
             Self::Host { name, port } => format!("{name}:{port}"),
-            Self::HostPort(port) | Self::Publish(port) => format!("localhost:{port}"),
+            Self::HostPort(port) => format!("localhost:{port}"),
+            Self::Publish(port) => format!("port {port}"),
             Self::GitOverSsh { host, repository, .. } => format!("{host}:{repository}"),
             Self::Credential(route) => route.to_string(),
             Self::RegistryWrite(url) => url.to_string(),

@@ -12,7 +12,9 @@ use super::hosts::{CredentialRoute, HostRule, SecretRoute, ServerUrl};
 use super::pattern::{Pattern, anchor, is_absent_from_root};
 use super::toml_file::{TomlFile, unknown};
 use super::units::{self, Timeout};
-use super::{Error, NetMode, Observation, Places, Policy, Probe, Source, Sourced, Tier};
+use super::{
+    Error, NetMode, Observation, Places, Policy, PortMapping, Probe, Source, Sourced, Tier,
+};
 
 /// `build.rs` lists the presets.
 const AGENT_HELP: &str =
@@ -50,9 +52,9 @@ pub struct Layer {
     /// Let the command reach this port of the host's loopback
     #[arg(long, value_name = "PORT", value_parser = units::port)]
     pub host_port: Vec<u16>,
-    /// Let the host reach a server inside, at this port of its loopback
-    #[arg(long, value_name = "PORT", value_parser = units::port)]
-    pub publish: Vec<u16>,
+    /// Let the host reach a server inside, at the same port of its loopback or at HOST
+    #[arg(long, value_name = "[HOST:]INSIDE")]
+    pub publish: Vec<PortMapping>,
     /// What becomes of unlisted hosts [default: ask in `tui`, allowlist in `run`]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub net: Option<NetMode>,
@@ -173,7 +175,7 @@ impl Layer {
             "protect" => self.protect.push(pattern(text)?),
             "allow-host" => self.allow_host.push(parsed(text)?),
             "host-port" => self.host_port.push(units::port(text)?),
-            "publish" => self.publish.push(units::port(text)?),
+            "publish" => self.publish.push(parsed(text)?),
             "env" => self.env.push(variable(text)?),
             "secret" => self.secret.push(parsed(text)?),
             "credential" => self.credential.push(parsed(text)?),

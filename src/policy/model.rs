@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Grant;
+use super::PortMapping;
 use super::hosts::{CredentialRoute, HostRule, ProviderKey, SecretRoute, ServerUrl};
 use super::pattern::starts_like;
 
@@ -217,7 +218,7 @@ pub struct Policy {
     /// Background traffic that a preset foresees: refused without a prompt or an alarm.
     pub expected_hosts: Vec<Sourced<HostRule>>,
     pub host_ports: Vec<Sourced<u16>>,
-    pub publish: Vec<Sourced<u16>>,
+    pub publish: Vec<Sourced<PortMapping>>,
     /// Names of variables that pass, where a final `*` matches any rest.
     pub env: Vec<Sourced<String>>,
     pub secrets: Vec<Sourced<SecretRoute>>,

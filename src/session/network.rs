@@ -6,14 +6,14 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Error, SessionContext};
+use super::{Error, Session, SessionContext};
 use crate::agent::{self, Preset};
 use crate::event::{Proc, Ticket};
 use crate::net::keys::Keys;
 use crate::net::{Broker, Credentials, MakeSocket, Setup, Upstream};
 use crate::observe::{Done, Sockets};
 use crate::policy::hosts::BROKER_PORT;
-use crate::policy::{Grant, Places, Policy};
+use crate::policy::{Grant, Places, Policy, PortMapping};
 use crate::redact::Redactor;
 use crate::sandbox::plan::{Action, OWN_PROGRAM, Step};
 use crate::secrets::Servers;
@@ -104,6 +104,13 @@ impl Prepared {
             namespace: context.policy.capabilities().own_network.then_some(make),
         };
         Broker::start(setup).map(Network)
+    }
+}
+
+impl Session {
+    /// The URL at which the host reaches the server on `port`, or would if it were published now.
+    pub fn url_of(&self, port: u16) -> String {
+        self.grants.network.get().map_or(PortMapping::from(port), |it| it.0.mapping(port)).url()
     }
 }
 

@@ -145,6 +145,9 @@ record! {
         pub message: Sensitive,
         #[serde(skip_serializing_if = "is_default")]
         pub port: Option<u16>,
+        /// For `published`, the port of the host that leads to `port`. Absent if it is the same.
+        #[serde(skip_serializing_if = "is_default")]
+        pub host_port: Option<u16>,
     }
 
     pub struct QuotaExceeded {

@@ -95,12 +95,10 @@ impl<'a> Live<'a> {
     }
 
     fn question(&self, pending: Pending, origin: Origin) -> Question {
-        Question::new(
-            pending,
-            origin,
-            &self.session.context.redactor,
-            &PathShortener::of(&self.state),
-        )
+        let paths = PathShortener::of(&self.state);
+        let mut question = Question::new(pending, origin, &self.session.context.redactor, &paths);
+        question.show_url(|port| self.session.url_of(port));
+        question
     }
 
     /// A question that no blocked call is waiting on. `None` if this session cannot give `grant`.
@@ -156,6 +154,8 @@ impl<'a> Live<'a> {
             Grant::Publish(port) => !is_published(&self.state, port),
             _ => true,
         });
+        // Another session may have taken the port since.
+        self.model.offers.iter_mut().for_each(|it| it.show_url(|port| self.session.url_of(port)));
     }
 
     fn ended(&mut self, code: i32, requests: &mut Vec<AppRequest>) {
@@ -264,10 +264,11 @@ impl<'a> Live<'a> {
                 }
             }
             Effect::Grant(grant, scope) => {
-                let done =
-                    if matches!(grant, Grant::Publish(_)) { "published on" } else { "allowed" };
-                let done = format!("{done} {}", grant.target());
                 self.session.grant(grant.clone(), scope)?;
+                let done = match grant {
+                    Grant::Publish(port) => format!("published on {}", self.session.url_of(port)),
+                    _ => format!("allowed {}", grant.target()),
+                };
                 self.granted(&grant);
                 self.show_message(&done, Tone::Good);
             }

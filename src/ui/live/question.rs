@@ -81,7 +81,7 @@ impl Question {
             Grant::Uncover(_) => "uncover",
             Grant::Host { .. } => "connect to",
             Grant::HostPort(_) => "connect to your",
-            Grant::Publish(_) => "publish on",
+            Grant::Publish(_) => "publish",
             Grant::GitOverSsh { push: true, .. } => "push to",
             Grant::GitOverSsh { push: false, .. } => "fetch from",
             Grant::Credential(_) => "send",
@@ -127,6 +127,13 @@ impl Question {
         let mut choices = std::mem::take(&mut self.choices);
         choices.push_back(std::mem::replace(self, next));
         self.choices = choices;
+    }
+
+    /// For a server, says at which URL the host would reach it. `url_of` gives that for a port.
+    pub fn show_url(&mut self, url_of: impl Fn(u16) -> String) {
+        let Grant::Publish(port) = *self.grant else { return };
+        self.what = format!("publish on {}", url_of(port));
+        Rc::make_mut(&mut self.entries)[0] = Paragraph::Heading(self.what.clone());
     }
 
     /// When the countdown next changes.

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::event::Operational;
 use crate::event::meta::Standing;
+use crate::policy::PortMapping;
 use crate::state::{
     DenialKind, DenialSummary, ProcessNode, SessionState, Tone, bytes, endpoint, plural, word,
     work_first,
@@ -96,10 +97,16 @@ fn with_denials(state: &SessionState, kinds: &[DenialKind], allowed: Vec<Item>) 
     items
 }
 
-/// Whether the record says that `port` was forwarded to the host.
+/// Whether the record says that `port` is forwarded from the host.
 pub fn is_published(state: &SessionState, port: u16) -> bool {
-    let mut about_it = state.notices.iter().filter(|notice| notice.port == Some(port));
-    about_it.next_back().is_some_and(|notice| notice.kind.as_str() == "published")
+    published(state, port).is_some()
+}
+
+fn published(state: &SessionState, port: u16) -> Option<PortMapping> {
+    let about_it = state.notices.iter().filter(|notice| notice.port == Some(port));
+    let last = about_it.rev().find(|it| matches!(it.kind.as_str(), "published" | "unpublished"))?;
+    let host = last.host_port.unwrap_or(port);
+    (last.kind.as_str() == "published").then_some(PortMapping { host, inside: port })
 }
 
 pub fn files(state: &SessionState) -> Vec<Item> {
@@ -125,7 +132,7 @@ pub fn files(state: &SessionState) -> Vec<Item> {
 pub fn network(state: &SessionState) -> Vec<Item> {
     let hosts = state.hosts();
     let servers = state.listening.iter().map(|&port| {
-        let note = if is_published(state, port) { "published" } else { "" };
+        let note = published(state, port).map(PortMapping::url).unwrap_or_default();
         Item::new("listen", format!("port {port}"), Tone::Plain)
             .note(note)
             .link(Subject::Port(port))

@@ -40,8 +40,9 @@ impl LiveFixture {
         let (expires, scopes) =
             (self.now + Duration::from_secs(60), vec![Scope::Once, Scope::Session]);
         let pending = Pending { id, grant, proc, waiting: 1, expires, scopes, wider: Vec::new() };
-        let question =
+        let mut question =
             Question::new(pending, origin, &Redactor::default(), &PathShortener::of(&self.state));
+        question.show_url(|port| format!("http://localhost:{port}"));
         if origin == Origin::Agent {
             self.model.questions.push(question)
         } else {

@@ -1,5 +1,7 @@
 //! Requests that wait for a key in `vetto tui`.
 
+use std::process::Stdio;
+
 use super::internet::Internet;
 use crate::support::tmux::PREFIX;
 use crate::support::wait_for;
@@ -47,15 +49,20 @@ fn a_request_waits_for_one_key_and_then_completes() {
 }
 
 #[test]
-fn one_key_publishes_a_server_that_started_inside() {
+fn one_key_publishes_a_server_at_the_port_that_is_free_by_then() {
     let net = Internet::new();
     let tmux = net.tui();
     tmux.enter(&format!("{} 127.0.0.1", super::ports::SERVE.replace('\n', " ")));
-    tmux.wait("publish on localhost:7000");
-    let visit = || net.outside("curl -s localhost:7000").stdout;
-    assert_eq!(visit(), "");
+    tmux.wait("publish on http://localhost:7000");
+    let visit = |port: u16| net.outside(&format!("curl -s localhost:{port}")).stdout;
+    assert_eq!(visit(7000), "");
+    let mut other = net.session(&["--publish=7000"], "touch up; read _");
+    let mut other = other.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    wait_for("the other session", || std::fs::remove_file(net.world.path("up")).ok());
     tmux.keys(&[PREFIX, "o"]);
-    wait_for("the page", || (visit() == "page\n").then_some(()));
+    tmux.wait("published on http://localhost:7001");
+    assert_eq!([visit(7000), visit(7001)], ["", "page\n"]);
+    other.wait().unwrap();
 }
 
 #[test]

@@ -75,6 +75,49 @@ fn a_published_port_answers_the_host_on_ipv4_and_ipv6() {
 }
 
 #[test]
+fn a_port_is_published_under_another_number_on_every_tier() {
+    let net = Internet::new();
+    net.world.write("~/ports.toml", "publish = [\"7005:7000\"]\n");
+    let policy = format!("--policy={}", net.world.path("~/ports.toml").display());
+    let saved = "--env=UNUSED";
+    for options in [&["--publish=7005:7000"][..], &["--tier=fs-only", &policy], &[saved]] {
+        if options == [saved] {
+            net.world.write("~/.vetto/grants.toml", net.world.read("~/ports.toml"));
+        }
+        let mut session = net.session(options, &format!("{SERVE} 127.0.0.1; read _"));
+        let mut session = session.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let visit = || net.outside("curl -s localhost:7005").stdout;
+        wait_for("the page", || (visit() == "page\n").then_some(()));
+        session.wait().unwrap();
+        let notices = net.world.events_of("notice");
+        let notice = &notices.iter().find(|it| it["meta"]["kind"] == "published").unwrap()["meta"];
+        assert_eq!(notice["message"], "http://localhost:7005 leads to port 7000 of the sandbox");
+        assert_eq!([&notice["host_port"], &notice["port"]], [7005, 7000]);
+    }
+}
+
+#[test]
+fn three_sessions_with_a_saved_port_each_get_one_of_their_own() {
+    let net = Internet::new();
+    net.world.write("~/.vetto/grants.toml", "publish = [7000]\n");
+    let sessions = [0, 1, 2].map(|n| {
+        let script = format!("cd /tmp; {SERVE} 127.0.0.1; echo {n} >index.html; read _");
+        let mut session = net.session(&[], &script);
+        let session = session.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let visit = || net.outside(&format!("curl -s localhost:700{n}")).stdout;
+        wait_for("its page", || (visit() == format!("{n}\n")).then_some(()));
+        session
+    });
+    assert_eq!(
+        net.outside("curl -s localhost:7000 localhost:7001 localhost:7002").ok(),
+        "0\n1\n2\n"
+    );
+    for mut session in sessions {
+        session.wait().unwrap();
+    }
+}
+
+#[test]
 fn a_port_that_the_host_uses_cannot_be_published() {
     let ran = Ran::refused(&mut Internet::new().session(&["--publish=8080"], "echo started"));
     assert_eq!((ran.code, ran.stdout.as_str()), (125, ""));

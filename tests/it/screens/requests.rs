@@ -106,7 +106,7 @@ fn one_key_publishes_a_server() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let tmux = shell(&world, 160, "");
     tmux.enter(&format!("python3 -m http.server -b 127.0.0.1 {port}"));
-    tmux.wait(&format!("publish on localhost:{port}"));
+    tmux.wait(&format!("publish on http://localhost:{port}"));
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     tmux.keys(&[PREFIX, "o"]);
     tmux.wait("published on");
