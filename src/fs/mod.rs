@@ -12,6 +12,7 @@
 
 #[cfg(target_os = "linux")]
 mod blobs;
+mod case;
 #[cfg(target_os = "linux")]
 mod folder;
 mod metadata;
@@ -28,6 +29,7 @@ mod walk;
 
 #[cfg(target_os = "linux")]
 pub use blobs::{Blob, Blobs, Content, hard_link};
+pub use case::{fold_case, ignores_case};
 #[cfg(target_os = "linux")]
 pub use folder::Folder;
 pub use metadata::{born_at, changed_at, identity_if_linked, set_executable};

@@ -13,6 +13,7 @@ pub mod rebase;
 mod refs;
 pub mod remote;
 pub mod settings;
+mod spelling;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -25,6 +26,7 @@ pub use index::Index;
 pub use objects::{Commit, Objects, TreeEntry};
 pub use oid::{Oid, ShortId};
 pub use refs::{parse_ref_list, refs, resolve_head};
+pub use spelling::respell;
 
 use crate::fs::{ancestors, key, normalize, read_no_symlinks, real_path, split_name};
 

@@ -143,12 +143,14 @@ impl FileCalls {
     /// Checks the current access against the view.
     fn judge(self: &Arc<Self>, call: &InterceptedCall, mut case: Case) {
         let (view, attempt) = (self.view.load(), case.current());
-        let verdict =
-            view.check(&attempt.file.path, attempt.access, call.process.proc.comm.as_str());
+        let (path, program) = (&attempt.file.path, call.process.proc.comm.as_str());
+        if let Some(refusal) = view.check_spelling(path, attempt.access, program) {
+            return self.responder.deny_path(call, path, attempt.access, &refusal, Errno::ACCESS);
+        }
+        let verdict = view.check(path, attempt.access, program);
         // A link with a secret's name makes a secret of its target.
         if let (Verdict::Allow { record: true }, Some(link)) = (&verdict, &attempt.file.link)
-            && let verdict @ Verdict::Covered(_) =
-                view.check(link, Access::Read, call.process.proc.comm.as_str())
+            && let verdict @ Verdict::Covered(_) = view.check(link, Access::Read, program)
         {
             let link = Some(link.clone());
             return self.consult_guard(call, case, verdict, link);

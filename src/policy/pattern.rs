@@ -4,13 +4,14 @@
 //! The common shapes are compared as bytes, because building an automaton would cost more than
 //! the rest of a start. Only other shapes go to `globset`.
 
+use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
 pub use crate::formats::names::starts_like;
-use crate::fs::{ancestors, normalize, split_name};
+use crate::fs::{ancestors, fold_case, normalize, split_name};
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 
@@ -136,6 +137,9 @@ pub struct Patterns<T> {
     groups: Vec<Vec<usize>>,
     /// The patterns that have no fixed tail.
     open_ended: Vec<usize>,
+    /// The patterns as they were added.
+    texts: Vec<Box<str>>,
+    ignores_case: bool,
 }
 
 const TAILS: usize = 1 << 12;
@@ -151,12 +155,16 @@ impl<T> Default for Patterns<T> {
             tails: Box::new([0; TAILS]),
             groups: Vec::new(),
             open_ended: Vec::new(),
+            texts: Vec::new(),
+            ignores_case: false,
         }
     }
 }
 
 impl<T> Patterns<T> {
     pub fn add(&mut self, text: &str, value: T) -> Result<(), super::Error> {
+        let spelled = self.spelled(text.as_bytes());
+        let text = &*String::from_utf8_lossy(&spelled);
         let pattern = Pattern::new(text).map_err(super::Error::Invalid)?;
         let tail_of = |end: &str| tail(end.as_bytes()).filter(|_| !end.contains(SPECIAL));
         let fixed = match pattern.parts.last() {
@@ -180,7 +188,19 @@ impl<T> Patterns<T> {
             None => self.open_ended.push(self.all.len()),
         }
         self.all.push((pattern, value));
+        self.texts.push(text.into());
         Ok(())
+    }
+
+    /// From now on, matches names in any letter case.
+    pub fn ignore_case(&mut self) -> Result<(), super::Error> {
+        let old = std::mem::replace(self, Self { ignores_case: true, ..Self::default() });
+        old.texts.iter().zip(old.all).try_for_each(|(text, (_, value))| self.add(text, value))
+    }
+
+    #[inline]
+    fn spelled<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.ignores_case { fold_case(text).into() } else { text.into() }
     }
 
     /// The indices of the patterns that the tail of `name` does not rule out.
@@ -193,12 +213,14 @@ impl<T> Patterns<T> {
     /// Whether a path with this last component can match.
     #[inline]
     pub fn may_match(&self, name: &[u8]) -> bool {
+        let name = &*self.spelled(name);
         self.candidates(name).any(|at| self.all[at].0.may_match(name))
     }
 
     /// The value of the latest pattern that matches `path` itself.
     #[inline]
     pub fn find(&self, path: &[u8]) -> Option<&T> {
+        let path = &*self.spelled(path);
         let (_, name) = split_name(path)?;
         let matches = |&at: &usize| self.all[at].0.may_match(name) && self.all[at].0.matches(path);
         self.candidates(name).filter(matches).max().map(|at| &self.all[at].1)

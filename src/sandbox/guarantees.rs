@@ -1,6 +1,8 @@
 //! What each tier and observation level guarantees. The snapshot, the downgrades, the question
 //! before a lower tier and the table in docs/security.md all come from this one list.
 
+use std::path::Path;
+
 use super::kernel::KernelFeatures;
 use crate::event::meta::{Capability, Downgrade, Standing};
 use crate::policy::{Observation, Tier};
@@ -202,4 +204,17 @@ pub fn downgrades(
             cause: cause.into(),
         })
         .collect()
+}
+
+/// What the mounts lose in `folder`, where they cover only one spelling of a name.
+pub fn letter_case(folder: &Path, observe: Observation) -> Downgrade {
+    let state = if observe == Observation::Full { " (now only watched)" } else { "" };
+    let in_folder = GUARANTEES.iter().filter(|it| matches!(it.name, "secrets" | "hooks"));
+    Downgrade {
+        capability: "letter case".into(),
+        requested: "covered by mounts".into(),
+        in_force: "not covered by mounts".into(),
+        lost: in_folder.map(|it| format!("{}{state}", it.promise).into()).collect(),
+        cause: format!("the file system of {} ignores letter case", folder.display()).into(),
+    }
 }

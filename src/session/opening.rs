@@ -70,12 +70,14 @@ impl Setup {
             steps: (plan.steps.len() + plan.rules.len()) as u32,
             mechanisms: plan.mechanisms().into_iter().map(Into::into).collect(),
         };
-        let downgrades = guarantees::downgrades(
+        let mut downgrades = guarantees::downgrades(
             policy.tier,
             policy.observe,
             &self.kernel,
             self.lowered_by.as_deref(),
         );
+        let caseless = view.findings.uncovered_spellings.iter().filter(|_| view.has_mounts());
+        downgrades.extend(caseless.map(|folder| guarantees::letter_case(folder, policy.observe)));
         let watched = if policy.capabilities().intercepts_calls {
             Standing::Observed
         } else {

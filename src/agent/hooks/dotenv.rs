@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::formats::names::{has_word, is_in};
+use crate::fs::fold_case;
 
 /// A final `*` stands for any ending.
 const AGENTS: &str = "AIDER_* ANTHROPIC_* CLAUDE_* CODEX_* CURSOR_* GEMINI_* LITELLM_* OPENCODE_*";
@@ -24,11 +25,12 @@ const RUNNERS: &str = "ALL_PROXY BASH_ENV BASH_FUNC_* BROWSER BUILD_SANDBOX BUN_
     SANDBOX_ENV SANDBOX_FLAGS SANDBOX_MOUNTS SHELL SSH_ASKPASS SSL_CERT_DIR SSL_CERT_FILE \
     SSL_VERIFY VISUAL XDG_CONFIG_HOME ZDOTDIR";
 
-/// Whether an agent, or the runtime that it is built on, loads `path` unasked.
+/// Whether an agent, or the runtime that it is built on, loads `path` unasked. Some file
+/// systems ignore letter case.
 pub fn is_dotenv(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let mode = name.strip_suffix(".local").unwrap_or(name).strip_prefix(".env");
-    matches!(mode, Some("" | ".development" | ".production" | ".test"))
+    let name = fold_case(path.file_name().unwrap_or_default().as_encoded_bytes());
+    let mode = name.strip_suffix(b".local").unwrap_or(&name).strip_prefix(b".env");
+    matches!(mode, Some(b"" | b".development" | b".production" | b".test"))
 }
 
 /// Whether `new` gives a key that configures an agent a value that it does not have in `old`.

@@ -8,6 +8,7 @@ mod mounts;
 mod refusal;
 mod rules;
 mod scan;
+mod spelling;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -19,7 +20,9 @@ pub use rules::{Protection, Rules, is_dependency, original_name};
 pub use scan::Scan;
 pub use tree::{Hidden, Kind, Tree, Zone};
 
-use super::{Access, Capabilities, Entry, Exposure, Hint, Places, Policy, Rule, Source, Verdict};
+use super::{
+    Access, Capabilities, Entry, Exposure, Hint, Places, Policy, Refusal, Rule, Source, Verdict,
+};
 use crate::fs::key;
 use crate::git;
 
@@ -49,6 +52,8 @@ pub struct Findings {
     pub masked: Vec<Masked>,
     /// The protected files and links.
     pub protected_files: Vec<PathBuf>,
+    /// A shared folder in which another spelling of a name gets past the mount on it.
+    pub uncovered_spellings: Option<PathBuf>,
     /// What the user should know, such as grants that were left out.
     pub notes: Vec<String>,
 }
@@ -67,6 +72,8 @@ pub struct View {
     own_home: Option<PathBuf>,
     /// Derived from the tree when the scan finishes.
     entries: Vec<Entry>,
+    /// Empty unless a shared folder ignores letter case.
+    spellings: spelling::Spellings,
 }
 
 impl View {
@@ -75,6 +82,14 @@ impl View {
     #[inline]
     pub fn check(&self, path: &Path, access: Access, program: &str) -> Verdict {
         check::verdict(refusal::Attempt { view: self, path, access, program })
+    }
+
+    /// The refusal of `path` if it is a guarded path in another letter case, and a shared folder
+    /// ignores case. [`Self::check`] knows only the one spelling.
+    #[inline]
+    pub fn check_spelling(&self, path: &Path, access: Access, program: &str) -> Option<Refusal> {
+        let attempt = refusal::Attempt { view: self, path, access, program };
+        if self.rules.ignores_case { spelling::refusal(attempt) } else { None }
     }
 
     /// What to mount, or without mounts to allow, parents first.

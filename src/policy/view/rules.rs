@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::formats::names::has_word;
-use crate::fs::{ancestors, key, split_name};
+use crate::fs::{ancestors, fold_case, key, split_name};
 use crate::git::{self, Role};
 use crate::policy::pattern::{Pattern, Patterns, anchor, literal, starts_like};
 use crate::policy::{Error, Places, Policy, Probe, Rule, Source, Sourced};
@@ -48,6 +48,7 @@ pub struct Rules {
     /// The folders that lead to protected files.
     protected_ancestors: Patterns<Rule>,
     expected: Arc<[Expected]>,
+    pub(super) ignores_case: bool,
 }
 
 impl Rules {
@@ -58,6 +59,15 @@ impl Rules {
             expected: policy.expected.iter().map(expected).collect(),
             ..Self::default()
         }
+    }
+
+    /// From now on, matches names in any letter case.
+    pub(super) fn ignore_case(&mut self) -> Result<(), Error> {
+        self.ignores_case = true;
+        self.secret_names.ignore_case()?;
+        self.denied.ignore_case()?;
+        self.protected.ignore_case()?;
+        self.protected_ancestors.ignore_case()
     }
 
     /// Whether a rule may match a path with this last component.
@@ -138,6 +148,7 @@ impl Rules {
     /// Whether a path with this last component may be protected, or lead to one that is.
     pub fn may_protect(&self, name: &[u8]) -> bool {
         git::is_notable(name)
+            || (self.ignores_case && git::is_notable(&fold_case(name)))
             || self.protected.may_match(name)
             || self.protected_ancestors.may_match(name)
     }
@@ -163,13 +174,15 @@ impl Rules {
         is_bare: impl Fn(&[u8]) -> bool,
         apply: impl Fn(&&Rule) -> bool,
     ) -> Option<(Protection, Rule)> {
+        let respelled = self.ignores_case.then(|| git::respell(key(path), &is_bare));
+        let for_git = respelled.as_deref().unwrap_or(key(path));
         if let Some(rule) = self.protected_by(path, start).filter(&apply) {
             Some((Protection::File, rule.clone()))
-        } else if let Some(role) = git::role(key(path), is_bare) {
+        } else if let Some(role) = git::role(for_git, is_bare) {
             Some((Protection::Git(role), Rule::built_in("git runs hooks and obeys configuration")))
         } else if let Some(rule) = self.leads_to_protected(path).filter(&apply) {
             Some((Protection::Ancestor, rule.clone()))
-        } else if git::is_git_dir_place(key(path)) {
+        } else if git::is_git_dir_place(for_git) {
             Some((Protection::Ancestor, Rule::built_in("a repository's folder")))
         } else {
             None

@@ -133,3 +133,35 @@ fn a_live_grant_gives_the_mounts_of_a_launch_with_that_grant() {
         assert!(live.covers(&host.path(".config/gh")));
     }
 }
+
+#[test]
+fn where_case_is_ignored_no_spelling_gets_past_a_rule() {
+    let host = Machine::with(&["work/app/a"]);
+    let allows = |view: &View, path: &str, access| {
+        let path = host.path("work/app").join(path);
+        view.check_spelling(&path, access, "sh").is_none()
+            && matches!(view.check(&path, access, "sh"), Verdict::Allow { .. })
+    };
+    let exact = host.view();
+    // With a second name for each entry, the project answers as one that ignores case does.
+    fs::hard_link(host.path("work/app/a"), host.path("work/app/A")).unwrap();
+    let caseless = host.view();
+    for (path, access) in [
+        (".ENV", Access::Read),
+        ("a/Server.PEM", Access::Read),
+        ("a/.renviron", Access::Read),
+        ("\u{17f}ecrets.json", Access::Read),
+        (".VSCode/Tasks.json", Access::Create),
+        ("a/.GIT", Access::Create),
+        (".git/HOOKS/pre-push", Access::Create),
+        (".git/hoo\u{212a}s/pre-push", Access::Create),
+        (".GIT/Config", Access::Write),
+        (".git/head", Access::Delete),
+        (".GIT/OBJECTS/ab/cd", Access::Delete),
+    ] {
+        assert!(allows(&exact, path, access) && !allows(&caseless, path, access), "{path}");
+    }
+    for path in ["README.MD", "src/Index", ".git/refs/heads/Topic", "site.git/src/Objects"] {
+        assert!(allows(&caseless, path, Access::Create), "{path}");
+    }
+}

@@ -3,6 +3,7 @@
 mod boundary;
 mod cleanup;
 mod hosts;
+mod letter_case;
 mod quotas;
 mod same_as_outside;
 mod start;

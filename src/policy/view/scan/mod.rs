@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use rustix::fs::{FileType, OFlags};
 
+use super::spelling::{self, Spellings};
 use super::{Findings, Hidden, Kind, Rules, Tree, View, Zone, mounts};
 use crate::fs::{self, Found, Hit, key, open_no_symlinks};
 use crate::git;
@@ -50,6 +51,7 @@ impl Scan {
             hints: hints.into(),
             own_home: None,
             entries: Vec::new(),
+            spellings: Spellings::default(),
         };
         for rule in &policy.deny {
             let named = rule.map(|pattern| format!("deny {}", places.shorten(Path::new(pattern))));
@@ -112,6 +114,12 @@ impl Scan {
     /// Hides the denied paths, walks the new shared folders, and hides the host's sockets in them.
     /// Returns every entry whose name a rule may match, sorted by path.
     pub fn search(&mut self) -> Result<Vec<Hit>, Error> {
+        for root in self.roots.iter().filter(|root| fs::ignores_case(root)) {
+            self.view.rules.ignore_case()?;
+            if !spelling::mounts_cover_all(root) {
+                self.view.findings.uncovered_spellings = Some(root.clone());
+            }
+        }
         denied::hide_all(&mut self.view);
         let rules = &self.view.rules;
         let mut found = Self::walk(&self.view, &self.roots, |name, _| rules.may_match(name));
@@ -180,6 +188,9 @@ impl Scan {
             denied::find_allowed_parts(&mut view);
         }
         view.entries = mounts::derive(&view.tree);
+        if view.rules.ignores_case {
+            view.spellings = Spellings::of(&view.tree);
+        }
         if too_large {
             let rule = &view.entries[view.entries.len() / 2].rule.value;
             return Err(Error::Invalid(format!(
