@@ -37,7 +37,9 @@ pub fn run() {
         }
         let seconds = start.elapsed().as_secs_f64();
         if which == 0 {
-            supervisor = supervisor.max(memory(pty.child.id(), "VmHWM"));
+            let used = home.supervisors().into_iter().map(|pid| memory(pid, "VmHWM"));
+            supervisor = used.fold(supervisor, f64::max);
+            home.stop_sessions();
         }
         seconds
     });

@@ -65,6 +65,34 @@ impl Home {
     }
 }
 
+impl Home {
+    /// What `vetto ps --json` says.
+    pub fn sessions(&self) -> Vec<serde_json::Value> {
+        let listed = self.vetto(&["ps", "--json"]).output().map(|output| output.stdout);
+        serde_json::from_slice(&listed.unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// The supervisor of each running session.
+    pub fn supervisors(&self) -> Vec<u32> {
+        self.sessions().iter().filter_map(|it| Some(it["pid"].as_u64()? as u32)).collect()
+    }
+
+    /// Ends the sessions, which outlive their terminals.
+    pub fn stop_sessions(&self) {
+        if self.home.join(".vetto/live").exists() {
+            for name in self.sessions().iter().filter_map(|session| session["name"].as_str()) {
+                let _ = self.vetto(&["stop", name]).output();
+            }
+        }
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        self.stop_sessions();
+    }
+}
+
 /// The seconds that `command` takes. Its output is read and dropped.
 pub fn time(command: &mut Command) -> f64 {
     time_to_exit(command, &[0])

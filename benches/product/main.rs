@@ -13,7 +13,8 @@ mod network;
 mod observation;
 mod pty;
 mod record;
-#[path = "../../tests/it/terminal/spawn.rs"]
+mod sessions;
+#[path = "../../tests/it/support/spawn.rs"]
 mod spawn;
 mod terminal;
 mod undo;
@@ -31,6 +32,7 @@ const PARTS: &[(&str, fn())] = &[
     ("record", record::run),
     ("terminal", terminal::throughput),
     ("latency", terminal::latency),
+    ("sessions", sessions::run),
     ("output", terminal::growth),
     ("growth", growth::run),
     ("own", observation::own),

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::process::{Child, Command};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use filedescriptor::{POLLIN, poll, pollfd};
 use portable_pty::MasterPty;
@@ -58,4 +58,16 @@ impl Drop for Pty {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// The seconds from starting `command` on a terminal until that shows `text`.
+pub fn first_frame(command: &Command, text: &str) -> f64 {
+    let start = Instant::now();
+    let mut pty = Pty::start(command);
+    let came = pty.as_mut().is_some_and(|pty| pty.wait_for(text));
+    let seconds = start.elapsed().as_secs_f64();
+    drop(pty);
+    // A session notices that its client has gone.
+    std::thread::sleep(Duration::from_millis(50));
+    if came { seconds } else { f64::NAN }
 }

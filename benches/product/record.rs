@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::harness::{Home, Target, interleaved, median_times, memory, row, time};
 use crate::logs::SampleSession;
-use crate::pty::Pty;
+use crate::pty::{Pty, first_frame};
 
 /// One frame at 60 a second.
 const FRAME: f64 = 1.0 / 60.0;
@@ -53,12 +53,6 @@ pub fn run() {
     let [many, few] =
         interleaved(15, |which| first_frame(&homes[which].vetto(&["tui"]), "protection"));
     row("the browser's first frame", "s", many, ("10 sessions", few), Target::AtMost(3.0));
-}
-
-fn first_frame(command: &Command, last_words: &str) -> f64 {
-    let start = Instant::now();
-    let Some(mut pty) = Pty::start(command) else { return f64::NAN };
-    if pty.wait_for(last_words) { start.elapsed().as_secs_f64() } else { f64::NAN }
 }
 
 /// Seeks and changes the filter in a replay, after it has checked its log. Returns its peak memory,

@@ -19,6 +19,7 @@ const RUNNERS: [&str; 4] = ["tui", "run", "tmux", "bare"];
 
 /// Runs `prepare` under `runner`. `script` then starts when a line is typed.
 fn start(home: &Home, runner: &str, prepare: &str, script: &str) -> Option<Pty> {
+    home.stop_sessions();
     let script = format!("{prepare}; echo {READY}; read -r _; {script}; echo {DONE}; read -r _");
     let socket = home.home.join(format!("tmux-{}", uuid::Uuid::now_v7().as_u128() as u32));
     let shell = ["sh", "-c", &script];
@@ -43,7 +44,7 @@ fn answer(pty: &mut Pty, keys: &str, text: &str) -> f64 {
 }
 
 /// Lines of words, as a build or a listing prints them.
-fn text(colored: bool) -> String {
+pub fn text(colored: bool) -> String {
     let words: Vec<_> = include_str!("../../LICENSE")
         .split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty())
@@ -115,12 +116,13 @@ pub fn latency() {
     row("Ctrl-C during a flood, until the screen shows it", "s", tui, ("tmux", tmux), Target::None);
 
     let wake_ups = ["tui", "run"].map(|runner| {
-        let Some(pty) = start(&home, runner, "true", "true") else { return f64::NAN };
+        let Some(_pty) = start(&home, runner, "true", "true") else { return f64::NAN };
+        let [supervisor] = home.supervisors()[..] else { return f64::NAN };
         // The recording's last frames are written after a delay.
         sleep(Duration::from_secs(4));
-        let before = context_switches(pty.child.id());
+        let before = context_switches(supervisor);
         sleep(Duration::from_secs(3));
-        (context_switches(pty.child.id()) - before) / 3.0
+        (context_switches(supervisor) - before) / 3.0
     });
     for (runner, count) in
         ["the pane, which checks its log", "`vetto run`"].into_iter().zip(wake_ups)
@@ -136,7 +138,7 @@ pub fn latency() {
 }
 
 /// How often the threads of a process have gone to sleep.
-fn context_switches(pid: u32) -> f64 {
+pub fn context_switches(pid: u32) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let counts = threads.filter_map(|thread| {
         let status = std::fs::read_to_string(thread.path().join("status")).ok()?;
@@ -154,7 +156,7 @@ pub fn growth() {
     let [early, late] = start(&home, "tui", "true", script).map_or([f64::NAN; 2], |mut pty| {
         ["####", DONE].map(|mark| match answer(&mut pty, "\n", mark) {
             failed if failed.is_nan() => failed,
-            _ => memory(pty.child.id(), "VmHWM"),
+            _ => home.supervisors().first().map_or(f64::NAN, |pid| memory(*pid, "VmHWM")),
         })
     });
     row(

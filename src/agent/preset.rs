@@ -79,6 +79,7 @@ pub struct Preset {
     pub(super) told: ToldRules,
     pub without_mounts: WithoutMounts,
     pub steps: StepRules,
+    pub titles: Titles,
     pub state: Vec<State>,
     pub login: Vec<Login>,
     pub transcripts: Vec<Transcripts>,
@@ -134,6 +135,14 @@ pub struct StepRules {
     /// The texts before and after the model's command in such a script. After `eval `, the command
     /// is one quoted word.
     pub command_between: Option<(String, String)>,
+}
+
+/// How the terminal's title starts while the agent works, and while it is the user's turn.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Titles {
+    pub working: Vec<String>,
+    pub waiting: Vec<String>,
 }
 
 /// What differs where the home and `/tmp` are not at their usual places.

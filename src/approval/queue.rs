@@ -4,13 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, Weak, mpsc};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use crate::event::meta::{ApprovalRequested, ApprovalResolved};
 use crate::event::{Ask, Body, Bus, Draft, Outcome, Proc, Reply, Ticket};
 use crate::policy::{Grant, Scope};
 use crate::sys::lock;
 
-/// How long a request waits.
+/// How long a request waits while a terminal shows its session, and while none does.
 pub const EXPIRY: Duration = Duration::from_secs(60);
+const UNWATCHED_EXPIRY: Duration = Duration::from_hours(1);
 /// More distinct requests than this are refused at once.
 const MAX_PENDING: usize = 32;
 /// After a denial, the same request is refused without a prompt for this long: programs retry.
@@ -44,7 +47,8 @@ pub struct Pending {
     pub proc: Option<Proc>,
     /// How many calls wait for it.
     pub waiting: usize,
-    pub expires: Instant,
+    pub asked_at: Timestamp,
+    pub expires: Timestamp,
     pub scopes: Vec<Scope>,
     /// Grants that include this one. [`Approvals::grant`] with one of them answers the request.
     pub wider: Vec<Grant>,
@@ -53,8 +57,8 @@ pub struct Pending {
 struct Request {
     shown: Pending,
     replies: HashMap<u64, Reply>,
-    /// Dropping it ends the thread that would expire the request.
-    _timer: mpsc::Sender<()>,
+    /// Gives the thread that expires the request a new time to wait. Dropping it ends that thread.
+    timer: mpsc::Sender<Duration>,
 }
 
 #[derive(Default)]
@@ -62,6 +66,7 @@ struct Queue {
     requests: Vec<Request>,
     denied: Vec<(Grant, Instant)>,
     last_id: u64,
+    is_unwatched: bool,
 }
 
 impl Queue {
@@ -98,6 +103,29 @@ impl Approvals {
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
         lock(&self.queue)
+    }
+
+    pub fn is_watched(&self) -> bool {
+        !self.queue().is_unwatched
+    }
+
+    /// Says whether a terminal shows the session. The time of each waiting request starts again.
+    pub fn set_watched(&self, is_watched: bool) {
+        let mut queue = self.queue();
+        queue.is_unwatched = !is_watched;
+        if let Some(expiry) = self.expiry(&queue) {
+            for request in &mut queue.requests {
+                request.shown.expires = Timestamp::now() + expiry;
+                // If the thread has ended, it is about to expire the request.
+                let _ = request.timer.send(expiry);
+            }
+        }
+        drop(queue);
+        self.grantor.changed();
+    }
+
+    fn expiry(&self, queue: &Queue) -> Option<Duration> {
+        self.expiry.map(|expiry| if queue.is_unwatched { UNWATCHED_EXPIRY } else { expiry })
     }
 
     /// Oldest first.
@@ -178,7 +206,7 @@ impl Approvals {
 
     /// The place in the queue of a new request for `grant`, unless it is to be refused at once.
     fn open(&self, queue: &mut Queue, grant: Grant, proc: Option<Proc>) -> Option<usize> {
-        let (expiry, now) = (self.expiry?, Instant::now());
+        let (expiry, now) = (self.expiry(queue)?, Instant::now());
         queue.denied.retain(|(_, until)| *until > now);
         if queue.requests.len() >= MAX_PENDING
             || queue.denied.iter().any(|(denied, _)| *denied == grant)
@@ -188,8 +216,12 @@ impl Approvals {
         let scopes = Some(self.grantor.scopes(&grant)).filter(|scopes| !scopes.is_empty())?;
         let (id, this, (timer, over)) = (queue.next_id(), self.this.clone(), mpsc::channel());
         let expire = move || {
-            let approvals = (over.recv_timeout(expiry) == Err(mpsc::RecvTimeoutError::Timeout))
-                .then(|| this.upgrade())??;
+            let mut waited = Ok(expiry);
+            while let Ok(time) = waited {
+                waited = over.recv_timeout(time);
+            }
+            let approvals =
+                (waited == Err(mpsc::RecvTimeoutError::Timeout)).then(|| this.upgrade())??;
             let request = approvals.queue().remove(id)?;
             approvals.resolve(request, Outcome::Expired, None);
             Some(())
@@ -197,8 +229,9 @@ impl Approvals {
         std::thread::Builder::new().name("approval".into()).spawn(expire).ok()?;
         self.emit(id, proc.clone(), requested(&grant));
         let wider = self.grantor.wider(&grant);
-        let shown = Pending { id, grant, proc, waiting: 0, expires: now + expiry, scopes, wider };
-        queue.requests.push(Request { shown, replies: HashMap::new(), _timer: timer });
+        let (asked_at, expires) = (Timestamp::now(), Timestamp::now() + expiry);
+        let shown = Pending { id, grant, proc, waiting: 0, asked_at, expires, scopes, wider };
+        queue.requests.push(Request { shown, replies: HashMap::new(), timer });
         Some(queue.requests.len() - 1)
     }
 }
@@ -346,6 +379,16 @@ mod tests {
         let (_ticket, answer) = ask(&approvals, 80);
         assert_eq!(answer.recv(), Ok(None));
         assert_eq!(outcomes(&events), [Outcome::Expired]);
+    }
+
+    #[test]
+    fn a_request_waits_longer_while_no_terminal_shows_it() {
+        let (approvals, _) = queue(Some(Duration::from_millis(1)));
+        approvals.set_watched(false);
+        let (_ticket, answer) = ask(&approvals, 80);
+        assert!(answer.recv_timeout(Duration::from_millis(50)).is_err());
+        approvals.set_watched(true);
+        assert_eq!(answer.recv(), Ok(None));
     }
 
     #[test]

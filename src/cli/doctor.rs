@@ -74,5 +74,9 @@ pub fn run(args: Args) -> Exit {
     if traced.is_ok() && !(kernel.sync_wake_up && probe::sync_wake_up()) {
         say("slow", "observation", "watched calls take longer before Linux 6.6")?;
     }
+    if let Some(cause) = crate::session::logout::why_logout_kills() {
+        let fix = "fix: run `loginctl enable-linger`";
+        say("lost", "logout", &format!("it would end detached sessions, since {cause}\n{fix}"))?;
+    }
     Ok(u8::from(!full_works || traced.is_err()))
 }

@@ -35,6 +35,11 @@ impl Failure {
         self.code
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn into_message(self) -> String {
+        self.message
+    }
+
     /// Appends `line` to the message.
     #[cfg(target_os = "linux")]
     pub fn and(self, line: &str) -> Self {

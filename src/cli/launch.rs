@@ -8,7 +8,14 @@ use super::fallback::with_fallback;
 use super::{Exit, Failure};
 use crate::event::meta::ProbeVerdict;
 use crate::fs::create_private_dir;
+use crate::session::api::{Connection, Ending, Registry, Server};
 use crate::session::{Error, Options, Session, Setup, Stdio};
+
+/// A running session, and the server on its socket.
+pub struct Started {
+    pub session: Session,
+    pub server: Server,
+}
 
 /// Starts `command`, or only prints the plan for `--dry-run`. `attended` says that the user can be asked.
 pub fn start(
@@ -16,7 +23,7 @@ pub fn start(
     command: Vec<OsString>,
     attended: bool,
     stdio: Stdio<'_>,
-) -> Result<Option<Session>, Failure> {
+) -> Result<Option<Started>, Failure> {
     let tip = tip_for_missing(&command);
     launch(options, command, attended, stdio).map_err(|failure| match tip {
         Some(tip) if failure.code() == NOT_FOUND => failure.and(tip),
@@ -38,7 +45,7 @@ fn launch(
     command: Vec<OsString>,
     attended: bool,
     stdio: Stdio<'_>,
-) -> Result<Option<Session>, Failure> {
+) -> Result<Option<Started>, Failure> {
     let mut setup = Setup::new(options, command, attended).map_err(failure)?;
     setup.notes.iter().for_each(|note| say(note));
     if setup.options.dry_run {
@@ -47,6 +54,9 @@ fn launch(
         io::stdout().write_all(setup.redactor.redact(&plan).as_bytes())?;
         return Ok(None);
     }
+    let registry = Registry::new(&setup.places.vetto_home);
+    let claim = registry.claim(setup.options.name.as_deref(), &setup.places.project);
+    let claim = claim.map_err(|error| failure(Error::Part(error.into())))?;
     if setup.options.verify {
         let verified = with_fallback(&mut setup, attended, Setup::verify)?;
         let failed =
@@ -57,16 +67,32 @@ fn launch(
         }
         setup.verified = verified.findings.into_iter().map(|finding| finding.result).collect();
     }
+    setup.options.name = Some(claim.name.clone());
     let session = with_fallback(&mut setup, attended, |setup| setup.start(stdio.clone()))?;
     session.context.view.load().findings.notes.iter().for_each(|note| say(note));
-    Ok(Some(session))
+    let handle = session.handle(claim.name.clone(), !attended);
+    Ok(Some(Started { server: Server::start(claim, handle)?, session }))
 }
 
 /// Closes the record, prints the recap, and gives the exit code. The terminal must be restored by now.
-pub fn finish(session: &mut Session) -> Exit {
-    let finished = session.finish().map_err(failure)?;
-    finished.recap.iter().for_each(|line| say(line));
-    Ok(finished.code)
+pub fn finish(started: Started) -> Exit {
+    Ok(super::attach::print_recap(&close(started, None, None)))
+}
+
+/// Closes the record and the socket, and tells the `attached` client how the session ended. `error`
+/// is why it could not go on.
+pub fn close(started: Started, error: Option<io::Error>, attached: Option<Connection>) -> Ending {
+    let Started { mut session, server } = started;
+    let failed =
+        |failure: Failure| Ending { code: failure.code(), recap: vec![failure.into_message()] };
+    let mut ending = session.finish().map_err(failure).unwrap_or_else(failed);
+    drop(session);
+    if let Some(error) = error {
+        ending.code = FAILED;
+        ending.recap.push(error.to_string());
+    }
+    server.close(&ending, attached);
+    ending
 }
 
 pub fn failure(error: Error) -> Failure {

@@ -3,7 +3,11 @@
 //! A doc comment on a struct of options would replace its command's description, so those structs
 //! have plain comments.
 
+#[cfg(target_os = "linux")]
+mod attach;
 mod audit;
+#[cfg(target_os = "linux")]
+mod dashboard;
 #[cfg(target_os = "linux")]
 mod diff;
 #[cfg(target_os = "linux")]
@@ -17,6 +21,8 @@ mod launch;
 mod manual;
 mod policy;
 mod prune;
+#[cfg(target_os = "linux")]
+mod ps;
 mod reconstruct;
 mod replay;
 mod report;
@@ -28,6 +34,8 @@ mod review;
 mod run;
 #[cfg(target_os = "linux")]
 mod secret;
+#[cfg(target_os = "linux")]
+mod supervise;
 mod tui;
 #[cfg(target_os = "linux")]
 mod undo;
@@ -58,18 +66,27 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Run a command beside a live pane of what it does; with no command, browse sessions
+    /// Run a command beside a live pane of what it does; with no command, list the sessions
     Tui(tui::Args),
     /// Run a command in the sandbox without panes: for pipes, CI and plain terminals
     #[cfg(target_os = "linux")]
     Run(run::Args),
     /// Needs Linux
     #[cfg(not(target_os = "linux"))]
-    #[command(visible_aliases = ["diff", "undo", "redo", "review", "reset", "secret", "verify", "doctor"])]
+    #[command(visible_aliases = ["attach", "ps", "stop", "diff", "undo", "redo", "review", "reset", "secret", "verify", "doctor"])]
     Run {
         #[arg(allow_hyphen_values = true, hide = true)]
         rest: Vec<std::ffi::OsString>,
     },
+    /// Show a running session in this terminal
+    #[cfg(target_os = "linux")]
+    Attach(attach::Args),
+    /// List the running sessions, and what each is doing
+    #[cfg(target_os = "linux")]
+    Ps(ps::Args),
+    /// End a running session
+    #[cfg(target_os = "linux")]
+    Stop(ps::StopArgs),
     /// Show what a session or one of its steps changed, as a patch
     #[cfg(target_os = "linux")]
     Diff(diff::Args),
@@ -132,6 +149,12 @@ pub fn main() -> ExitCode {
             failure::FAILED,
             "a session needs Linux; here vetto only reads records",
         )),
+        #[cfg(target_os = "linux")]
+        Command::Attach(args) => attach::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Ps(args) => ps::list(args),
+        #[cfg(target_os = "linux")]
+        Command::Stop(args) => ps::stop(args),
         #[cfg(target_os = "linux")]
         Command::Diff(args) => diff::run(args),
         #[cfg(target_os = "linux")]

@@ -18,12 +18,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Exit {
     let streams = Streams::inspect(&args.options)?;
-    let Some(mut session) = launch::start(args.options, args.command, false, streams.stdio())?
+    let Some(mut started) = launch::start(args.options, args.command, false, streams.stdio())?
     else {
         return Ok(0);
     };
-    let carried = streams.run(&mut session);
-    let exit = launch::finish(&mut session);
+    let carried = streams.run(&mut started.session, started.server.handle());
+    let exit = launch::finish(started);
     carried?;
     exit
 }

@@ -108,9 +108,11 @@ impl Gate {
     /// Whether this is the agent's own background traffic, and not a command that it ran. Where
     /// the process is unknown, the host alone decides.
     fn is_expected(&self, refusal: &Refusal, proc: Option<&Proc>) -> bool {
-        let is_agent =
-            |proc: &Proc| agent::is_itself(&self.policy, proc.comm.as_str(), proc.pid, proc.ppid);
-        refusal.expected && proc.is_none_or(is_agent)
+        refusal.expected && proc.is_none_or(|proc| self.is_agent(proc))
+    }
+
+    fn is_agent(&self, proc: &Proc) -> bool {
+        agent::is_itself(&self.policy, proc.comm.as_str(), proc.pid, proc.ppid)
     }
 
     /// Records a denial.
@@ -265,6 +267,9 @@ impl Gate {
         };
 
         let flow = self.meter.request(target, &rule, by.protocol, by.proc);
+        if keyed || by.proc.is_some_and(|proc| self.is_agent(proc)) {
+            flow.count_as_model();
+        }
         let stream = match &proxy {
             None => dial::race(&checked, target.port).await,
             Some(proxy) if purpose == Purpose::PlainHttp => {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 
@@ -23,6 +24,9 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// With this many hosts and processes counted, the counts are written early.
 const MAX_COUNTS: usize = 4096;
 
+/// Fewer bytes than this are a keep-alive or a window update, not a request or its answer.
+const LEAST_MESSAGE: usize = 128;
+
 pub struct Meter {
     bus: Bus,
     quota: Option<u64>,
@@ -30,6 +34,8 @@ pub struct Meter {
     spent: AtomicBool,
     counts: Mutex<Counts>,
     active: Notify,
+    /// When a message last went to or came from the agent's model.
+    model_traffic_at: Mutex<Option<Timestamp>>,
 }
 
 #[derive(Default)]
@@ -51,12 +57,26 @@ pub struct Flow {
     target: Target,
     /// Indexed by [`Direction`].
     bytes: [AtomicU64; 2],
+    /// The agent itself uses this host, so it counts as its model's.
+    is_model: AtomicBool,
+    /// The latest message went to the model, which has not answered.
+    awaits_model: AtomicBool,
 }
 
 impl Meter {
     pub fn new(bus: Bus, quota: Option<u64>) -> Arc<Self> {
-        let (used, spent, counts, active) = Default::default();
-        Arc::new(Self { bus, quota, used, spent, counts, active })
+        let (used, spent, counts, active, model_traffic_at) = Default::default();
+        Arc::new(Self { bus, quota, used, spent, counts, active, model_traffic_at })
+    }
+
+    /// When the agent last talked to its model. That is now, while it waits for an answer.
+    pub fn model_traffic_at(&self) -> Option<Timestamp> {
+        let awaits =
+            |flow: &Arc<Flow>| flow.awaits_model.load(Relaxed) && Arc::strong_count(flow) > 1;
+        if lock(&self.counts).flows.values().any(awaits) {
+            return Some(Timestamp::now());
+        }
+        *lock(&self.model_traffic_at)
     }
 
     pub fn is_spent(&self) -> bool {
@@ -92,8 +112,10 @@ impl Meter {
                 self.active.notify_one();
             }
         }
-        let new =
-            || Flow { meter: self.clone(), target: target.clone(), bytes: Default::default() };
+        let new = || {
+            let (bytes, is_model, awaits_model) = Default::default();
+            Flow { meter: self.clone(), target: target.clone(), bytes, is_model, awaits_model }
+        };
         counts.flows.entry(target.clone()).or_insert_with(|| new().into()).clone()
     }
 
@@ -136,6 +158,10 @@ impl Meter {
 }
 
 impl Flow {
+    pub fn count_as_model(&self) {
+        self.is_model.store(true, Relaxed);
+    }
+
     /// Fails if `count` more bytes would pass the quota. From then on, no byte passes.
     fn admit(&self, count: usize) -> io::Result<()> {
         let meter = &self.meter;
@@ -156,6 +182,10 @@ impl Flow {
         self.admit(count)?;
         self.meter.used.fetch_add(count as u64, Relaxed);
         self.bytes[direction as usize].fetch_add(count as u64, Relaxed);
+        if count >= LEAST_MESSAGE && self.is_model.load(Relaxed) {
+            self.awaits_model.store(matches!(direction, Direction::Out), Relaxed);
+            *lock(&self.meter.model_traffic_at) = Some(Timestamp::now());
+        }
         Ok(())
     }
 }

@@ -169,6 +169,10 @@ impl Broker {
         self.ports.mapping(port)
     }
 
+    pub fn model_traffic_at(&self) -> Option<jiff::Timestamp> {
+        self.context.gate.meter.model_traffic_at()
+    }
+
     /// Says how to find the process that owns a socket.
     pub fn set_owner_lookup(&self, owner: OwnerLookup) {
         self.context.inside.set_owner_lookup(owner);

@@ -73,6 +73,19 @@ pub struct Observer {
     watcher: Mutex<Option<ProcessWatcher>>,
 }
 
+/// Looks up the redacted arguments of a process, by its pid inside.
+#[derive(Clone)]
+pub struct Arguments {
+    processes: Arc<Processes>,
+    redactor: Redactor,
+}
+
+impl Arguments {
+    pub fn of(&self, pid: InnerPid) -> Option<Vec<String>> {
+        Some(self.redactor.redact_args(&self.processes.argv(pid)?))
+    }
+}
+
 /// The thread of the tracer or the poller.
 struct ProcessWatcher {
     /// Dropped to stop the poller.
@@ -150,8 +163,8 @@ impl Observer {
     }
 
     /// The redacted arguments of the latest program of process `pid`, if they are still kept.
-    pub fn argv(&self, pid: InnerPid) -> Option<Vec<String>> {
-        Some(self.redactor.redact_args(&self.processes.argv(pid)?))
+    pub fn arguments(&self) -> Arguments {
+        Arguments { processes: self.processes.clone(), redactor: self.redactor.clone() }
     }
 
     pub fn sockets(&self) -> Sockets {

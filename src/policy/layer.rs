@@ -13,7 +13,8 @@ use super::pattern::{Pattern, anchor, is_absent_from_root};
 use super::toml_file::{TomlFile, unknown};
 use super::units::{self, Timeout};
 use super::{
-    Error, NetMode, Observation, Places, Policy, PortMapping, Probe, Source, Sourced, Tier,
+    Error, NetMode, Observation, OnHangup, Places, Policy, PortMapping, Probe, Source, Sourced,
+    Tier,
 };
 
 /// `build.rs` lists the presets.
@@ -81,6 +82,9 @@ pub struct Layer {
     /// Record each command's arguments, redacted
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub include_argv: Option<bool>,
+    /// What `tui` does when its terminal goes away [default: continue over ssh, else pause]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    pub on_hangup: Option<OnHangup>,
     /// End the session after this long, such as 30m; `auto` goes by the project's history
     #[arg(long, value_name = "TIME", value_parser = units::timeout)]
     pub timeout: Option<Timeout>,
@@ -116,7 +120,7 @@ pub struct Layer {
 
 const KEYS: &str = "allow-read allow-write deny uncover protect cover allow-host host-port publish \
     net env secret git-fetch git-push agent tier observe include-argv timeout memory max-procs cpu-time disk \
-    net-quota credential registry-write undo-size expect version";
+    net-quota credential registry-write undo-size on-hangup expect version";
 
 impl Layer {
     /// Reads a policy file.
@@ -184,6 +188,7 @@ impl Layer {
             "git-push" => self.git_push.push(text.into()),
             "net" => once(&mut self.net, choice(text)?)?,
             "agent" => once(&mut self.agent, text.to_lowercase())?,
+            "on-hangup" => once(&mut self.on_hangup, choice(text)?)?,
             "tier" => once(&mut self.tier, choice(text)?)?,
             "observe" => once(&mut self.observe, choice(text)?)?,
             "include-argv" => {
@@ -220,6 +225,7 @@ impl Layer {
             ("git-fetch", self.git_fetch.len()),
             ("git-push", self.git_push.len()),
             ("expect", self.expect.len()),
+            ("on-hangup", self.on_hangup.iter().len()),
             ("agent", self.agent.iter().len()),
             ("include-argv", self.include_argv.iter().len()),
         ];
@@ -293,6 +299,7 @@ impl Layer {
         }
         replace! {
             "agent": policy.agent => self.agent,
+            "on-hangup": policy.on_hangup => self.on_hangup,
             "net": policy.net => self.net,
             "tier": policy.tier => self.tier,
             "observe": policy.observe => self.observe,

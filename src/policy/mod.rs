@@ -24,7 +24,9 @@ pub use error::Error;
 pub use grant::{Grant, Scope};
 pub use hint::{Hint, HintValue};
 pub use layer::{Layer, Options};
-pub use model::{Limits, NetMode, Observation, Policy, Probe, Rule, Source, Sourced, Tier};
+pub use model::{
+    Limits, NetMode, Observation, OnHangup, Policy, Probe, Rule, Source, Sourced, Tier,
+};
 pub use places::{Places, expand_home, vetto_home};
 pub use port_mapping::PortMapping;
 pub use resolve::{Resolved, built_in, resolve};

@@ -105,6 +105,16 @@ pub enum NetMode {
     Ask,
 }
 
+/// What becomes of a `vetto tui` session when its terminal goes away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnHangup {
+    /// Pause it until `vetto attach`, and end it after a day
+    Pause,
+    Continue,
+    End,
+}
+
 /// The layer that a rule came from, lowest first.
 #[derive(
     Clone,
@@ -200,6 +210,8 @@ pub struct Policy {
     /// The user told the agent to change no file.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub read_only_project: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_hangup: Option<OnHangup>,
     pub net: NetMode,
     pub read: Vec<Sourced<PathBuf>>,
     pub write: Vec<Sourced<PathBuf>>,

@@ -29,4 +29,4 @@ pub use kernel::KernelFeatures;
 pub use launch::{Control, Launched, Sandbox};
 pub use names::local_names;
 pub use quotas::Quota;
-pub use wire::{Cleanup, Report};
+pub use wire::{Channel, Cleanup, Report};

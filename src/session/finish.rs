@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::api::Ending;
 use super::lifecycle::{Status, exceeded};
 use super::live::Running;
 use super::record::Summary;
@@ -17,18 +18,9 @@ const TIMED_OUT: u8 = 124;
 const FAILED: u8 = 125;
 const BLOCKED: u8 = 126;
 
-/// How a session ended.
-#[derive(Clone, Debug)]
-pub struct Finished {
-    /// For vetto to exit with.
-    pub code: u8,
-    /// Lines for the user. None after a clean, fully observed session.
-    pub recap: Vec<String>,
-}
-
 impl Session {
     /// Ends what still runs and closes the record. A second call gives the same result.
-    pub fn finish(&mut self) -> Result<Finished, Error> {
+    pub fn finish(&mut self) -> Result<Ending, Error> {
         if let Some(running) = self.running.take() {
             self.finished = Some(self.close(running)?);
         }
@@ -37,7 +29,7 @@ impl Session {
             .ok_or_else(|| std::io::Error::other("the record could not be closed").into())
     }
 
-    fn close(&mut self, running: Running) -> Result<Finished, Error> {
+    fn close(&mut self, running: Running) -> Result<Ending, Error> {
         let Running { home, began, .. } = running;
         self.end();
         self.wait();
@@ -85,7 +77,7 @@ impl Session {
             };
             notes.push(format!("--fail-on-block: exit {code}, since {why}"));
         }
-        Ok(Finished { code, recap: [summary.recap, notes].concat() })
+        Ok(Ending { code, recap: [summary.recap, notes].concat() })
     }
 
     /// Keeps the worktrees in them, and removes the session's entries from the host's `/tmp`.

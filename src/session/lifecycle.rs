@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -37,12 +37,14 @@ pub struct Lifecycle {
     control: Control,
     status: Mutex<Status>,
     waker: OwnedFd,
+    /// Counts the wake-ups, for the threads that report the session's status.
+    changes: (Mutex<u64>, Condvar),
 }
 
 impl Lifecycle {
     pub fn new(control: Control) -> io::Result<Arc<Self>> {
         let waker = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Arc::new(Self { control, status: Mutex::default(), waker }))
+        Ok(Arc::new(Self { control, status: Mutex::default(), waker, changes: Default::default() }))
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {
@@ -57,6 +59,32 @@ impl Lifecycle {
     pub fn wake(&self) {
         // A counter that is full wakes it just as well.
         let _ = rustix::io::write(&self.waker, &1u64.to_ne_bytes());
+        self.wake_watchers();
+    }
+
+    /// Tells only those who watch the session's status.
+    pub fn wake_watchers(&self) {
+        *lock(&self.changes.0) += 1;
+        self.changes.1.notify_all();
+    }
+
+    pub fn changes(&self) -> u64 {
+        *lock(&self.changes.0)
+    }
+
+    /// Waits until [`Self::changes`] is no longer `seen`.
+    pub fn wait_for_change(&self, seen: u64) {
+        drop(self.changes.1.wait_while(lock(&self.changes.0), |changes| *changes == seen));
+    }
+
+    /// The command's exit code, once every process has ended.
+    pub fn exited(&self) -> Option<i32> {
+        self.status().end.map(|end| end.exit_code)
+    }
+
+    /// True once after each time that the command stops itself, as on Ctrl-Z.
+    pub fn take_stopped(&self) -> bool {
+        std::mem::take(&mut self.status().stopped)
     }
 
     /// Ends the session at once, because it cannot go on recorded and watched.

@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Error, Session, SessionContext};
+use super::api::Handle;
+use super::{Error, SessionContext};
 use crate::agent::{self, Preset};
 use crate::event::{Proc, Ticket};
 use crate::net::keys::Keys;
@@ -107,7 +108,7 @@ impl Prepared {
     }
 }
 
-impl Session {
+impl Handle {
     /// The URL at which the host reaches the server on `port`, or would if it were published now.
     pub fn url_of(&self, port: u16) -> String {
         self.grants.network.get().map_or(PortMapping::from(port), |it| it.0.mapping(port)).url()
@@ -144,6 +145,11 @@ impl Network {
     /// Puts a grant of a host, a port or a repository in force for the rest of the session.
     pub fn grant(&self, grant: &Grant) -> io::Result<()> {
         self.0.grant(grant)
+    }
+
+    /// When the agent last talked to its model. That is now, while it waits for an answer.
+    pub fn model_traffic_at(&self) -> Option<jiff::Timestamp> {
+        self.0.model_traffic_at()
     }
 
     /// Lets the broker name the process behind each connection.

@@ -21,6 +21,7 @@ impl Setup {
         let name = self.program.file_name().unwrap_or_default().to_string_lossy();
         let started = SessionStarted {
             version: crate::VERSION.into(),
+            name: self.options.name.as_deref().map(Into::into),
             project: policy.project.as_path().into(),
             agent: policy.agent.as_deref().unwrap_or(&name).into(),
             argv0: argv.first().map_or("", String::as_str).into(),

@@ -3,6 +3,9 @@
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "session_options")]
 pub struct Options {
+    /// Call the session this, for `attach`, `stop`, `undo` and the rest [default: the project's name]
+    #[arg(long, value_parser = super::api::parse_name)]
+    pub name: Option<String>,
     /// Print the plan and start nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -14,6 +14,7 @@ use rustix::stdio::{dup2_stdin, dup2_stdout, stderr, stdin, stdout};
 use rustix::termios::{LocalModes, Termios, tcgetattr};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGTERM, SIGTSTP, SIGWINCH};
 
+use super::api::Handle;
 use super::{Options, Session, Stdio};
 use crate::redact::{Redactor, Stream};
 use crate::term::{Inline, Signals, TtyStreams, size_of};
@@ -72,7 +73,7 @@ impl Streams {
     }
 
     /// Carries the streams and passes on signals until the command has ended.
-    pub fn run(self, session: &mut Session) -> io::Result<()> {
+    pub fn run(self, session: &mut Session, handle: &Handle) -> io::Result<()> {
         let mut signals = Signals::catch()?;
         // The other end of a pipe must notice when the command closes it, so vetto lets go of it.
         let null = File::options().read(true).write(true).open("/dev/null")?;
@@ -90,7 +91,7 @@ impl Streams {
             let folder = (!session.options.no_record).then(|| session.folder());
             inline.record(folder, session.context.bus.clone())?;
         }
-        let followed = follow(session, inline.as_mut(), &mut signals);
+        let followed = follow(session, handle, inline.as_mut(), &mut signals);
         if let Some(inline) = inline {
             inline.finish();
         }
@@ -125,6 +126,7 @@ fn line_modes(terminal: BorrowedFd<'_>) -> Option<Termios> {
 
 fn follow(
     session: &Session,
+    handle: &Handle,
     mut inline: Option<&mut Inline>,
     signals: &mut Signals,
 ) -> io::Result<()> {
@@ -147,13 +149,13 @@ fn follow(
             session.end();
         }
         // With no user at a terminal, a command that stopped by itself waits for its own SIGCONT.
-        if session.stopped() && (asked_to_stop || inline.is_some()) {
+        if handle.has_stopped_itself() && (asked_to_stop || inline.is_some()) {
             match &mut inline {
                 Some(inline) => inline.suspend(!asked_to_stop),
                 None => crate::sys::tty::suspend(false),
             }
             asked_to_stop = false;
-            session.resume();
+            session.signal(SIGCONT);
         }
     }
     Ok(())

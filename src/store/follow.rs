@@ -141,6 +141,8 @@ impl LogFollower {
                 Duration::ZERO
             } else if !self.live {
                 POLL
+            } else if self.known.read().unwrap_or_else(PoisonError::into_inner).is_resting {
+                Duration::MAX
             } else if self.unchecked {
                 self.next_recheck.saturating_duration_since(Instant::now())
             } else {

@@ -44,6 +44,8 @@ pub struct HistoryEntry {
     /// When the session started; for the older program, when it ended.
     pub ts: Timestamp,
     pub session_id: Operational,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Operational>,
     pub agent: Operational,
     pub project: Operational,
     pub tier: Operational,
@@ -72,6 +74,7 @@ impl HistoryEntry {
             phase: Phase::Started,
             ts: state.first_ts.unwrap_or_default(),
             session_id: state.session_id.clone(),
+            name: started.name,
             agent: started.agent,
             project: started.project,
             tier: state.tier().map(|tier| tier.to_string().into()).unwrap_or_default(),
@@ -110,7 +113,8 @@ impl HistoryEntry {
 
     fn scrubbed(mut self, redactor: &Redactor) -> Self {
         let texts = [&mut self.session_id, &mut self.agent, &mut self.project, &mut self.tier];
-        let optional = [&mut self.backend, &mut self.log_path, &mut self.report_path];
+        let optional =
+            [&mut self.name, &mut self.backend, &mut self.log_path, &mut self.report_path];
         for text in texts.into_iter().chain(optional.into_iter().flatten()) {
             if text.scrub(redactor).is_err() {
                 *text = Operational::default();
@@ -265,10 +269,22 @@ pub fn sessions_reporting_damage<F: FnMut()>(
 
 /// The head on the latest line about the session `id`.
 pub(super) fn head(vetto_home: &Path, id: &str) -> Option<Head> {
-    entries(backwards(vetto_home).ok()?, id)
-        .flatten()
-        .find(|entry| entry.session_id.as_str() == id)?
-        .head()
+    latest_about(vetto_home, id)?.head()
+}
+
+pub fn name_of(vetto_home: &Path, id: &str) -> Option<Operational> {
+    latest_about(vetto_home, id)?.name
+}
+
+fn latest_about(vetto_home: &Path, id: &str) -> Option<HistoryEntry> {
+    entries(backwards(vetto_home).ok()?, id).flatten().find(|entry| entry.session_id.as_str() == id)
+}
+
+/// The session that was last started under `name`.
+pub(super) fn named(vetto_home: &Path, name: &str) -> Option<ListedSession> {
+    let field = format!("\"name\":{}", serde_json::json!(name.to_lowercase()));
+    let entry = entries(backwards(vetto_home).ok()?, &field).flatten().next()?;
+    Some(ListedSession::new(entry, vetto_home))
 }
 
 /// The entries of the sessions in `project`, newest first.

@@ -25,7 +25,7 @@ pub struct SessionFiles {
     pub(super) listed_head: Option<Head>,
 }
 
-/// Finds the session with this id, start or last part of an id, folder or log file, or else the latest.
+/// Finds the session with this id, start or last part of an id, name, folder or log file, or else the latest.
 pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<SessionFiles, Error> {
     let sessions = sessions_folder(vetto_home);
     let at = |folder: &Path| SessionFiles::in_folder(folder, Some(vetto_home));
@@ -44,6 +44,11 @@ pub fn locate(vetto_home: &Path, name: Option<&str>) -> Result<SessionFiles, Err
     let path = &crate::policy::expand_home(name);
     if is_id(name) && sessions.join(name).is_dir() {
         return Ok(at(&sessions.join(name)));
+    } else if !path.is_file()
+        && !path.join(EVENTS).exists()
+        && let Some(listed) = history::named(vetto_home, name)
+    {
+        return with_log(listed);
     } else if path.exists() {
         return from_path(path, vetto_home);
     }

@@ -30,12 +30,14 @@ pub(super) struct IndexedLog {
     pub latest: SessionState,
     pub checkpoints: Vec<ScreenCheckpoint>,
     pub verdict: ChainVerdict,
+    /// The follower does not look at the file by itself.
+    pub is_resting: bool,
 }
 
 impl IndexedLog {
     pub fn new(file: Arc<File>) -> Self {
         let (index, states, latest, checkpoints, verdict) = Default::default();
-        Self { file, index, states, latest, checkpoints, verdict }
+        Self { file, index, states, latest, checkpoints, verdict, is_resting: false }
     }
 }
 
@@ -78,6 +80,12 @@ impl Log {
     pub fn refresh(&self) {
         // If the channel is full, a poll is already pending.
         let _ = self.poll_request.try_send(());
+    }
+
+    /// Stops or starts looking at an idle file once a second, as no screen or one shows it.
+    pub fn set_resting(&self, is_resting: bool) {
+        self.known.write().unwrap_or_else(PoisonError::into_inner).is_resting = is_resting;
+        self.refresh();
     }
 
     /// How many rows are known. It can fall, when an edited file is read anew.

@@ -120,6 +120,13 @@ pub fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// How many seccomp filters a process has.
+pub fn seccomp_filters(pid: HostPid) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.split('\n').find_map(|line| line.strip_prefix("Seccomp_filters:\t"))?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -37,6 +37,22 @@ impl Color {
             _ => ColorKind::Default,
         }
     }
+
+    /// The nearest colour in xterm's palette of 256: one of its 6x6x6 cube, or of its 24 greys.
+    pub fn indexed(self) -> Self {
+        let ColorKind::Rgb(red, green, blue) = self.shade() else { return self };
+        let wanted = [red, green, blue].map(i32::from);
+        let steps = wanted.map(|value| if value < 48 { 0 } else { ((value - 35) / 40).max(1) });
+        let cube = steps.map(|step| if step == 0 { 0 } else { 55 + 40 * step });
+        let grey = ((wanted.iter().sum::<i32>() / 3 - 3) / 10).clamp(0, 23);
+        let error = |shown: [i32; 3]| (0..3).map(|at| (shown[at] - wanted[at]).pow(2)).sum::<i32>();
+        let index = if error([8 + 10 * grey; 3]) < error(cube) {
+            232 + grey
+        } else {
+            16 + 36 * steps[0] + 6 * steps[1] + steps[2]
+        };
+        ColorKind::Indexed(index as u8).into()
+    }
 }
 
 /// The bits of [`Style::flags`].

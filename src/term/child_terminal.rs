@@ -52,7 +52,13 @@ pub struct ChildTerminal {
     /// Within a paste: whether the command was told that it began.
     pasting: Option<bool>,
     prompts: Option<PromptDetector>,
+    /// The latest title, for a terminal that is attached later.
+    title: Option<SideEffect>,
+    /// Called with each of the command's side effects, whether a terminal shows it or not.
+    pub on_effect: Option<EffectHook>,
 }
+
+pub type EffectHook = Box<dyn Fn(&SideEffect)>;
 
 impl ChildTerminal {
     pub fn new(master: OwnedFd, size: Size, redactor: Redactor, redact: bool) -> io::Result<Self> {
@@ -65,6 +71,8 @@ impl ChildTerminal {
             last_input_at: None,
             pasting: None,
             prompts: None,
+            title: None,
+            on_effect: None,
         })
     }
 
@@ -143,14 +151,34 @@ impl ChildTerminal {
         }
     }
 
+    /// Tells a terminal that has just been attached of the title, and the command of that terminal.
+    pub fn attached(&mut self, tty: &mut UserTty, now: Instant) {
+        self.title.iter().for_each(|title| tty.send_effect(title, self.redacted.live_redactor()));
+        self.send(Token::Focus, b"\x1b[I");
+        if self.modes().color_scheme {
+            tty.ask("\x1b[?996n", now);
+        }
+    }
+
+    /// Tells the command that nobody looks, and ends a paste that was cut short.
+    pub fn detached(&mut self) {
+        self.send(Token::PasteEnd, b"");
+        self.send(Token::Focus, b"\x1b[O");
+    }
+
     /// Releases held output, answers queries and flushes input. Returns whether there is a new
     /// frame to paint.
-    pub fn advance(&mut self, tty: &mut UserTty, sink: &mut impl ScrollSink, now: Instant) -> bool {
+    pub fn advance(
+        &mut self,
+        mut tty: Option<&mut UserTty>,
+        sink: &mut impl ScrollSink,
+        now: Instant,
+    ) -> bool {
         if self.pty.held_until().is_some_and(|until| until <= now) {
             self.redacted.feed(self.pty.release(), sink);
             self.unpainted += 1;
         }
-        self.answer(tty, now);
+        self.answer(tty.as_deref_mut(), now);
         self.pty.flush();
         let due = self.frame_deadline().is_some_and(|deadline| deadline <= now);
         if due {
@@ -183,10 +211,12 @@ impl ChildTerminal {
     }
 
     /// Answers the command's queries in order, so one that the user's terminal must answer delays
-    /// the rest.
-    fn answer(&mut self, tty: &mut UserTty, now: Instant) {
+    /// the rest. With no terminal, such a query gets no answer.
+    fn answer(&mut self, mut tty: Option<&mut UserTty>, now: Instant) {
         let replies = &mut self.redacted.state_mut().replies;
-        while !tty.is_asking() && self.pasting.is_none() && self.pty.backlog() < MAX_ANSWER_BACKLOG
+        while !tty.as_ref().is_some_and(|tty| tty.is_asking())
+            && self.pasting.is_none()
+            && self.pty.backlog() < MAX_ANSWER_BACKLOG
         {
             let mut queries = String::new();
             while let Some(QueryReply::Ask(question)) =
@@ -195,7 +225,7 @@ impl ChildTerminal {
                 queries += &question;
             }
             if !queries.is_empty() {
-                tty.ask(&queries, now);
+                tty.iter_mut().for_each(|tty| tty.ask(&queries, now));
             } else if let Some(QueryReply::Answer(answer)) = replies.pop_front() {
                 self.pty.send(answer.as_bytes());
             } else {
@@ -204,11 +234,17 @@ impl ChildTerminal {
         }
     }
 
-    pub fn forward_effects(&mut self, tty: &mut UserTty) {
+    pub fn forward_effects(&mut self, mut tty: Option<&mut UserTty>) {
         for effect in std::mem::take(&mut self.redacted.state_mut().effects) {
+            self.on_effect.iter().for_each(|hook| hook(&effect));
             let just_used = self.last_input_at.is_some_and(|at| at.elapsed() < CLIPBOARD_WINDOW);
-            if just_used || !matches!(effect, SideEffect::Clipboard(_)) {
+            if let Some(tty) = &mut tty
+                && (just_used || !matches!(effect, SideEffect::Clipboard(_)))
+            {
                 tty.send_effect(&effect, self.redacted.live_redactor());
+            }
+            if matches!(effect, SideEffect::Title(_)) {
+                self.title = Some(effect);
             }
         }
     }

@@ -216,7 +216,7 @@ impl Inline {
     /// Shows the last output and restores the terminal.
     pub fn finish(mut self) {
         self.child.finish(&mut self.flow);
-        self.child.forward_effects(&mut self.tty);
+        self.child.forward_effects(Some(&mut self.tty));
         self.paint();
     }
 
@@ -273,7 +273,7 @@ impl Inline {
     }
 
     fn present(&mut self, now: Instant) {
-        if self.child.advance(&mut self.tty, &mut self.flow, now) {
+        if self.child.advance(Some(&mut self.tty), &mut self.flow, now) {
             self.paint();
         } else if self.flow.painter().out.len() > BATCH {
             self.flow.send(&mut self.tty, false);

@@ -31,11 +31,12 @@ mod user_tty;
 mod widgets;
 
 pub use cast::Player;
-pub use console::{App, AppEvent, AppRequest, Console, Focus, Layout};
+pub use console::{App, AppEvent, AppRequest, Console, Display, Focus, Interruption, Layout};
+pub use emulator::SideEffect;
 pub use inline::{Inline, TtyStreams};
 pub use input::{Code, Framer, Key, Mouse, MouseAction, Token};
 pub use pane::Pane;
 pub use screen::{Screen, Size};
 pub use scrollback::Scroll;
-pub use signals::Signals;
-pub use user_tty::size_of;
+pub use signals::{Signals, readable};
+pub use user_tty::{reset, size_of};

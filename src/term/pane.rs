@@ -2,16 +2,17 @@
 
 use std::io;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::cell::{Glyph, flag};
-use super::child_terminal::ChildTerminal;
+use super::child_terminal::{ChildTerminal, EffectHook};
 use super::input::{Mouse, MouseAction, Token};
 use super::screen::{Screen, Size};
 use super::scrollback::{Scroll, Scrollback};
 use super::select::{PaneText, TextPosition, columns};
+use super::signals::{Signals, readable};
 use super::user_tty::UserTty;
 use crate::event::Bus;
 use crate::redact::Redactor;
@@ -63,10 +64,48 @@ impl Pane {
         self.child.record(folder, bus)
     }
 
+    /// Has `hook` called with each title, bell and notification of the command.
+    pub fn on_effect(&mut self, hook: EffectHook) {
+        self.child.on_effect = Some(hook);
+    }
+
+    /// Takes the command's output while no terminal shows it. Returns once `waker` is written to,
+    /// one of `watched` can be read, `until` passes, or signals come, which it returns.
+    pub fn run_unseen(
+        &mut self,
+        signals: &mut Signals,
+        waker: BorrowedFd<'_>,
+        watched: [Option<BorrowedFd<'_>>; 2],
+        until: Option<Instant>,
+    ) -> io::Result<Vec<i32>> {
+        loop {
+            let now = Instant::now();
+            self.advance(None, now);
+            self.child.redacted.record(now);
+            let deadline = self.child.deadline().into_iter().chain(until).min();
+            let [first, second] = watched.map(|fd| fd.map(readable));
+            let woken =
+                signals.wait(Some(waker), [self.child.pty.poll(), first, second], deadline)?;
+            let [has_output, watched @ ..] = woken.ready;
+            if has_output {
+                self.read();
+            }
+            let is_due = until.is_some_and(|until| until <= Instant::now());
+            if woken.waker || watched.contains(&true) || is_due || !woken.signals.is_empty() {
+                return Ok(woken.signals);
+            }
+        }
+    }
+
     /// Reads the last output and completes the recording, once the command has ended.
     pub fn finish(&mut self) {
         self.child.finish(&mut self.scrollback);
         self.changed = true;
+    }
+
+    /// The command's screen, wherever the pane is scrolled to.
+    pub fn live_screen(&self) -> &Screen {
+        self.child.redacted.screen()
     }
 
     /// What the pane shows.
@@ -129,7 +168,6 @@ impl Pane {
     pub(super) fn resize(&mut self, size: Size) {
         let old = self.child.redacted.screen().size();
         if size.columns != old.columns {
-            self.scrollback.reflow(size.columns.into());
             (self.selection, self.found) = (None, None);
         }
         self.child.resize(size, &mut self.scrollback);
@@ -204,7 +242,7 @@ impl Pane {
 
     /// Runs the terminal's timers and rebuilds the view. Returns whether [`Self::screen`] has
     /// changed.
-    pub(super) fn advance(&mut self, tty: &mut UserTty, now: Instant) -> bool {
+    pub(super) fn advance(&mut self, tty: Option<&mut UserTty>, now: Instant) -> bool {
         if !self.child.advance(tty, &mut self.scrollback, now) && !self.changed {
             return false;
         }

@@ -19,6 +19,14 @@ pub trait ScrollSink {
 
     /// `screen` is about to be wiped.
     fn wiping(&mut self, _wipe: Wipe, _screen: &Screen) {}
+
+    /// Gives back about `count` of the rows that scrolled off last, oldest first.
+    fn take_back(&mut self, _count: usize) -> Vec<Row> {
+        Vec::new()
+    }
+
+    /// The rows are about to be broken at another width.
+    fn reflow(&mut self, _columns: usize) {}
 }
 
 impl ScrollSink for () {}
@@ -127,10 +135,28 @@ impl RedactedScreen {
         self.updating_since.map(|since| since + MAX_UPDATE)
     }
 
+    /// A main screen that is full stays full, with rows that `sink` gives back.
     pub fn resize(&mut self, size: Size, sink: &mut impl ScrollSink) {
         self.scan(sink);
-        self.emulator.state.resize(size.clamped());
-        self.screen = Screen::blank(size.clamped());
+        let (size, grid) = (size.clamped(), &mut self.emulator.state.grid);
+        let (columns, height) = (usize::from(size.columns), grid.rows.len());
+        if !grid.alternate && grid.y + 1 == height {
+            let most = usize::from(size.rows) * columns.div_ceil(grid.columns - 1);
+            grid.rows.splice(..0, sink.take_back(most));
+        }
+        let taken_back = grid.rows.len() - height;
+        grid.y += taken_back;
+        if columns != grid.columns {
+            sink.reflow(columns);
+        }
+        self.emulator.state.resize(size);
+        self.screen = Screen::blank(size);
+        if taken_back > 0 {
+            // The recording has shown the rows that now leave again.
+            let recorder = self.recorder.take();
+            self.scan(sink);
+            self.recorder = recorder;
+        }
         self.capture(sink);
     }
 

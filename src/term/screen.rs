@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 
+use super::paint::{Addressing, Painter};
 use super::redacted_screen::RedactedScreen;
 use super::row::Row;
 use crate::redact::Redactor;
@@ -58,6 +59,13 @@ impl Screen {
         redacted.feed(output, &mut ());
         redacted.refresh(&mut ());
         redacted.screen().clone()
+    }
+
+    /// The output that makes a blank terminal of the same size show this screen.
+    pub fn to_ansi(&self) -> String {
+        let mut painter = Painter::new(self.size(), Addressing::Absolute);
+        painter.paint(self);
+        String::from_utf8_lossy(&painter.out).into_owned()
     }
 
     pub fn size(&self) -> Size {

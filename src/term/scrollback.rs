@@ -51,6 +51,25 @@ impl ScrollSink for Scrollback {
             self.take();
         }
     }
+
+    /// While the user reads the scrollback, its lines stay where they are.
+    fn take_back(&mut self, count: usize) -> Vec<Row> {
+        let count = if self.back > 0 { 0 } else { count.min(self.lines.len()) };
+        self.lines.drain(self.lines.len() - count..).map(|line| line.unpack()).collect()
+    }
+
+    fn reflow(&mut self, columns: usize) {
+        let back = self.back;
+        let lines = self.take();
+        let mark = (lines.len() - back, 0);
+        let start = self.first;
+        let (top, _) = reflow(lines.into_iter().map(|line| line.unpack()), columns, mark, |row| {
+            self.scrolled(&row)
+        });
+        if back > 0 {
+            self.scroll((self.top() - start - top) as isize);
+        }
+    }
 }
 
 impl Scrollback {
@@ -85,19 +104,6 @@ impl Scrollback {
     fn take(&mut self) -> VecDeque<PackedRow> {
         let first = self.first + self.lines.len();
         std::mem::replace(self, Self { first, ..Self::default() }).lines
-    }
-
-    pub fn reflow(&mut self, columns: usize) {
-        let back = self.back;
-        let lines = self.take();
-        let mark = (lines.len() - back, 0);
-        let start = self.first;
-        let (top, _) = reflow(lines.into_iter().map(|line| line.unpack()), columns, mark, |row| {
-            self.scrolled(&row)
-        });
-        if back > 0 {
-            self.scroll((self.top() - start - top) as isize);
-        }
     }
 
     /// Masks the values that have become known since their lines were scanned.

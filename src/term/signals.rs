@@ -23,35 +23,37 @@ impl Signals {
     }
 
     /// Waits until a signal comes, `waker` or one of `others` is ready, or `deadline` passes.
-    pub fn wait(
+    pub fn wait<const N: usize>(
         &mut self,
         waker: Option<BorrowedFd<'_>>,
-        others: [Option<PollFd<'_>>; 2],
+        others: [Option<PollFd<'_>>; N],
         deadline: Option<Instant>,
-    ) -> io::Result<Woken> {
-        let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
-        let [first, second] = others;
-        let wanted =
-            [Some(readable(self.0.get_read().as_fd())), waker.map(readable), first, second];
-        let mut polled: Vec<_> = wanted.iter().flatten().cloned().collect();
+    ) -> io::Result<Woken<N>> {
+        let own = [Some(readable(self.0.get_read().as_fd())), waker.map(readable)];
+        let mut polled: Vec<_> = own.iter().chain(&others).flatten().cloned().collect();
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         match poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
         let mut results = polled.iter().map(|fd| !fd.revents().is_empty());
-        let [signalled, woken, first, second] =
-            wanted.map(|fd| fd.is_some() && results.next() == Some(true));
+        let mut is_ready = |fd: Option<PollFd>| fd.is_some() && results.next() == Some(true);
+        let [signalled, woken] = own.map(&mut is_ready);
+        let ready = others.map(is_ready);
         if woken && let Some(waker) = waker {
             let _ = rustix::io::read(waker, &mut [0; 512]);
         }
         let signals = if signalled { self.0.pending().collect() } else { Vec::new() };
-        Ok(Woken { signals, waker: woken, ready: [first, second] })
+        Ok(Woken { signals, waker: woken, ready })
     }
 }
 
-pub struct Woken {
+pub fn readable(fd: BorrowedFd<'_>) -> PollFd<'_> {
+    PollFd::from_borrowed_fd(fd, PollFlags::IN)
+}
+
+pub struct Woken<const N: usize = 2> {
     pub signals: Vec<i32>,
     pub waker: bool,
-    pub ready: [bool; 2],
+    pub ready: [bool; N],
 }

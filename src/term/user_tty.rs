@@ -32,6 +32,11 @@ const SMALL_FRAME: usize = 128;
 /// Writes of more than this many bytes go through [`UserTty::write_bulk`].
 const BULK: usize = 4 << 10;
 
+/// How long a terminal may take no output while it is being restored.
+const STALL: Duration = Duration::from_secs(1);
+/// While more than this many bytes wait for the terminal, titles and bells are dropped.
+const MAX_BACKLOG: usize = 1 << 20;
+
 /// The message of a panic, kept until the terminal is restored and can show it.
 static PANIC: Mutex<Option<String>> = Mutex::new(None);
 thread_local!(static HOLDS_TERMINAL: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
@@ -74,6 +79,9 @@ pub struct UserTty {
     unresponsive: bool,
     /// The terminal was closed.
     pub closed: bool,
+    /// Whether [`Self::flush`] waits for a terminal that takes no more output. If not, the rest
+    /// stays queued, so that a dead connection cannot stall the session.
+    pub waits: bool,
 }
 
 impl UserTty {
@@ -104,6 +112,7 @@ impl UserTty {
             asked_at: None,
             unresponsive: false,
             closed: false,
+            waits: true,
         }
     }
 
@@ -113,6 +122,26 @@ impl UserTty {
 
     pub fn keyboard(&self) -> Option<BorrowedFd<'_>> {
         if self.closed { None } else { self.keyboard.as_ref().map(AsFd::as_fd) }
+    }
+
+    /// While output is queued, what to poll for room in the terminal.
+    pub fn backlog(&self) -> Option<PollFd<'_>> {
+        (!self.out.is_empty()).then(|| PollFd::new(&self.display, PollFlags::OUT))
+    }
+
+    /// Whether the terminal is gone, even if no read or write has failed yet.
+    pub fn has_hung_up(&self) -> bool {
+        self.closed || tcgetattr(&self.display).is_err()
+    }
+
+    /// Stops reading the keyboard, which the user's shell has taken back. If that shell has already
+    /// set the terminal up for itself, its settings stay.
+    pub fn give_up_keyboard(&mut self) {
+        self.asked_at = None;
+        let is_ours = |modes: Termios| !modes.local_modes.contains(LocalModes::ISIG);
+        if !tcgetattr(&self.display).is_ok_and(is_ours) {
+            self.saved = None;
+        }
     }
 
     /// False in a background job, which reading the keyboard or changing its modes would stop.
@@ -153,7 +182,7 @@ impl UserTty {
 
     pub fn leave_raw_mode(&mut self) {
         self.set_modes(Modes::default());
-        self.flush();
+        self.drain();
         // Wait for outstanding answers, which would otherwise arrive as input to the shell.
         while let (Some(asked_at), Some(keyboard)) = (self.asked_at, self.keyboard()) {
             let left = Timespec::try_from(ANSWER_WAIT.saturating_sub(asked_at.elapsed()))
@@ -228,6 +257,9 @@ impl UserTty {
     }
 
     pub fn send_effect(&mut self, effect: &SideEffect, redactor: Option<&Redactor>) {
+        if self.out.len() > MAX_BACKLOG {
+            return;
+        }
         if matches!(effect, SideEffect::Title(_)) && !std::mem::replace(&mut self.title_saved, true)
         {
             self.out.extend(b"\x1b[22;0t");
@@ -244,6 +276,16 @@ impl UserTty {
         {
             self.write_bulk(&modes);
         } else {
+            self.write();
+        }
+    }
+
+    /// Writes all that is queued. A terminal that stalls counts as closed.
+    fn drain(&mut self) {
+        self.flush();
+        while let Some(room) = self.backlog() {
+            let patience = Timespec::try_from(STALL).unwrap_or_default();
+            self.closed |= poll(&mut [room], Some(&patience)) == Ok(0);
             self.write();
         }
     }
@@ -272,6 +314,11 @@ impl UserTty {
             match rustix::io::write(&self.display, rest) {
                 Ok(count) => rest = &rest[count..],
                 Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) if !self.waits => {
+                    let written = self.out.len() - rest.len();
+                    self.out.drain(..written);
+                    return;
+                }
                 // Another program left the terminal non-blocking.
                 Err(Errno::AGAIN) => {
                     _ = poll(&mut [PollFd::new(&self.display, PollFlags::OUT)], None)
@@ -324,12 +371,25 @@ impl UserTty {
     }
 }
 
+/// Restores a terminal that another process set up and could not restore. `saved` is what its
+/// settings were.
+pub fn reset(terminal: OwnedFd, saved: Termios) {
+    let Ok(keyboard) = terminal.try_clone() else { return };
+    let mut tty = UserTty::new(Some(keyboard), terminal);
+    (tty.saved, tty.modes) = (Some(saved), Modes::ALL);
+    (tty.alternate, tty.cursor_hidden) = (true, true);
+    // CAN ends a sequence that was cut short.
+    tty.out.extend(b"\x18\x1b[0m");
+    tty.queue(EndSynchronizedUpdate);
+}
+
 impl Drop for UserTty {
     fn drop(&mut self) {
         self.restore();
         HOLDS_TERMINAL.set(false);
         if let Some(message) = lock(&PANIC).take() {
-            let _ = writeln!(io::stderr(), "vetto {}", Redactor::default().redact(&message));
+            let _ = writeln!(self.out, "vetto {}", Redactor::default().redact(&message));
+            self.drain();
         }
     }
 }
@@ -356,6 +416,6 @@ mod tests {
         assert!(is_line_mode(&tcgetattr(&master).unwrap()));
         let mut sent = Vec::new();
         io::Read::read_to_end(&mut std::fs::File::from(master), &mut sent).unwrap_err();
-        assert!(sent.ends_with(b"\x1b[?1049l"));
+        assert!(String::from_utf8_lossy(&sent).contains("\x1b[?1049lvetto panicked"));
     }
 }

@@ -61,7 +61,12 @@ actions! {
     Folder "whole-folder" [Prefix] ["f"] "folder" "ask about the path's whole folder or repository instead";
     Inspect "inspect" [Prefix] ["v"] "view all" "view the whole request, with its diff";
     Accept "accept-offer" [Prefix] ["o"] "accept" "publish a new server, or allow a pasted path";
-    Pause "pause" [Prefix] ["p"] "pause" "pause or resume the agent";
+    Pause "pause" [Prefix Browser] ["p"] "pause" "pause or resume the agent";
+    Detach "detach" [Prefix] ["b"] "detach" "go back to the shell; the session keeps running";
+    Sessions "sessions" [Prefix] ["l"] "list" "go to the list of sessions; this one keeps running";
+    Start "start" [Browser] ["n"] "new" "start a session";
+    Stop "stop" [Browser] ["x"] "stop" "stop the selected session; it asks first";
+    Replay "replay" [Browser] ["r"] "replay" "replay a running session, as far as it has come";
     Down "down" [List Replay Scrollback Browser] ["j" "down"] "down" "down";
     Up "up" [List Replay Scrollback Browser] ["k" "up"] "up" "up";
     PageDown "page-down" [List Replay Scrollback Browser] ["pagedown" "ctrl-d"] "page down" "a page down";

@@ -1,4 +1,4 @@
-//! The screens: live, replay and the browser of sessions.
+//! The screens: live, replay, and the dashboard with its browser of past sessions.
 //!
 //! Only `driver` opens or writes files, reads the clock, starts threads or calls the session. The
 //! rest is update and view: keys become an `Action`, the time is an argument, and whatever needs I/O
@@ -7,6 +7,8 @@
 
 mod action;
 mod clock;
+#[cfg(target_os = "linux")]
+mod dashboard;
 mod driver;
 mod keymap;
 mod layout;
@@ -21,7 +23,9 @@ mod tests;
 mod theme;
 mod view;
 
-#[cfg(target_os = "linux")]
-pub use driver::Live;
 pub use driver::{Browser, Replay, Settings, WakePipe};
+#[cfg(target_os = "linux")]
+pub use driver::{Choice, Dashboard, Live};
 pub use split_screen::StartOptions;
+#[cfg(target_os = "linux")]
+pub use view::running_table::RunningTable;

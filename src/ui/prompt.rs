@@ -1,4 +1,4 @@
-//! The line on which a search is typed.
+//! The line on which a search or a command line is typed.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -16,6 +16,8 @@ const MAX_CHARS: usize = 256;
 #[derive(Debug, Default)]
 pub struct Prompt {
     pub text: String,
+    /// What stands before the text, if it is no search.
+    label: Option<&'static str>,
 }
 
 /// Whether `key` is Ctrl-C, which always stops something.
@@ -24,6 +26,11 @@ pub fn is_ctrl_c(key: Key) -> bool {
 }
 
 impl Prompt {
+    #[cfg(target_os = "linux")]
+    pub fn labelled(label: &'static str) -> Self {
+        Self { text: String::new(), label: Some(label) }
+    }
+
     /// Edits the text, and returns whether the prompt stays open. Cancelling clears the text.
     pub fn key(&mut self, key: Key) -> bool {
         match key.code {
@@ -48,8 +55,9 @@ impl Prompt {
     pub fn draw(&self, buf: &mut Buffer, area: Rect, theme: &Theme) -> Position {
         blank(buf, area, theme.bar);
         let (area, text) = (inset(area), escape(&self.text));
-        let text = fit(&text, area.width.saturating_sub(2).into());
-        let line = Line::from(vec![Span::styled("/", theme.key), text.into()]);
+        let label = self.label.unwrap_or("/");
+        let text = fit(&text, usize::from(area.width).saturating_sub(label.len() + 1));
+        let line = Line::from(vec![Span::styled(label, theme.key), text.into()]);
         let cursor = Position::new(area.x + line.width() as u16, area.y);
         line.render(area, buf);
         cursor

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 import unittest
+from collections.abc import Callable
 from pathlib import Path
 
 from mock_model import Json, ModelServer
@@ -103,6 +104,18 @@ class World(unittest.TestCase):
     def inside(self, *command: str) -> str:
         return self.outside(VETTO, "run", "--", *command)
 
+    def wait_until(self, what: str, is_done: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE / 2
+        while not is_done():
+            self.assertLess(time.monotonic(), deadline, f"gave up waiting for {what}")
+            time.sleep(0.2)
+
+    def stop_sessions(self) -> None:
+        """End the sessions that still run, since they outlive their terminals."""
+        for socket in self.path("~/.vetto/live").glob("*.sock"):
+            stop = [VETTO, "stop", socket.stem]
+            subprocess.run(stop, env=self.env, capture_output=True, timeout=PATIENCE, check=False)
+
     def events(self) -> list[Json]:
         """The latest session's events."""
         log = max((self.home / ".vetto/sessions").iterdir()) / "events.jsonl"
@@ -143,6 +156,7 @@ class Tmux:
 
     def __init__(self, world: World, *command: str) -> None:
         self.world = world
+        self.socket = world.root / f"tmux-{secrets.token_hex(4)}"
         script = f"{shlex.join(command)}; echo exit=$?; exec sleep {PATIENCE}"
         self.run(
             "-u",
@@ -159,9 +173,13 @@ class Tmux:
             script,
         )
         world.addCleanup(self.run, "kill-server")
+        world.addCleanup(world.stop_sessions)
 
     def run(self, *arguments: str) -> str:
-        return self.world.outside("tmux", "-S", str(self.world.root / "tmux"), *arguments)
+        return self.world.outside("tmux", "-S", str(self.socket), *arguments)
+
+    def screen(self) -> str:
+        return self.run("capture-pane", "-p")
 
     def keys(self, *keys: str) -> None:
         self.run("send-keys", *keys)
@@ -181,7 +199,7 @@ class Tmux:
     def wait(self, text: str) -> str:
         """The screen, once it shows `text`."""
         deadline = time.monotonic() + PATIENCE / 2
-        while text not in (screen := self.run("capture-pane", "-p")):
+        while text not in (screen := self.screen()):
             if time.monotonic() > deadline or "exit=" in screen:
                 self.world.fail(f"no {text!r} on the screen:\n{screen}")
             time.sleep(0.2)

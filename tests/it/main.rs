@@ -10,6 +10,7 @@ mod record;
 mod redaction;
 mod sandbox;
 mod screens;
+mod sessions;
 mod support;
 mod terminal;
 mod undo;

@@ -9,11 +9,12 @@ use crate::policy::{Resolved, Source};
 const WIDTH: usize = 100;
 
 /// Each key of a policy file with its place in the policy's JSON.
-const KEYS: [(&str, &str); 27] = [
+const KEYS: [(&str, &str); 28] = [
     ("agent", "/agent"),
     ("tier", "/tier"),
     ("observe", "/observe"),
     ("include-argv", "/include_argv"),
+    ("on-hangup", "/on_hangup"),
     ("net", "/net"),
     ("timeout", "/limits/timeout"),
     ("memory", "/limits/memory"),

@@ -50,6 +50,9 @@ public!(Standing, ProbeVerdict, Strength, Outcome);
 record! {
     pub struct SessionStarted {
         pub version: Operational,
+        /// What it was called while it ran. A later session may take the same name.
+        #[serde(skip_serializing_if = "is_default")]
+        pub name: Option<Operational>,
         pub project: Operational,
         /// The preset's name, or else the program's.
         pub agent: Operational,

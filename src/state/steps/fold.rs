@@ -63,6 +63,11 @@ impl Steps {
         self.all.iter().map(|(_, step)| step.as_ref()).filter(|step| !step.is_folded())
     }
 
+    /// How many prompts the user has submitted, and when the latest.
+    pub fn latest_prompt(&self) -> (u32, Option<Timestamp>) {
+        self.prompt
+    }
+
     pub fn list(&self) -> Capped<Step> {
         Capped::new(self.iter().cloned().collect(), self.omitted)
     }

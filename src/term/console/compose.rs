@@ -20,6 +20,8 @@ pub struct Composer {
     /// The app must draw again.
     pub outdated: bool,
     pub layout: Layout,
+    /// The terminal has only 256 colours, though the command may use any.
+    pub indexed: bool,
     /// What the app drew last, and the buffer that it draws into next.
     buffers: [Buffer; 2],
     widgets: Vec<Row>,
@@ -37,6 +39,7 @@ impl Composer {
         Self {
             outdated: true,
             layout: Layout::default(),
+            indexed: false,
             buffers: [(); 2].map(|()| Buffer::empty(Rect::new(0, 0, size.columns, size.rows))),
             widgets: frame.rows.clone(),
             sources: vec![None; size.rows.into()],
@@ -98,6 +101,15 @@ impl Composer {
                         span(cover),
                         self.widgets[y].cells.get(span(cover).start..).unwrap_or_default(),
                     );
+                }
+            }
+            if self.indexed {
+                for Cell { style, .. } in &mut row.cells {
+                    for color in
+                        [&mut style.foreground, &mut style.background, &mut style.underline]
+                    {
+                        *color = color.indexed();
+                    }
                 }
             }
             row.restamp();

@@ -1,10 +1,8 @@
 //! Decides who gets each piece of input: the command, the pane or the app.
 
-use std::io;
-
 use ratatui::layout::Position;
 
-use super::{App, AppEvent, EventLoop, Focus};
+use super::{App, AppEvent, Display, Focus};
 use crate::term::emulator::SideEffect;
 use crate::term::input::{Code, Mouse, MouseAction, Token};
 
@@ -23,11 +21,11 @@ pub struct Router {
     pub scrolled_to: (usize, usize),
 }
 
-impl<A: App> EventLoop<'_, A> {
-    pub(super) fn route(&mut self, token: Token, bytes: &[u8]) -> io::Result<()> {
-        let (focus, router) = (self.app.focus(), &mut self.router);
+impl Display {
+    pub(super) fn route(&mut self, app: &mut impl App, token: Token, bytes: &[u8]) {
+        let (focus, router) = (app.focus(), &mut self.router);
         let for_command = match token {
-            Token::Mouse(mouse) => return self.route_mouse(mouse),
+            Token::Mouse(mouse) => return self.route_mouse(app, mouse),
             Token::Key(key) | Token::Release(key) => {
                 let was_taken = router.taken.contains(&key.code);
                 router.taken.retain(|code| *code != key.code);
@@ -35,7 +33,7 @@ impl<A: App> EventLoop<'_, A> {
                     && [Focus::Ui, Focus::Agent { prefix: key }].contains(&focus)
                 {
                     router.taken.push(key.code);
-                    return self.update_with(AppEvent::Key(key), bytes);
+                    return self.update_with(app, AppEvent::Key(key), bytes);
                 }
                 token == Token::Key(key) || !was_taken
             }
@@ -51,21 +49,21 @@ impl<A: App> EventLoop<'_, A> {
             Token::PasteEnd => router.paste.1,
             Token::Focus | Token::ColorScheme | Token::Answer | Token::LastAnswer => true,
         };
-        if for_command && let Some(pane) = self.app.pane() {
+        if for_command && let Some(pane) = app.pane() {
             pane.send(token, bytes);
         }
         if token == Token::PasteEnd {
-            self.update(AppEvent::Paste(
-                String::from_utf8_lossy(&self.router.paste.0).into_owned(),
-            ))?;
+            self.update(
+                app,
+                AppEvent::Paste(String::from_utf8_lossy(&self.router.paste.0).into_owned()),
+            );
         }
-        Ok(())
     }
 
-    fn route_mouse(&mut self, mut mouse: Mouse) -> io::Result<()> {
-        let unfocused = self.app.focus() == Focus::Ui;
+    fn route_mouse(&mut self, app: &mut impl App, mut mouse: Mouse) {
+        let unfocused = app.focus() == Focus::Ui;
         let (layout, point) = (&self.composer.layout, Position::new(mouse.column, mouse.row));
-        let area = layout.pane.filter(|area| !area.is_empty() && self.app.screen().is_none());
+        let area = layout.pane.filter(|area| !area.is_empty() && app.screen().is_none());
         let covered = layout.covers.iter().any(|cover| cover.contains(point));
         let over_pane = area.is_some_and(|area| area.contains(point)) && !covered;
         let drag = &mut self.router.drag_in_pane;
@@ -75,12 +73,11 @@ impl<A: App> EventLoop<'_, A> {
             MouseAction::Release => drag.take().unwrap_or(over_pane),
             _ => over_pane,
         };
-        let (true, Some(area), Some(pane)) = (in_pane, area, self.app.pane()) else {
-            return if mouse.action == MouseAction::Move {
-                Ok(())
-            } else {
-                self.update(AppEvent::Mouse(mouse))
-            };
+        let (true, Some(area), Some(pane)) = (in_pane, area, app.pane()) else {
+            if mouse.action != MouseAction::Move {
+                self.update(app, AppEvent::Mouse(mouse));
+            }
+            return;
         };
         let reported = mouse;
         // A pane at the terminal's top has no row above it, so its first row scrolls too.
@@ -92,12 +89,12 @@ impl<A: App> EventLoop<'_, A> {
             Some(text) => {
                 let count = text.chars().count();
                 self.tty.send_effect(&SideEffect::Clipboard(text), None);
-                self.update(AppEvent::Copied(count))
+                self.update(app, AppEvent::Copied(count))
             }
             None if unfocused && mouse.action == MouseAction::Press => {
-                self.update(AppEvent::Mouse(reported))
+                self.update(app, AppEvent::Mouse(reported))
             }
-            None => Ok(()),
+            None => {}
         }
     }
 }

@@ -29,6 +29,22 @@ pub struct Modes {
 }
 
 impl Modes {
+    /// Every mode is on, so a change to the default turns off whatever a terminal has on.
+    pub const ALL: Self = Self {
+        cursor_keys: true,
+        keypad: true,
+        paste: true,
+        focus: true,
+        color_scheme: true,
+        mouse: 1003,
+        sgr_mouse: true,
+        no_wheel_keys: true,
+        keyboard: 1,
+        other_keys: 1,
+        cursor_shape: 1,
+        cursor_color: Some([0; 3]),
+    };
+
     /// Appends what takes a terminal from these modes to `new`.
     pub fn change_to(&mut self, new: Self, out: &mut Vec<u8>) {
         let old = std::mem::replace(self, new);

@@ -25,6 +25,8 @@ pub enum SideEffect {
         text: String,
     },
     Clipboard(String),
+    /// What the program says that it is doing, such as `working`. It is for vetto alone.
+    Status(String),
 }
 
 impl SideEffect {
@@ -35,6 +37,7 @@ impl SideEffect {
         let plain = |text| escape(&redact(text)).chars().take(MAX_TEXT).collect::<String>();
         match self {
             Self::Bell => "\x07".into(),
+            Self::Status(_) => String::new(),
             Self::Title(text) => format!("\x1b]0;{}\x07", plain(text)),
             Self::Notification { head, text } => format!("\x1b]{head};{}\x07", plain(text)),
             Self::Clipboard(text) => {
@@ -76,6 +79,12 @@ pub(super) fn dispatch(state: &mut EmulatorState, params: &[&[u8]], bell_termina
             let mut color = [0; 3];
             state.modes.cursor_color =
                 hex::decode_to_slice(digits, &mut color).ok().map(|()| color);
+        }
+        [b"7501", fields] => {
+            let mut fields = fields.split(|byte| *byte == b':');
+            if let Some(status) = fields.find_map(|field| field.strip_prefix(b"state=")) {
+                queue_effect(state, SideEffect::Status(text(&[status])));
+            }
         }
         [b"112", ..] => state.modes.cursor_color = None,
         [b"9", b"4", progress @ ..]

@@ -1,5 +1,6 @@
-//! The list of past and running sessions. Opening one replays it.
+//! The list of recorded sessions. Opening one replays it.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -14,7 +15,7 @@ use super::chains::ChainStatusCache;
 use crate::redact::escape;
 use crate::state::Tone;
 use crate::store::history::{self, ListedSession, SessionStatus};
-use crate::store::{self, Waker};
+use crate::store::{self, SessionFiles, Waker};
 use crate::term::{App, AppEvent, AppRequest, Focus, Key, Layout, MouseAction, Screen};
 use crate::ui::action::{Action, KeyContext};
 use crate::ui::layout::{take_bottom, take_top};
@@ -47,7 +48,9 @@ pub struct Browser {
     prompt: Option<Prompt>,
     overlay: Option<Overlay>,
     message: Option<Message>,
-    list_area: Rect,
+    pub(super) list_area: Rect,
+    /// The ids of the sessions that the dashboard shows above this list.
+    left_out: HashSet<String>,
     opened: Option<Replay>,
 }
 
@@ -74,6 +77,7 @@ impl Browser {
             overlay: None,
             message: None,
             list_area: Rect::ZERO,
+            left_out: HashSet::new(),
             opened: None,
         };
         browser.reload().map_err(io::Error::other)?;
@@ -100,8 +104,11 @@ impl Browser {
         if batch.len() < BATCH {
             self.unread = None;
         }
-        let sessions =
-            batch.into_iter().map(|listed| SessionRow::new(listed, &self.paths, &self.settings));
+        let is_listed = |it: &ListedSession| !self.left_out.contains(it.entry.session_id.as_str());
+        let sessions = batch
+            .into_iter()
+            .filter(is_listed)
+            .map(|listed| SessionRow::new(listed, &self.paths, &self.settings));
         self.sessions.extend(sessions.filter(|session| session.matches(&wanted)));
     }
 
@@ -128,9 +135,13 @@ impl Browser {
         if listed.status == SessionStatus::Pruned {
             return Err(store::Error::Pruned(listed.entry.session_id.as_str().into()));
         }
-        let (session, home) = (listed.locate(&self.vetto_home), self.vetto_home.clone());
+        self.replay(&listed.locate(&self.vetto_home))
+    }
+
+    fn replay(&mut self, session: &SessionFiles) -> Result<(), store::Error> {
+        let home = self.vetto_home.clone();
         let mut replay =
-            Replay::open(&session, home, self.settings.clone(), self.start, self.waker.clone())?;
+            Replay::open(session, home, self.settings.clone(), self.start, self.waker.clone())?;
         replay.show_outcome();
         self.opened = Some(replay);
         Ok(())
@@ -203,29 +214,105 @@ impl Browser {
             }
             AppEvent::Tick if self.wants_more() => self.read_more(),
             AppEvent::Tick => self.refresh(now)?,
-            AppEvent::Signal(_) => requests.push(AppRequest::Quit),
             _ => {}
         }
         Ok(())
     }
 
-    fn draw_list(&mut self, buf: &mut Buffer, mut area: Rect) {
+    fn draw_list(&mut self, buf: &mut Buffer, mut area: Rect, is_focused: bool) {
         let (theme, len) = (&self.settings.theme, self.sessions.len());
         let widths = Widths::new(area.width);
         Line::styled(widths.headings(), theme.heading).render(inset(take_top(&mut area, 1)), buf);
         self.list_area = area;
         for (index, place) in self.selection.window(len, area.height.into()).zip(area.rows()) {
             let (session, selected) =
-                (&self.sessions[index], self.selection.selected(len) == Some(index));
+                (&self.sessions[index], is_focused && self.selection.selected(len) == Some(index));
             let chain = (session.listed.status != SessionStatus::Pruned)
                 .then(|| self.chains.status(session.listed.locate(&self.vetto_home)));
             session.line(chain, &widths, selected, theme).render(place, buf);
         }
-        if len == 0 && self.unread.is_none() {
+        if len == 0
+            && self.unread.is_none()
+            && (self.left_out.is_empty() || !self.search.is_empty())
+        {
             let none = "No session is recorded yet. Start one with: vetto tui -- COMMAND";
             Line::styled(if self.search.is_empty() { none } else { "no match" }, theme.faint)
                 .render(inset(area), buf);
         }
+    }
+
+    /// Draws the list and the status line, and any overlay over `body`.
+    pub(super) fn draw_in(
+        &mut self,
+        buf: &mut Buffer,
+        list: Rect,
+        body: Rect,
+        status: Rect,
+        is_focused: bool,
+    ) -> Layout {
+        let settings = self.settings.clone();
+        blank(buf, list, settings.theme.text);
+        self.draw_list(buf, list, is_focused);
+        blank(buf, status, settings.theme.bar);
+        let line = inset(status);
+        if let Some(message) = &self.message {
+            message.line(line.width, &settings).render(line, buf);
+        } else {
+            let id = self.selected().map(|session| session.listed.entry.session_id.to_string());
+            let about = if self.search.is_empty() {
+                id.unwrap_or_default()
+            } else {
+                format!("/{}", escape(&self.search))
+            };
+            Line::styled(about, settings.theme.faint).render(line, buf);
+            let hints =
+                hint_line(&[Action::In, Action::Search, Action::Quit], line.width, &settings);
+            hints.right_aligned().render(line, buf);
+        }
+        let covers = Vec::from_iter(self.overlay.as_mut().map(|it| it.draw(buf, body, &settings)));
+        let cursor = self.prompt.as_ref().map(|prompt| prompt.draw(buf, status, &settings.theme));
+        Layout { cursor, covers, pane: None }
+    }
+}
+
+/// What the dashboard needs, which shares the screen and the keys with this list.
+#[cfg(target_os = "linux")]
+impl Browser {
+    pub(super) fn leave_out(&mut self, ids: HashSet<String>) -> Result<(), String> {
+        if std::mem::replace(&mut self.left_out, ids) == self.left_out {
+            return Ok(());
+        }
+        self.reload().map_err(|error| error.to_string())
+    }
+
+    pub(super) fn open_by_id(&mut self, id: &str) -> Result<(), store::Error> {
+        self.replay(&store::locate(&self.vetto_home, Some(id))?)
+    }
+
+    /// Whether the first session is selected. `None` if there is none.
+    pub(super) fn at_top(&self) -> Option<bool> {
+        self.selection.selected(self.sessions.len()).map(|index| index == 0)
+    }
+
+    pub(super) fn select_at(&mut self, row: u16) {
+        let (line, len) = (row.saturating_sub(self.list_area.y), self.sessions.len());
+        self.selection
+            .row_at(line.into(), len)
+            .into_iter()
+            .for_each(|it| self.selection.select(it, len));
+    }
+
+    pub(super) fn is_replaying(&self) -> bool {
+        self.opened.is_some()
+    }
+
+    pub(super) fn is_searching(&self) -> bool {
+        self.prompt.is_some() || !self.search.is_empty()
+    }
+
+    /// Whether it takes every key.
+    pub(super) fn is_modal(&self) -> bool {
+        self.opened.is_some() || self.prompt.is_some() || self.overlay.is_some()
     }
 }
 
@@ -243,31 +330,9 @@ impl App for Browser {
         if let Some(replay) = &mut self.opened {
             return replay.draw(buf);
         }
-        let (mut body, settings) = (buf.area, self.settings.clone());
+        let mut body = buf.area;
         let status = take_bottom(&mut body, 1);
-        blank(buf, body, settings.theme.text);
-        self.draw_list(buf, body);
-        blank(buf, status, settings.theme.bar);
-        let line = inset(status);
-        if let Some(message) = &self.message {
-            message.line(line.width, &settings).render(line, buf);
-        } else {
-            let id = self.selected().map(|session| session.listed.entry.session_id.to_string());
-            let about = if self.search.is_empty() {
-                id.unwrap_or_default()
-            } else {
-                format!("/{}", escape(&self.search))
-            };
-            Line::styled(about, settings.theme.faint).render(line, buf);
-            let hints =
-                hint_line(&[Action::In, Action::Search, Action::Quit], line.width, &settings);
-            hints.right_aligned().render(line, buf);
-        }
-        if let Some(overlay) = &mut self.overlay {
-            overlay.draw(buf, body, &settings);
-        }
-        let cursor = self.prompt.as_ref().map(|prompt| prompt.draw(buf, status, &settings.theme));
-        Layout { cursor, ..Layout::default() }
+        self.draw_in(buf, body, body, status, true)
     }
 
     fn focus(&self) -> Focus {

@@ -1,23 +1,25 @@
 //! Drives the live screen: feeds [`LiveModel`] from the session, and carries out its effects on the
-//! session and the agent's pane.
+//! session and the agent's pane. What may take long is a [`Job`].
 
 use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 
+use super::export;
+use super::job::Job;
+use super::neighbours::Neighbours;
 use super::undo::UndoControl;
-use super::{export, offers, wake};
-use crate::approval::{EXPIRY, Pending};
-use crate::policy::{Grant, Scope};
+use crate::approval::EXPIRY;
+use crate::policy::Grant;
 use crate::redact::escape;
-use crate::secrets;
-use crate::session::Session;
-use crate::session::undo::mark_undone;
+use crate::session::api::{Handle, Offer, PauseCause};
+use crate::session::supervisor::Frontend;
+use crate::session::undo::{Undoer, mark_undone};
 use crate::state::{SessionState, Tone, plural};
 use crate::store::Log;
-use crate::sys::lock;
 use crate::term::{App, AppEvent, AppRequest, Focus, Layout, Pane, Size};
 use crate::ui::layout::Split;
 use crate::ui::live::model::{Effect, LiveModel};
@@ -30,27 +32,38 @@ use crate::ui::view::sheet::Paragraph;
 use crate::ui::view::text::PathShortener;
 use crate::ui::{Settings, StartOptions};
 
-/// How many of a secret file's keys are offered for one denial.
-const MAX_KEYS: usize = 8;
 const OFFER_TIME: Duration = Duration::from_secs(30);
 
-pub struct Live<'a> {
-    session: &'a mut Session,
-    pane: &'a mut Pane,
+/// What a job has come to.
+#[derive(Default)]
+struct Done {
+    granted: Option<Grant>,
+    message: Option<String>,
+    /// What to ask the user next, first things first, and on whose behalf.
+    offers: Option<(Vec<Offer>, Origin)>,
+}
+
+pub struct Live {
+    session: Handle,
+    pane: Pane,
     model: LiveModel,
     undo: UndoControl,
+    jobs: Vec<Job<Done>>,
+    /// Present while a terminal is attached.
+    neighbours: Option<Neighbours>,
     log: Log,
     state: SessionState,
-    hold: bool,
     now: Instant,
     /// How many of the listening ports in `state` have been considered for an offer.
     servers: usize,
+    /// The id of the latest request that the model was given.
+    last_request: u64,
     /// The id of the last question that vetto itself raised. It counts down from the maximum, so it
     /// never equals the id of a session's request.
     last_local_id: u64,
 }
 
-impl<'a> Live<'a> {
+impl Live {
     /// The agent's size when the screen opens in a terminal of `size`.
     pub fn agent_size(size: Size, start: StartOptions) -> Size {
         let pane = if start.zoom { None } else { Split::default().pane_width(size.columns) };
@@ -58,118 +71,146 @@ impl<'a> Live<'a> {
         Size { columns, rows: size.rows.saturating_sub(1).max(1) }
     }
 
-    /// `hold` keeps the screen open after the command has ended.
     pub fn new(
-        session: &'a mut Session,
-        pane: &'a mut Pane,
+        session: Handle,
+        undoer: Undoer,
+        pane: Pane,
         settings: Settings,
         start: StartOptions,
-        hold: bool,
     ) -> io::Result<Self> {
-        let waker = wake::waker(session.waker().try_clone_to_owned()?);
-        let log = Log::live(session.folder(), waker.clone()).map_err(io::Error::other)?;
-        let state = lock(&session.state()).clone();
+        let log = Log::live(&session.folder, session.waker()).map_err(io::Error::other)?;
+        log.set_resting(true);
         let mut model = LiveModel::new(SplitScreen::new(Rc::new(settings), start));
-        let steps = session.context.steps.clone();
-        model.split_screen.panel.commands =
-            Some(Rc::new(move |step| steps.command(step).as_ref().map(ToString::to_string)));
-        waker();
+        let commands = session.clone();
+        model.split_screen.panel.commands = Some(Rc::new(move |step| commands.command(step)));
         Ok(Self {
-            undo: UndoControl::new(session.undoer(), Some(session.context.redactor.clone())),
+            undo: UndoControl::new(undoer, Some(session.redactor().clone()), session.waker()),
+            state: session.state(),
             session,
             pane,
             model,
+            jobs: Vec::new(),
+            neighbours: None,
             log,
-            state,
-            hold,
             now: Instant::now(),
             servers: 0,
+            last_request: 0,
             last_local_id: u64::MAX,
         })
     }
 
     /// Redacts and escapes `text`, and shows it in the status line.
     fn show_message(&mut self, text: &str, tone: Tone) {
-        let text = escape(&self.session.context.redactor.redact(text)).into_owned();
-        self.model.split_screen.show_message(Message::new(text, tone), self.now);
+        self.model.split_screen.show_message(Message::new(self.session.safe(text), tone), self.now);
     }
 
-    fn question(&self, pending: Pending, origin: Origin) -> Question {
-        let paths = PathShortener::of(&self.state);
-        let mut question = Question::new(pending, origin, &self.session.context.redactor, &paths);
+    fn start_job(&mut self, work: impl FnOnce(&Handle) -> Result<Done, String> + Send + 'static) {
+        let session = self.session.clone();
+        self.jobs.push(Job::start(&self.session.waker(), move || work(&session)));
+    }
+
+    /// A question that no blocked call is waiting on.
+    fn local_question(&mut self, Offer { grant, mut request }: Offer, origin: Origin) -> Question {
+        self.last_local_id -= 1;
+        request.id = self.last_local_id;
+        let expires = self.now + if origin == Origin::Offer { OFFER_TIME } else { EXPIRY };
+        let mut question =
+            Question::new(&request, origin, Some(grant), &PathShortener::of(&self.state), expires);
         question.show_url(|port| self.session.url_of(port));
         question
     }
 
-    /// A question that no blocked call is waiting on. `None` if this session cannot give `grant`.
-    fn local_question(&mut self, grant: Grant, origin: Origin) -> Option<Question> {
-        let mut scopes = self.session.scopes(&grant);
-        scopes.retain(|&scope| scope > Scope::Once);
-        self.last_local_id -= 1;
-        let expires = self.now + if origin == Origin::Offer { OFFER_TIME } else { EXPIRY };
-        let (id, wider) = (self.last_local_id, Vec::new());
-        let pending = Pending { id, grant, proc: None, waiting: 0, expires, scopes, wider };
-        (!pending.scopes.is_empty() && self.model.exited.is_none())
-            .then(|| self.question(pending, origin))
-    }
-
-    /// Reads the session's exit code, state, pending requests and new servers into the model.
+    /// Reads the session's state, its requests and servers, and the results of jobs into the model.
     fn poll_session(&mut self, requests: &mut Vec<AppRequest>) {
-        if let Some(code) = self.session.exited()
-            && self.model.exited.is_none()
-        {
-            self.ended(code, requests);
-        }
-        if self.session.stopped() && !self.model.paused && !self.undo.is_asking() {
+        if self.session.has_stopped_itself() {
             requests.push(AppRequest::Suspend);
         }
+        self.model.paused = self.session.pauses.paused().is_some();
         self.log.refresh();
-        self.state = lock(&self.session.state()).clone();
+        self.state = self.session.state();
         if self.model.exited.is_some() {
             // The log is closed, so it cannot record an undo.
-            mark_undone(&mut self.state, &self.session.context.places.vetto_home);
+            mark_undone(&mut self.state, self.session.vetto_home());
         }
-
-        let pending = self.session.pending();
-        let waits = |question: &Question| pending.iter().any(|pending| pending.id == question.id);
-        self.model.questions.retain(|question| question.origin != Origin::Agent || waits(question));
-        for pending in pending {
-            if self.model.questions.iter().all(|known| known.id != pending.id) {
-                let first = self.model.questions.is_empty() && self.model.request.shown().is_none();
-                if first {
-                    requests.push(AppRequest::Bell);
-                    self.model.split_screen.clear_message();
-                }
-                self.model.questions.push(self.question(pending, Origin::Agent));
+        self.poll_requests(requests);
+        self.poll_servers();
+        for job in std::mem::take(&mut self.jobs) {
+            match job.poll() {
+                Some(Ok(done)) => self.conclude(done),
+                Some(Err(reason)) => self.show_message(&reason, Tone::Warn),
+                None => self.jobs.push(job),
             }
         }
-        while let Some(&port) = self.state.listening.get(self.servers) {
-            self.servers += 1;
-            if offers::for_server(port, &self.session.context.policy) {
-                let offer = self.local_question(Grant::Publish(port), Origin::Offer);
-                self.model.offers.extend(offer);
+        if let Some((chips, news)) = self.neighbours.as_mut().map(Neighbours::poll) {
+            self.model.neighbours = chips;
+            if !news.is_empty() {
+                requests.extend([
+                    AppRequest::Bell,
+                    AppRequest::Notify(format!("vetto: {}", news.join(", "))),
+                ]);
             }
         }
-        self.model.offers.retain(|offer| match *offer.grant {
-            Grant::Publish(port) => !is_published(&self.state, port),
-            _ => true,
-        });
-        // Another session may have taken the port since.
-        self.model.offers.iter_mut().for_each(|it| it.show_url(|port| self.session.url_of(port)));
     }
 
-    fn ended(&mut self, code: i32, requests: &mut Vec<AppRequest>) {
-        if !self.hold {
-            return requests.push(AppRequest::Quit);
+    fn poll_requests(&mut self, requests: &mut Vec<AppRequest>) {
+        let (waiting, model) = (self.session.requests(), &mut self.model);
+        for request in &waiting {
+            // One that was answered may wait a moment longer, while its grant is put in force.
+            if request.id > self.last_request {
+                self.last_request = request.id;
+                if model.questions.is_empty() && model.request.shown().is_none() {
+                    requests.push(AppRequest::Bell);
+                    model.split_screen.clear_message();
+                }
+                let paths = PathShortener::of(&self.state);
+                model.questions.push(Question::new(request, Origin::Agent, None, &paths, self.now));
+            }
         }
-        self.pane.finish();
-        if let Err(error) = self.session.finish() {
-            self.show_message(&error.to_string(), Tone::Bad);
+        model.questions.retain_mut(|question| {
+            let request = waiting.iter().find(|request| request.id == question.id);
+            request
+                .iter()
+                .for_each(|it| question.set_expiry(it.expires, (self.now, Timestamp::now())));
+            request.is_some() || question.origin != Origin::Agent
+        });
+    }
+
+    fn poll_servers(&mut self) {
+        while let Some(&port) = self.state.listening.get(self.servers) {
+            self.servers += 1;
+            if self.session.is_worth_publishing(port) {
+                for offer in self.session.offers_for_port(port) {
+                    let offer = self.local_question(offer, Origin::Offer);
+                    self.model.offers.push(offer);
+                }
+            }
         }
-        self.model.exited = Some(code);
-        self.model.split_screen.pane_focused = !self.model.split_screen.areas.pane.is_empty();
-        self.model.offers.clear();
-        self.model.questions.clear();
+        // Another session may have taken the port since.
+        self.model.offers.iter_mut().for_each(|it| it.show_url(|port| self.session.url_of(port)));
+        self.model.offers.retain(|offer| match offer.grant.as_deref() {
+            Some(Grant::Publish(port)) => !is_published(&self.state, *port),
+            _ => true,
+        });
+    }
+
+    fn conclude(&mut self, Done { granted, message, offers }: Done) {
+        message.iter().for_each(|message| self.show_message(message, Tone::Good));
+        let uncovers = |grant: Option<&Grant>| matches!(grant, Some(Grant::Uncover(_)));
+        if uncovers(granted.as_ref()) {
+            // The other questions about that secret were alternatives.
+            self.model
+                .questions
+                .retain(|it| it.origin != Origin::User || !uncovers(it.grant.as_deref()));
+        }
+        let Some((offers, origin)) = offers else { return };
+        if offers.is_empty() && origin == Origin::User {
+            self.show_message("that cannot be allowed while this session runs", Tone::Warn);
+        }
+        // The last one raised is asked first.
+        for offer in offers.into_iter().rev() {
+            let question = self.local_question(offer, origin);
+            self.model.raise(question);
+        }
     }
 
     fn event_at(&self, row: usize) -> Option<crate::event::Event> {
@@ -177,46 +218,15 @@ impl<'a> Live<'a> {
     }
 
     fn propose(&mut self, about: &Subject) -> Result<(), String> {
-        let event = if let Subject::Event(row) = about { self.event_at(*row) } else { None };
-        let grant = match (about, event.as_ref().map(|event| &event.body)) {
-            (Subject::Port(port), _) => Grant::Publish(*port),
-            (_, Some(crate::event::Body::Notice(notice))) if let Some(port) = notice.port => {
-                Grant::Publish(port)
+        let asked = |offers| Done { offers: Some((offers, Origin::User)), ..Done::default() };
+        match *about {
+            Subject::Port(port) => self.conclude(asked(self.session.offers_for_port(port))),
+            Subject::Event(row) if let Some(event) = self.event_at(row) => {
+                self.start_job(move |session| session.offers_for_event(&event).map(asked));
             }
-            _ => {
-                let event = event.ok_or("select a denial or a server first")?;
-                offers::for_denial(&event, &self.session.context.view.load())?
-            }
-        };
-        let keys = match &grant {
-            Grant::Uncover(path) => {
-                secrets::keys_to_uncover(&self.session.context.view.load(), path)
-            }
-            _ => Vec::new(),
-        };
-        // The last one raised is asked first, so the whole file comes after its keys.
-        for grant in std::iter::once(grant).chain(keys.into_iter().take(MAX_KEYS).rev()) {
-            let question = self.local_question(grant, Origin::User);
-            self.model.raise(question.ok_or("that cannot be allowed while this session runs")?);
+            _ => return Err("select a denial or a server first".into()),
         }
         Ok(())
-    }
-
-    /// Offers what goes with `grant`, which the user has given, and drops its alternatives.
-    fn granted(&mut self, grant: &Grant) {
-        match grant {
-            Grant::HostPort(port) => {
-                for key in secrets::keys_for_port(&self.session.context.view.load(), *port) {
-                    let offer = self.local_question(key, Origin::Offer);
-                    self.model.offers.extend(offer);
-                }
-            }
-            Grant::Uncover(_) => self
-                .model
-                .questions
-                .retain(|it| it.origin != Origin::User || !matches!(*it.grant, Grant::Uncover(_))),
-            _ => {}
-        }
     }
 
     fn show_arguments(&mut self, about: &Subject) -> Result<(), String> {
@@ -232,7 +242,7 @@ impl<'a> Live<'a> {
         // Arguments are kept by pid, and a later process may have taken this one's.
         let latest =
             processes.at(process.pid, u64::MAX).is_some_and(|latest| latest.row == process.row);
-        let arguments = if latest { self.session.argv(process.pid) } else { None };
+        let arguments = if latest { self.session.arguments(process.pid) } else { None };
         let arguments = arguments.ok_or("its arguments are not in memory")?;
         let caption = format!("pid {}: from memory, redacted, and not stored", process.pid);
         let numbered = arguments.iter().enumerate();
@@ -256,40 +266,29 @@ impl<'a> Live<'a> {
 
     fn perform(&mut self, effect: Effect, requests: &mut Vec<AppRequest>) -> Result<(), String> {
         match effect {
-            Effect::Answer(id, scope) => {
-                let asked = self.session.pending().into_iter().find(|pending| pending.id == id);
-                self.session.answer(id, scope)?;
-                if let (Some(asked), Some(_)) = (asked, scope) {
-                    self.granted(&asked.grant);
-                }
-            }
-            Effect::Grant(grant, scope) => {
-                self.session.grant(grant.clone(), scope)?;
-                let done = match grant {
-                    Grant::Publish(port) => format!("published on {}", self.session.url_of(port)),
-                    _ => format!("allowed {}", grant.target()),
-                };
-                self.granted(&grant);
-                self.show_message(&done, Tone::Good);
-            }
+            Effect::Answer(id, choice, scope) => self.start_job(move |session| {
+                let granted = session.answer(id, choice, scope)?;
+                Ok(granted.map(|grant| given(session, grant, choice > 0)).unwrap_or_default())
+            }),
+            Effect::Grant(grant, scope) => self.start_job(move |session| {
+                session.grant(grant.clone(), scope).map(|()| given(session, grant, true))
+            }),
             Effect::Propose(about) => self.propose(&about)?,
             Effect::Arguments(about) => self.show_arguments(&about)?,
             Effect::Export => {
                 let data = SessionData::live(&self.state, &self.log);
                 let export = self.model.split_screen.panel.export(&data);
-                let message =
-                    export::save(&export, &self.log, &self.session.context.places.vetto_home);
+                let message = export::save(&export, &self.log, self.session.vetto_home());
                 self.model.split_screen.show_message(message, self.now);
             }
             Effect::Undo(action) => {
-                self.session.pause(true);
-                let note = if self.model.exited.is_some() { "" } else { " The agent is paused." };
+                let pauses = self.model.exited.is_none().then(|| self.session.pauses.clone());
                 let data = SessionData::live(&self.state, &self.log);
-                let asked = self.undo.ask(action, note, &mut self.model.split_screen, &data);
-                self.session.pause(self.model.paused || self.undo.is_asking());
-                asked?;
+                self.undo.ask(action, pauses, &self.model.split_screen, &data)?;
             }
-            Effect::Pause(paused) => self.session.pause(paused || self.undo.is_asking()),
+            Effect::Pause(true) => self.session.pauses.pause(PauseCause::User),
+            Effect::Pause(false) => self.session.pauses.resume(),
+            Effect::Detach { to_list } => requests.push(AppRequest::Detach { to_list }),
             Effect::End => self.session.end(),
             Effect::Quit => requests.push(AppRequest::Quit),
             Effect::Forward => requests.push(AppRequest::Forward),
@@ -311,22 +310,65 @@ impl<'a> Live<'a> {
         if let Some(prompt) = self.model.scrollback.as_mut().and_then(|back| back.prompt.as_mut()) {
             prompt.paste(text);
         } else if self.model.agent_focused() {
-            let context = &self.session.context;
-            for grant in offers::for_paste(text, &context.places.home, &context.view.load())
-                .into_iter()
-                .rev()
-            {
-                if let Some(offer) = self.local_question(grant, Origin::Offer) {
-                    self.model.raise(offer);
-                }
-            }
+            let text = text.to_owned();
+            self.start_job(move |session| {
+                Ok(Done {
+                    offers: Some((session.offers_for_paste(&text), Origin::Offer)),
+                    ..Done::default()
+                })
+            });
         } else {
             self.model.split_screen.paste(text);
         }
     }
 }
 
-impl App for Live<'_> {
+/// What follows once the user has given `grant`. With `confirm`, the status line says so.
+fn given(session: &Handle, grant: Grant, confirm: bool) -> Done {
+    let message = confirm.then(|| match grant {
+        Grant::Publish(port) => format!("published on {}", session.url_of(port)),
+        _ => format!("allowed {}", grant.target()),
+    });
+    Done {
+        offers: Some((session.offers_after(&grant), Origin::Offer)),
+        granted: Some(grant),
+        message,
+    }
+}
+
+impl Frontend for Live {
+    fn agent_pane(&mut self) -> &mut Pane {
+        &mut self.pane
+    }
+
+    fn attached(&mut self) {
+        self.log.set_resting(false);
+        match Neighbours::follow(&self.session) {
+            Ok(neighbours) => self.neighbours = Some(neighbours),
+            Err(error) => {
+                self.show_message(&format!("cannot watch the other sessions: {error}"), Tone::Warn)
+            }
+        }
+    }
+
+    fn detached(&mut self) {
+        self.log.set_resting(true);
+        self.neighbours = None;
+        self.undo.cancel();
+        self.model.reset();
+        self.pane.follow();
+    }
+
+    fn hold(&mut self, code: i32, error: Option<String>) {
+        error.iter().for_each(|error| self.show_message(error, Tone::Bad));
+        self.model.exited = Some(code);
+        self.model.split_screen.pane_focused = !self.model.split_screen.areas.pane.is_empty();
+        self.model.offers.clear();
+        self.model.questions.clear();
+    }
+}
+
+impl App for Live {
     fn update(&mut self, event: AppEvent, now: Instant, requests: &mut Vec<AppRequest>) {
         self.now = now;
         let data = SessionData::live(&self.state, &self.log);
@@ -345,24 +387,26 @@ impl App for Live<'_> {
                 &format!("copied {}", plural(count as u64, "character")),
                 Tone::Plain,
             ),
-            AppEvent::Resumed => self.session.resume(),
-            AppEvent::Signal(_) => {
-                self.session.end();
-                requests.push(AppRequest::Quit);
-            }
         }
-        if self.undo.conclude(&mut self.model.split_screen, now) {
-            // Our own pause must not be taken for a command that stopped itself.
-            self.session.stopped();
-            self.session.pause(self.model.paused);
+        if self.model.agent_focused() {
+            // The user has gone back to the agent, so a question must not take the next key.
+            self.undo.cancel();
+        }
+        if self.undo.advance(&mut self.model.split_screen, now) {
             self.poll_session(requests);
             self.model.split_screen.panel.invalidate_steps();
+        }
+        if self.session.exited().is_some()
+            && self.model.exited.is_none()
+            && !self.undo.is_applying()
+        {
+            requests.push(AppRequest::Quit);
         }
         let data = SessionData::live(&self.state, &self.log);
         self.model.refresh(&data, now);
         let panel = &mut self.model.split_screen.panel;
-        if let Some(step) = panel.wanted_diff() {
-            panel.show_diff(self.undo.diff(step), &data, now);
+        if let Some(diff) = panel.wanted_diff().and_then(|step| self.undo.diff(step)) {
+            panel.show_diff(diff, &data, now);
         }
     }
 
@@ -385,6 +429,6 @@ impl App for Live<'_> {
     }
 
     fn pane(&mut self) -> Option<&mut Pane> {
-        Some(self.pane)
+        Some(&mut self.pane)
     }
 }

@@ -49,6 +49,8 @@ pub struct Replay {
     /// Made when it is first needed, since that reads the whole log.
     #[cfg(target_os = "linux")]
     undo: Option<UndoControl>,
+    #[cfg(target_os = "linux")]
+    waker: Waker,
     player: Option<Player>,
     clock: Clock,
     /// How many rows have happened, and the state after them.
@@ -78,7 +80,7 @@ impl Replay {
         start: StartOptions,
         waker: Waker,
     ) -> Result<Self, store::Error> {
-        let (log, now) = (Log::open(session, waker)?, Instant::now());
+        let (log, now) = (Log::open(session, waker.clone())?, Instant::now());
         let mut split_screen = SplitScreen::new(settings, start);
         let player = session.cast().and_then(|cast| {
             let words = |error| escape(&format!("no screen: {error}")).into_owned();
@@ -95,6 +97,8 @@ impl Replay {
             session: session.clone(),
             #[cfg(target_os = "linux")]
             undo: None,
+            #[cfg(target_os = "linux")]
+            waker,
             player,
             clock: Clock::new(1.0),
             reached: 1,
@@ -334,7 +338,10 @@ impl Replay {
 #[cfg(target_os = "linux")]
 impl Replay {
     fn open_undo(&mut self) -> Result<UndoControl, String> {
-        let open = || Undoer::of_record(&self.session).map(|undoer| UndoControl::new(undoer, None));
+        let open = || {
+            Undoer::of_record(&self.session)
+                .map(|undoer| UndoControl::new(undoer, None, self.waker.clone()))
+        };
         self.undo
             .take()
             .map_or_else(open, Ok)
@@ -346,7 +353,7 @@ impl Replay {
             return Err("the session is running; undo in its own screen, which pauses it".into());
         }
         let mut undo = self.open_undo()?;
-        let asked = self.view(|split_screen, data| undo.ask(action, "", split_screen, data));
+        let asked = self.view(|split_screen, data| undo.ask(action, None, split_screen, data));
         self.undo = Some(undo);
         asked
     }
@@ -354,7 +361,7 @@ impl Replay {
     /// Carries out a confirmed undo, and reads the diff of a step that was opened.
     fn serve_undo(&mut self) {
         let now = self.now;
-        if self.undo.as_mut().is_some_and(|undo| undo.conclude(&mut self.split_screen, now)) {
+        if self.undo.as_mut().is_some_and(|undo| undo.advance(&mut self.split_screen, now)) {
             mark_undone(&mut self.whole, &self.vetto_home);
             self.split_screen.panel.invalidate_steps();
             self.refresh();
@@ -362,8 +369,11 @@ impl Replay {
         if let Some(step) = self.split_screen.panel.wanted_diff() {
             let diff = match self.open_undo() {
                 Ok(undo) => self.undo.insert(undo).diff(step),
-                Err(reason) => vec![Paragraph::Text(format!("No diff: {reason}"), Tone::Warn)],
+                Err(reason) => {
+                    Some(vec![Paragraph::Text(format!("No diff: {reason}"), Tone::Warn)])
+                }
             };
+            let Some(diff) = diff else { return };
             self.view(|split_screen, data| split_screen.panel.show_diff(diff, data, now));
         }
     }
@@ -383,7 +393,6 @@ impl App for Replay {
             }
             AppEvent::Mouse(mouse) => self.mouse(mouse),
             AppEvent::Paste(text) => self.split_screen.paste(&text),
-            AppEvent::Signal(_) => requests.push(AppRequest::Quit),
             _ => {}
         }
         self.refresh();

@@ -13,8 +13,8 @@ pub struct WakePipe {
     readable: UnixStream,
 }
 
-/// Writes to `fd`, an eventfd or a socket that does not block.
-pub fn waker(fd: OwnedFd) -> Waker {
+/// Writes to `fd`, a socket that does not block.
+fn waker(fd: OwnedFd) -> Waker {
     // If the write would block, a wake-up is already pending.
     Arc::new(move || _ = rustix::io::write(&fd, &1u64.to_ne_bytes()))
 }

@@ -10,10 +10,12 @@ use ratatui::widgets::Widget;
 use super::model::{LiveModel, Mode, OnScreen};
 use crate::state::{Tone, plural};
 use crate::term::{Layout, Scroll};
+use crate::ui::Settings;
 use crate::ui::action::Action;
 use crate::ui::keymap::label;
 use crate::ui::layout::{take_bottom, take_top};
 use crate::ui::panel::SessionData;
+use crate::ui::theme::Theme;
 use crate::ui::view::item::Subject;
 use crate::ui::view::status::Chip;
 use crate::ui::view::text::number;
@@ -78,32 +80,14 @@ impl LiveModel {
     ) -> Rect {
         let settings = &*self.split_screen.settings;
         let (open, offer) = (self.request.open(), self.offer.open());
-        let (columns, others) =
-            (inset(*area).width, self.questions.len().saturating_sub(open.iter().len()));
+        let columns = inset(*area).width;
         let rows =
             if self.split_screen.overlay.is_some() { 0 } else { usize::from(area.height) / 2 };
-        let request = self.request.shown().into_iter();
-        let mut lines: Vec<_> = request
-            .flat_map(|shown| shown.banner((columns, rows), open.is_some(), others, now, settings))
-            .collect();
+        let mut lines = self.request.lines((columns, rows), self.questions.len(), now, settings);
         lines.extend(offer.into_iter().flat_map(|offer| offer.offer(columns, settings)));
         self.drawn =
             OnScreen { request: open.map(|open| open.id), offer: offer.map(|offer| offer.id) };
-        if lines.is_empty() {
-            return Rect::ZERO;
-        }
-        let take = if at_bottom { take_bottom } else { take_top };
-        let whole = take(area, lines.len() + 1);
-        let mut edge = whole;
-        let text = take(&mut edge, lines.len());
-        blank(buf, whole, settings.theme.text);
-        view::lines(buf, inset(text), &lines);
-        let (stroke, style) = match open {
-            Some(_) => ("━", settings.theme.warning),
-            None => ("─", settings.theme.border),
-        };
-        Line::styled(stroke.repeat(edge.width.into()), style).render(edge, buf);
-        whole
+        draw_banner(buf, area, &lines, open.is_some(), at_bottom, &settings.theme)
     }
 
     fn chips(&self, scroll: Scroll) -> Vec<Chip> {
@@ -129,34 +113,22 @@ impl LiveModel {
         }
         let waiting = self.questions.len() as u64;
         words.extend((waiting > 1).then(|| plural(waiting, "request")));
-        words
-            .into_iter()
-            .map(|word| Chip::new(word, Tone::Warn, &self.split_screen.settings.theme))
-            .collect()
+        let own = words.into_iter().map(|word| (word, Tone::Warn));
+        let chip = |(text, tone)| Chip::new(text, tone, &self.split_screen.settings.theme);
+        own.chain(self.neighbours.iter().cloned()).map(chip).collect()
     }
 
     fn draw_status(&self, buf: &mut Buffer, area: Rect, scroll: Scroll, data: &SessionData) {
         use Action::*;
         let (settings, theme) = (&*self.split_screen.settings, &self.split_screen.settings.theme);
-        let prefix = label(settings.keymap.prefix);
         let line = match self.mode {
-            Mode::Confirming => Line::from(vec![
-                Span::styled(" End the session and every process in it? ", theme.request),
-                Span::styled("  y", theme.key),
-                " end  any other key: go on".into(),
-            ]),
+            Mode::Confirming => confirmation("the session", theme),
             Mode::AfterPrefix(seen) => {
                 let request = self.request.open().filter(|open| Some(open.id) == seen.request);
                 let mut actions = request.map(|open| open.keys()).unwrap_or_default();
                 actions.extend(seen.offer.map(|_| Accept));
-                actions.extend([Focus, Denials, Zoom, Scrollback, Pause, Quit]);
-                let chip = Span::styled(format!(" {prefix} "), theme.key.reversed());
-                let hints = hint_line(
-                    &actions,
-                    area.width.saturating_sub(chip.width() as u16 + 3),
-                    settings,
-                );
-                Line::from_iter([chip, " ".into()].into_iter().chain(hints.spans))
+                actions.extend([Focus, Denials, Zoom, Scrollback, Pause, Detach, Sessions, Quit]);
+                prefix_hints(&actions, inset(area).width, settings)
             }
             Mode::Normal => return self.draw_badges(buf, area, scroll, data),
         };
@@ -186,4 +158,44 @@ impl LiveModel {
             line.right_aligned().render(rest, buf);
         }
     }
+}
+
+/// Takes a place for `lines` and their edge from the bottom or the top of `area`, and returns it.
+pub fn draw_banner(
+    buf: &mut Buffer,
+    area: &mut Rect,
+    lines: &[Line],
+    is_open: bool,
+    at_bottom: bool,
+    theme: &Theme,
+) -> Rect {
+    if lines.is_empty() {
+        return Rect::ZERO;
+    }
+    let take = if at_bottom { take_bottom } else { take_top };
+    let whole = take(area, lines.len() + 1);
+    let mut edge = whole;
+    let text = take(&mut edge, lines.len());
+    blank(buf, whole, theme.text);
+    view::lines(buf, inset(text), lines);
+    let (stroke, style) = if is_open { ("━", theme.warning) } else { ("─", theme.border) };
+    Line::styled(stroke.repeat(edge.width.into()), style).render(edge, buf);
+    whole
+}
+
+/// The status line that asks whether to end `session`.
+pub fn confirmation(session: &str, theme: &Theme) -> Line<'static> {
+    Line::from(vec![
+        Span::styled(format!(" End {session} and every process in it? "), theme.request),
+        Span::styled("  y", theme.key),
+        " end  any other key: go on".into(),
+    ])
+}
+
+/// The status line after the prefix, with as many of `actions` as fit in `columns`.
+pub fn prefix_hints(actions: &[Action], columns: u16, settings: &Settings) -> Line<'static> {
+    let chip =
+        Span::styled(format!(" {} ", label(settings.keymap.prefix)), settings.theme.key.reversed());
+    let hints = hint_line(actions, columns.saturating_sub(chip.width() as u16 + 1), settings);
+    Line::from_iter([chip, " ".into()].into_iter().chain(hints.spans))
 }

@@ -8,7 +8,7 @@
 use std::time::Instant;
 
 use super::banner::Banner;
-use super::question::{ANSWERS, Origin, Question};
+use super::question::{Origin, Question, scope_of};
 use crate::policy::{Grant, Scope};
 use crate::state::Tone;
 use crate::term::{Code, Key};
@@ -19,12 +19,12 @@ use crate::ui::selection::Motion;
 use crate::ui::split_screen::{Message, SplitScreen};
 use crate::ui::view::help::Overlay;
 use crate::ui::view::item::Subject;
-use crate::ui::view::sheet::Sheet;
 
 /// Something for the driver to do.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    Answer(u64, Option<Scope>),
+    /// A request's id, which of its choices was shown, and the scope to allow that for.
+    Answer(u64, usize, Option<Scope>),
     Grant(Grant, Scope),
     /// Ask the user about allowing this denial or server.
     Propose(Subject),
@@ -35,6 +35,9 @@ pub enum Effect {
     Pause(bool),
     End,
     Quit,
+    Detach {
+        to_list: bool,
+    },
     /// Send the key to the agent.
     Forward,
     Scroll(Motion),
@@ -81,6 +84,8 @@ pub struct LiveModel {
     pub offer: Banner<Question>,
     /// The request and the offer that the last frame showed.
     pub drawn: OnScreen,
+    /// For the status line: the other sessions that need the user.
+    pub neighbours: Vec<(String, Tone)>,
     /// The request that the overlay shows.
     inspected: Option<u64>,
 }
@@ -99,6 +104,7 @@ impl LiveModel {
             request: Banner::default(),
             offer: Banner::default(),
             drawn: OnScreen::default(),
+            neighbours: Vec::new(),
             inspected: None,
         }
     }
@@ -196,26 +202,25 @@ impl LiveModel {
         data: &SessionData,
         now: Instant,
     ) -> Option<Effect> {
-        let scope = ANSWERS.iter().find(|(answer, _)| *answer == action).map(|(_, scope)| *scope);
         self.split_screen.prompt = None;
         match action {
-            _ if scope.is_some() || action == Action::Deny => self.answer(scope, seen, now),
+            _ if let Some(scope) = scope_of(action) => self.answer(scope, seen, now),
             Action::Folder => {
-                let id =
-                    self.request.open().map(|it| it.id).filter(|&id| Some(id) == seen.request)?;
-                self.questions.iter_mut().find(|question| question.id == id)?.next_choice();
+                self.request.next_choice(&mut self.questions, seen.request);
                 None
+            }
+            Action::Detach | Action::Sessions if self.exited.is_none() => {
+                Some(Effect::Detach { to_list: action == Action::Sessions })
             }
             Action::Accept => {
                 let offer = self.offer.open().filter(|offer| Some(offer.id) == seen.offer)?.clone();
                 self.offers.retain(|other| other.id != offer.id);
                 self.offer.clear();
-                Some(Effect::Grant(Grant::clone(&offer.grant), Scope::Session))
+                Some(Effect::Grant(Grant::clone(offer.grant.as_ref()?), Scope::Session))
             }
             Action::Inspect => {
                 let question = self.request.open()?;
-                let sheet = Sheet::new(question.entries.to_vec());
-                self.split_screen.overlay = Some(Overlay::new("request", sheet, 120));
+                self.split_screen.overlay = Some(question.overlay());
                 self.inspected = Some(question.id);
                 None
             }
@@ -239,28 +244,22 @@ impl LiveModel {
     }
 
     fn answer(&mut self, scope: Option<Scope>, seen: OnScreen, now: Instant) -> Option<Effect> {
-        let refusal = match self.request.open() {
-            None => "no request is waiting",
-            Some(question) if Some(question.id) != seen.request => {
-                "not answered: this request came after the prefix"
+        match self.request.answer(&mut self.questions, seen.request, scope) {
+            Ok(Question { grant: Some(grant), .. }) => {
+                Some(Effect::Grant(Grant::clone(&grant), scope?))
             }
-            Some(question) if scope.is_some_and(|scope| !question.scopes.contains(&scope)) => {
-                "that answer is not possible for this request"
+            Ok(question) => Some(Effect::Answer(question.id, question.choice, scope)),
+            Err(refusal) => {
+                self.split_screen.show_message(Message::new(refusal, Tone::Warn), now);
+                None
             }
-            Some(question) => {
-                let Question { id, origin, grant, is_wider, .. } = question.clone();
-                self.questions.retain(|other| other.id != id);
-                self.request.clear();
-                return match origin {
-                    Origin::Agent if !is_wider || scope.is_none() => {
-                        Some(Effect::Answer(id, scope))
-                    }
-                    _ => Some(Effect::Grant(Grant::clone(&grant), scope?)),
-                };
-            }
-        };
-        self.split_screen.show_message(Message::new(refusal, Tone::Warn), now);
-        None
+        }
+    }
+
+    /// Forgets what was under way on a terminal that has gone. The next one starts at the agent.
+    pub fn reset(&mut self) {
+        (self.mode, self.drawn, self.scrollback) = (Mode::Normal, OnScreen::default(), None);
+        self.return_to_agent();
     }
 
     fn act(&mut self, action: Action, data: &SessionData) -> Option<Effect> {

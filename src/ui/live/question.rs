@@ -4,27 +4,34 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use ratatui::text::{Line, Span};
 
-use super::banner::Identified;
-use crate::approval::Pending;
+use super::banner::{Banner, Identified};
 use crate::policy::{Grant, Scope};
-use crate::redact::{Redactor, escape};
+use crate::session::api::messages::Request;
 use crate::state::Tone;
 use crate::ui::Settings;
 use crate::ui::action::Action;
 use crate::ui::keymap::label;
-use crate::ui::view::sheet::{Paragraph, lay_out};
+use crate::ui::view::help::Overlay;
+use crate::ui::view::sheet::{Paragraph, Sheet, lay_out};
 use crate::ui::view::text::{PathShortener, pad};
 use crate::ui::view::{flow, hints};
 
 /// Each answer that allows, with how long it lasts.
-pub const ANSWERS: [(Action, Scope); 4] = [
+const ANSWERS: [(Action, Scope); 4] = [
     (Action::Once, Scope::Once),
     (Action::Session, Scope::Session),
     (Action::Always, Scope::Always),
     (Action::Everywhere, Scope::Everywhere),
 ];
+
+/// The answer that `action` gives, if it is one: the scope to allow for, or `None` to deny.
+pub fn scope_of(action: Action) -> Option<Option<Scope>> {
+    let scope = ANSWERS.iter().find(|(answer, _)| *answer == action).map(|(_, scope)| *scope);
+    (scope.is_some() || action == Action::Deny).then_some(scope)
+}
 
 /// Where a question comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,15 +48,16 @@ pub enum Origin {
 pub struct Question {
     pub id: u64,
     pub origin: Origin,
-    pub grant: Rc<Grant>,
+    /// What is given if the user agrees. Absent where a call waits, which the id then names.
+    pub grant: Option<Rc<Grant>>,
     pub scopes: Vec<Scope>,
     pub expires: Instant,
     /// The process that asks, and what it asks for. Both are redacted and escaped.
     who: String,
     pub what: String,
     pub entries: Rc<[Paragraph]>,
-    /// `grant` is for a folder around the path that was asked for.
-    pub is_wider: bool,
+    /// Above 0, it is about that one of the folders around the path that was asked for.
+    pub choice: usize,
     /// The same request with each other grant that would answer it, the next one first.
     choices: VecDeque<Question>,
 }
@@ -62,78 +70,67 @@ impl Identified for Question {
 
 impl Question {
     pub fn new(
-        pending: Pending,
+        request: &Request,
         origin: Origin,
-        redactor: &Redactor,
+        grant: Option<Grant>,
         paths: &PathShortener,
+        expires: Instant,
     ) -> Self {
-        let choices = pending.wider.iter().map(|grant| {
-            let (grant, scopes) = (grant.clone(), vec![Scope::Session, Scope::Always]);
-            let wider = Pending { grant, scopes, wider: Vec::new(), ..pending.clone() };
-            Self { is_wider: true, ..Self::new(wider, origin, redactor, paths) }
+        let choices = request.wider.iter().zip(1..).map(|(target, choice)| {
+            let (target, scopes) = (target.clone(), vec![Scope::Session, Scope::Always]);
+            let wider = Request { target, scopes, wider: Vec::new(), ..request.clone() };
+            Self { choice, ..Self::new(&wider, origin, None, paths, expires) }
         });
-        let choices = choices.collect();
-        let Pending { id, grant, proc, expires, scopes, .. } = pending;
-        let safe = |text: &str| escape(&redactor.redact(text)).into_owned();
-        let verb = match grant {
-            Grant::Read(_) => "read",
-            Grant::Write(_) => "write in",
-            Grant::Uncover(_) => "uncover",
-            Grant::Host { .. } => "connect to",
-            Grant::HostPort(_) => "connect to your",
-            Grant::Publish(_) => "publish",
-            Grant::GitOverSsh { push: true, .. } => "push to",
-            Grant::GitOverSsh { push: false, .. } => "fetch from",
-            Grant::Credential(_) => "send",
-            Grant::RegistryWrite(_) => "write to",
-            Grant::Change { .. } => "change",
-        };
-        let what = format!("{verb} {}", paths.short(&safe(&grant.target())));
-        let consequence = format!("If allowed, {}.", grant.consequence());
-        let mut entries =
-            vec![Paragraph::Heading(what.clone()), Paragraph::Text(consequence, Tone::Plain)];
-        if let Grant::Change { diff, .. } = &grant {
-            entries.extend(redactor.redact(diff).split_terminator('\n').map(|line| {
-                let tone = match line.as_bytes().first() {
-                    Some(b'+') => Tone::Good,
-                    Some(b'-') => Tone::Warn,
-                    _ => Tone::Dim,
-                };
-                Paragraph::Text(escape(&line.replace('\t', "    ")).into_owned(), tone)
-            }));
-        }
-        let who = match (proc, origin) {
-            (Some(proc), _) => format!("{} (pid {})", safe(proc.comm.as_str()), proc.pid),
-            (None, Origin::Agent) => "a process inside".into(),
-            (None, _) => String::new(),
-        };
+        let what = format!("{} {}", request.verb, paths.short(&request.target));
+        let consequence = format!("If allowed, {}.", request.consequence);
+        let diff = request.diff.iter().map(|line| {
+            let tone = match line.as_bytes().first() {
+                Some(b'+') => Tone::Good,
+                Some(b'-') => Tone::Warn,
+                _ => Tone::Dim,
+            };
+            Paragraph::Text(line.clone(), tone)
+        });
+        let entries = [Paragraph::Heading(what.clone()), Paragraph::Text(consequence, Tone::Plain)];
+        let unknown = if origin == Origin::Agent { "a process inside" } else { "" };
         Self {
-            id,
+            id: request.id,
             origin,
-            grant: grant.into(),
-            scopes,
+            grant: grant.map(Rc::new),
+            scopes: request.scopes.clone(),
             expires,
-            who,
+            who: request.who.clone().unwrap_or(unknown.into()),
             what,
-            entries: entries.into(),
-            is_wider: false,
-            choices,
+            entries: entries.into_iter().chain(diff).collect(),
+            choice: 0,
+            choices: choices.collect(),
         }
     }
 
-    /// Asks about the next wider folder, and after the widest about the first path again.
-    pub fn next_choice(&mut self) {
-        let Some(next) = self.choices.pop_front() else { return };
-        let mut choices = std::mem::take(&mut self.choices);
-        choices.push_back(std::mem::replace(self, next));
-        self.choices = choices;
+    /// `now` is this moment on both clocks.
+    pub fn set_expiry(&mut self, expires: Timestamp, (now, clock): (Instant, Timestamp)) {
+        self.expires = now + Duration::try_from(expires.duration_since(clock)).unwrap_or_default();
+        self.choices.iter_mut().for_each(|choice| choice.expires = self.expires);
     }
 
     /// For a server, says at which URL the host would reach it. `url_of` gives that for a port.
     pub fn show_url(&mut self, url_of: impl Fn(u16) -> String) {
-        let Grant::Publish(port) = *self.grant else { return };
+        let Some(&Grant::Publish(port)) = self.grant.as_deref() else { return };
         self.what = format!("publish on {}", url_of(port));
         Rc::make_mut(&mut self.entries)[0] = Paragraph::Heading(self.what.clone());
+    }
+
+    /// The whole request, with its diff.
+    pub fn overlay(&self) -> Overlay {
+        Overlay::new("request", Sheet::new(self.entries.to_vec()), 120)
+    }
+
+    /// Asks about the next wider folder, and after the widest about the first path again.
+    fn next_choice(&mut self) {
+        let Some(next) = self.choices.pop_front() else { return };
+        let mut choices = std::mem::take(&mut self.choices);
+        choices.push_back(std::mem::replace(self, next));
+        self.choices = choices;
     }
 
     /// When the countdown next changes.
@@ -154,9 +151,9 @@ impl Question {
     pub fn offer(&self, columns: u16, settings: &Settings) -> Vec<Line<'static>> {
         let (keymap, theme) = (&settings.keymap, &settings.theme);
         let Some(key) = keymap.label(Action::Accept) else { return Vec::new() };
-        let (why, what) = match *self.grant {
-            Grant::Publish(_) => ("A server inside is listening.", self.what.clone()),
-            Grant::Uncover(_) => ("Its login for that port is made up.", self.what.clone()),
+        let (why, what) = match self.grant.as_deref() {
+            Some(Grant::Publish(_)) => ("A server inside is listening.", self.what.clone()),
+            Some(Grant::Uncover(_)) => ("Its login for that port is made up.", self.what.clone()),
             _ => ("The agent cannot see what you pasted.", format!("let it {}", self.what)),
         };
         let entries =
@@ -169,7 +166,7 @@ impl Question {
 
     /// The banner of a request, shortened to `rows` lines where possible. `open` is false once the
     /// request has expired or was withdrawn. `others` counts the requests queued behind it.
-    pub fn banner(
+    fn banner(
         &self,
         (columns, rows): (u16, usize),
         open: bool,
@@ -186,7 +183,11 @@ impl Question {
             _ => (" ALLOW? ", theme.request),
         };
         let more = if others > 0 { format!(" +{others}") } else { String::new() };
-        let time = if open { format!(" {}s{more}", left.as_secs()) } else { more };
+        let time = match left.as_secs() {
+            _ if !open => more,
+            seconds @ ..100 => format!(" {seconds}s{more}"),
+            seconds => format!(" {}m{more}", seconds / 60),
+        };
         let room = usize::from(columns).saturating_sub(title.len() + time.len() + 1);
         let who = pad(&self.who, room);
         let head = vec![
@@ -218,5 +219,49 @@ impl Question {
             keys.fill(Line::default());
         }
         [head.into()].into_iter().chain(body).chain(keys).collect()
+    }
+}
+
+/// In each of these, `seen` is the request that was on the screen when the prefix was pressed.
+impl Banner<Question> {
+    /// Takes the open question out of `waiting` to be answered with `scope`, or says why not.
+    pub fn answer(
+        &mut self,
+        waiting: &mut Vec<Question>,
+        seen: Option<u64>,
+        scope: Option<Scope>,
+    ) -> Result<Question, &'static str> {
+        let question = self.open().ok_or("no request is waiting")?.clone();
+        if Some(question.id) != seen {
+            return Err("not answered: this request came after the prefix");
+        }
+        if scope.is_some_and(|scope| !question.scopes.contains(&scope)) {
+            return Err("that answer is not possible for this request");
+        }
+        waiting.retain(|other| other.id != question.id);
+        self.clear();
+        Ok(question)
+    }
+
+    /// Has the open question ask about the next wider folder.
+    pub fn next_choice(&self, waiting: &mut [Question], seen: Option<u64>) {
+        if self.open().is_some_and(|open| Some(open.id) == seen) {
+            waiting.iter_mut().filter(|it| Some(it.id) == seen).for_each(Question::next_choice);
+        }
+    }
+
+    /// The banner in `room` columns and rows, where `waiting` questions wait in all.
+    pub fn lines(
+        &self,
+        room: (u16, usize),
+        waiting: usize,
+        now: Instant,
+        settings: &Settings,
+    ) -> Vec<Line<'static>> {
+        let is_open = self.open().is_some();
+        let others = waiting.saturating_sub(is_open.into());
+        self.shown()
+            .map(|shown| shown.banner(room, is_open, others, now, settings))
+            .unwrap_or_default()
     }
 }

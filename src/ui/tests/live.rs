@@ -39,9 +39,13 @@ impl LiveFixture {
         let proc = Some(Proc { pid: 9, comm: "curl".into(), ..Proc::default() });
         let (expires, scopes) =
             (self.now + Duration::from_secs(60), vec![Scope::Once, Scope::Session]);
-        let pending = Pending { id, grant, proc, waiting: 1, expires, scopes, wider: Vec::new() };
+        let (at, wider) = (jiff::Timestamp::now(), Vec::new());
+        let pending =
+            Pending { id, grant, proc, waiting: 1, asked_at: at, expires: at, scopes, wider };
+        let request = crate::session::api::Request::of(&pending, &Redactor::default());
+        let grant = (origin != Origin::Agent).then_some(pending.grant);
         let mut question =
-            Question::new(pending, origin, &Redactor::default(), &PathShortener::of(&self.state));
+            Question::new(&request, origin, grant, &PathShortener::of(&self.state), expires);
         question.show_url(|port| format!("http://localhost:{port}"));
         if origin == Origin::Agent {
             self.model.questions.push(question)
@@ -127,7 +131,7 @@ fn a_change_shows_its_diff_and_says_when_there_is_more() {
     snapshot("change", size, &live.look(size));
     live.press(&format!("{PREFIX} v"));
     assert!(live.look(size).contains("+last"));
-    assert_eq!(live.press(&format!("{PREFIX} y")), [Effect::Answer(1, Some(Scope::Once))]);
+    assert_eq!(live.press(&format!("{PREFIX} y")), [Effect::Answer(1, 0, Some(Scope::Once))]);
     assert!(!live.look(size).contains("+last"));
 }
 
@@ -139,7 +143,7 @@ fn only_the_key_after_the_prefix_answers() {
     assert!(live.model.agent_focused());
     assert_eq!(live.press(&format!("y y s a {PREFIX} tab y s n {PREFIX} x y")), []);
     assert_eq!(live.press(&format!("{PREFIX} A")), [], "not among this request's answers");
-    assert_eq!(live.press(&format!("{PREFIX} s")), [Effect::Answer(1, Some(Scope::Session))]);
+    assert_eq!(live.press(&format!("{PREFIX} s")), [Effect::Answer(1, 0, Some(Scope::Session))]);
 }
 
 #[test]
@@ -157,7 +161,7 @@ fn an_answer_never_lands_on_a_request_that_the_user_has_not_seen() {
 
     live.now += Duration::from_secs(2);
     assert!(live.look(size).contains("host2.example.com"));
-    assert_eq!(live.press(&format!("{yes} {yes}")), [Effect::Answer(2, Some(Scope::Once))]);
+    assert_eq!(live.press(&format!("{yes} {yes}")), [Effect::Answer(2, 0, Some(Scope::Once))]);
 }
 
 #[test]

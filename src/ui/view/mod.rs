@@ -4,6 +4,8 @@
 pub mod diff;
 pub mod help;
 pub mod item;
+#[cfg(target_os = "linux")]
+pub mod running_table;
 pub mod scrubber;
 pub mod session_table;
 pub mod sheet;

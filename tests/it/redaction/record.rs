@@ -31,7 +31,7 @@ fn planted() -> (Vec<String>, String) {
 /// out: it must have the names and contents as they are.
 fn check_files(folder: &Path, secrets: &[String]) -> usize {
     let check = |path: &Path| {
-        if path.ends_with("undo-1") {
+        if path.ends_with("undo-1") || !path.is_file() && !path.is_dir() {
             return 0;
         }
         if path.is_dir() {

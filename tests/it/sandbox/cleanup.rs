@@ -83,7 +83,8 @@ fn a_signal_to_vetto_reaches_the_command_and_ends_everything() {
 
 #[test]
 fn a_closed_terminal_ends_everything() {
-    for (tier, mode) in TIERS.iter().flat_map(|tier| [(tier, "run"), (tier, "tui")]) {
+    for (tier, mode) in TIERS.iter().flat_map(|tier| [(tier, "run"), (tier, "tui --on-hangup end")])
+    {
         let world = World::new();
         world.write("script", format!("{STUBBORN}; trap '' HUP; exec sleep 300"));
         let tmux =

@@ -34,7 +34,7 @@ fn the_browser_drills_down_from_a_session_to_the_rule() {
     let world = recorded();
     let _running = shell(&world, 80, "");
     let tmux = Tmux::start(&world, 160, 30, "$VETTO tui");
-    tmux.wait("running");
+    tmux.wait("past sessions");
     tmux.keys(&["j", "Enter"]);
     tmux.wait("afterwards");
     tmux.keys(&["2", "]", "Enter", "Enter"]);

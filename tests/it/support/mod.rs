@@ -1,7 +1,9 @@
 //! A throwaway home with a project in it, and ways to run commands inside and outside the sandbox.
 
 mod ran;
+mod spawn;
 pub mod tmux;
+pub mod user;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -149,9 +151,15 @@ impl World {
     }
 }
 
-/// Sessions leave folders that their owner cannot enter, such as an overlay's work folder.
 impl Drop for World {
     fn drop(&mut self) {
+        // A session outlives its terminal.
+        for entry in fs::read_dir(self.home.join(".vetto/live")).into_iter().flatten().flatten() {
+            if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".sock") {
+                let _ = self.command(VETTO).current_dir("/").args(["stop", name]).output();
+            }
+        }
+        // Sessions leave folders that their owner cannot enter, such as an overlay's work folder.
         if fs::remove_dir_all(self.root()).is_err() {
             let _ = Command::new("chmod").args(["-Rf", "u+rwx"]).arg(self.root()).status();
         }

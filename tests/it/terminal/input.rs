@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::BOTH;
-use super::user::User;
+use crate::support::user::User;
 use crate::support::{World, token};
 
 #[test]

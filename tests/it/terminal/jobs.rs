@@ -1,9 +1,9 @@
 //! vetto as a job of an interactive shell: suspended, in the background, and in pipelines.
 
 use super::BOTH;
-use super::user::User;
 use crate::support::World;
 use crate::support::tmux::Tmux;
+use crate::support::user::User;
 
 /// A shell that has been given `line`.
 fn shell<'a>(world: &'a World, line: &str) -> Tmux<'a> {

@@ -4,9 +4,7 @@ mod input;
 mod jobs;
 mod looks;
 mod pane;
-mod spawn;
 mod streams;
-mod user;
 
 /// The commands that give a session a terminal.
 const BOTH: [&str; 2] = ["run", "tui"];

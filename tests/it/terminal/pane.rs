@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 
-use super::user::User;
+use crate::support::user::User;
 use crate::support::{World, token};
 
 const WHEEL_UP: &str = "\x1b[<64;5;5M";

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::user::User;
 use crate::support::tmux::Tmux;
+use crate::support::user::User;
 use crate::support::{Ran, VETTO, World, token, wait_for};
 
 fn world_with_notes() -> (World, String) {

@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 
+use portable_pty::{MasterPty, PtySize};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::termios::{LocalModes, OutputModes, tcgetattr};
@@ -13,12 +14,15 @@ use vetto::term::{Screen, Size};
 use super::spawn::on_terminal;
 use crate::support::{VETTO, World, wait_for};
 
-const SIZE: Size = Size { columns: 140, rows: 30 };
+pub const SIZE: Size = Size { columns: 140, rows: 30 };
 
 pub struct User<'a> {
     world: &'a World,
     keyboard: Mutex<Box<dyn Write + Send>>,
+    master: Mutex<Box<dyn MasterPty + Send>>,
     slave: OwnedFd,
+    /// While it is locked, the terminal takes no output.
+    pub reading: Arc<Mutex<()>>,
     child: Child,
     received: Arc<Mutex<Vec<u8>>>,
 }
@@ -28,19 +32,38 @@ impl<'a> User<'a> {
     pub fn start(world: &'a World, arguments: &str, script: &str) -> Self {
         let mut command = world.command(VETTO);
         command.args(arguments.split(' ')).args(["--", "sh", "-c", script]);
-        let (master, child) = on_terminal(&command, SIZE.columns, SIZE.rows).unwrap();
+        Self::run(world, &command, SIZE)
+    }
+
+    pub fn attach(world: &'a World, name: &str, size: Size) -> Self {
+        Self::run(world, world.command(VETTO).args(["attach", name]), size)
+    }
+
+    pub fn run(world: &'a World, command: &Command, size: Size) -> Self {
+        let (master, child) = on_terminal(command, size.columns, size.rows).unwrap();
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let slave = rustix::fs::open(master.tty_name().unwrap(), flags, Mode::empty()).unwrap();
         let (keyboard, received) =
             (Mutex::new(master.take_writer().unwrap()), Arc::new(Mutex::new(Vec::new())));
         let (mut reader, sink, mut chunk) =
             (master.try_clone_reader().unwrap(), received.clone(), [0; 4096]);
+        let reading = Arc::new(Mutex::new(()));
+        let turn = reading.clone();
         std::thread::spawn(move || {
             while let Ok(count @ 1..) = reader.read(&mut chunk) {
                 sink.lock().unwrap().extend(&chunk[..count]);
+                drop(turn.lock());
             }
         });
-        Self { world, keyboard, slave, child, received }
+        Self { world, keyboard, master: Mutex::new(master), slave, reading, child, received }
+    }
+
+    pub fn resize(&self, Size { columns, rows }: Size) {
+        self.master
+            .lock()
+            .unwrap()
+            .resize(PtySize { rows, cols: columns, ..PtySize::default() })
+            .unwrap();
     }
 
     /// Runs a command that sends `setup` to its terminal and then saves all its input.
@@ -81,7 +104,9 @@ impl<'a> User<'a> {
     /// The text on the terminal. vetto's own emulator draws and masks it, so a test for leaks must
     /// use [`Self::bytes`].
     pub fn screen(&self) -> String {
-        Screen::from_ansi(SIZE, self.bytes().as_bytes()).text()
+        let size = self.master.lock().unwrap().get_size().unwrap();
+        Screen::from_ansi(Size { columns: size.cols, rows: size.rows }, self.bytes().as_bytes())
+            .text()
     }
 
     /// The column and row of `text`, from one, once it shows.
