@@ -7,9 +7,9 @@ use std::io::Cursor;
 use std::sync::Arc;
 
 use http_body_util::{Either, Full};
-use hyper::StatusCode;
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderValue};
+use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
@@ -103,6 +103,10 @@ impl Forwarder {
         if !secrets.is_empty() {
             ask_for_searchable(request.headers_mut());
         }
+        let is_agents =
+            to.purpose == Purpose::Relay || proc.is_some_and(|it| context.gate.is_agent(it));
+        let exchange = (is_agents && request.method() == Method::POST)
+            .then(|| context.gate.meter.begin_exchange());
         let mut response = server.send(request, context, by).await?;
         *kept = Some(server);
 
@@ -132,7 +136,9 @@ impl Forwarder {
         if to.purpose == Purpose::Relay {
             keep_redirect_relayed(response.headers_mut(), &to);
         }
-        Ok(masked(response, secrets).map(Either::Left))
+        let mut response = masked(response, secrets);
+        response.body_mut().exchange = exchange;
+        Ok(response.map(Either::Left))
     }
 }
 

@@ -111,7 +111,7 @@ impl Gate {
         refusal.expected && proc.is_none_or(|proc| self.is_agent(proc))
     }
 
-    fn is_agent(&self, proc: &Proc) -> bool {
+    pub fn is_agent(&self, proc: &Proc) -> bool {
         agent::is_itself(&self.policy, proc.comm.as_str(), proc.pid, proc.ppid)
     }
 

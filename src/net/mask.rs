@@ -10,6 +10,8 @@ use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use memchr::memmem;
 
+use super::meter::ModelExchange;
+
 /// A shorter key is a placeholder such as `dummy`, and may well be a word of the response.
 const SHORTEST: usize = 12;
 
@@ -46,6 +48,8 @@ pub struct Masked {
     /// Present if the body is decompressed on its way.
     gzip: Option<Box<MultiGzDecoder<Vec<u8>>>>,
     mask: Mask,
+    /// If the body is the model's answer, the agent counts as working until it is dropped.
+    pub exchange: Option<ModelExchange>,
 }
 
 /// Asks for a response that can be searched: as it is, or in gzip if the client would take that.
@@ -77,7 +81,7 @@ pub fn masked(mut response: Response<Incoming>, mut secrets: Vec<String>) -> Res
             *value = bytes.try_into().unwrap_or(HeaderValue::from_static(""));
         }
     }
-    response.map(|body| Masked { body, gzip, mask })
+    response.map(|body| Masked { body, gzip, mask, exchange: None })
 }
 
 impl Masked {

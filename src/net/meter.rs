@@ -36,7 +36,12 @@ pub struct Meter {
     active: Notify,
     /// When a message last went to or came from the agent's model.
     model_traffic_at: Mutex<Option<Timestamp>>,
+    exchanges: ModelExchange,
 }
+
+/// A request to the agent's model whose answer is not complete. The [`Meter`] counts the clones.
+#[derive(Clone, Default)]
+pub struct ModelExchange(Arc<()>);
 
 #[derive(Default)]
 struct Counts {
@@ -65,15 +70,20 @@ pub struct Flow {
 
 impl Meter {
     pub fn new(bus: Bus, quota: Option<u64>) -> Arc<Self> {
-        let (used, spent, counts, active, model_traffic_at) = Default::default();
-        Arc::new(Self { bus, quota, used, spent, counts, active, model_traffic_at })
+        let (used, spent, counts, active, model_traffic_at, exchanges) = Default::default();
+        Arc::new(Self { bus, quota, used, spent, counts, active, model_traffic_at, exchanges })
+    }
+
+    pub fn begin_exchange(&self) -> ModelExchange {
+        self.exchanges.clone()
     }
 
     /// When the agent last talked to its model. That is now, while it waits for an answer.
     pub fn model_traffic_at(&self) -> Option<Timestamp> {
         let awaits =
             |flow: &Arc<Flow>| flow.awaits_model.load(Relaxed) && Arc::strong_count(flow) > 1;
-        if lock(&self.counts).flows.values().any(awaits) {
+        if Arc::strong_count(&self.exchanges.0) > 1 || lock(&self.counts).flows.values().any(awaits)
+        {
             return Some(Timestamp::now());
         }
         *lock(&self.model_traffic_at)

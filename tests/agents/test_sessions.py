@@ -59,7 +59,7 @@ class States(Task):
         self.assert_steady("waiting", "an interrupt", tmux)
 
     def dialog(self, agent: Agent, command: tuple[str, ...], question: str) -> None:
-        self.model.commands = ["python3 -c 'open(\"made\", \"w\")'"]
+        self.model.commands = ['python3 -c \'open("made", "w")\'']
         tmux = Tmux(self, VETTO, "tui", "--", *command)
         tmux.wait(agent.ready)
         self.assert_steady("waiting", "the first prompt", tmux)
