@@ -40,6 +40,7 @@ class States(Task):
     def turns(self, agent: Agent, interrupt: list[str]) -> None:
         gate = self.slow_model()
         tmux = self.interactive(agent, [SILENT, SERVER])
+        self.wait_until("a message to the model", lambda: self.model.received)
         self.assert_steady("working", "a slow model", tmux)
         gate.set()
         tmux.wait("sleep")
@@ -82,6 +83,7 @@ class States(Task):
     def test_aider(self) -> None:
         gate = self.slow_model()
         tmux = self.interactive(AIDER, [])
+        self.wait_until("a message to the model", lambda: self.model.received)
         self.assert_steady("working", "a slow model", tmux)
         gate.set()
         tmux.wait("ALL DONE")

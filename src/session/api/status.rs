@@ -16,6 +16,8 @@ use crate::term::SideEffect;
 /// Work is over once nothing has been done for this long. An agent needs a moment between a
 /// command's end and its next message to the model.
 const LULL: Duration = Duration::from_secs(2);
+/// The same after a prompt that has led to nothing yet. An agent may first read the project.
+const PREPARATION: Duration = Duration::from_secs(10);
 
 /// What the agent last said of itself, in its title or in a status report (OSC 7501), and when.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -83,11 +85,12 @@ impl<'a> Signs<'a> {
         let turn_began = self.prompt.1.unwrap_or(self.started);
         let step_times = self.steps.iter().map(|step| step.ended.unwrap_or(step.started));
         let last_work = step_times.chain(self.model_traffic_at).fold(turn_began, Timestamp::max);
+        let lull = if Some(last_work) == self.prompt.1 { PREPARATION } else { LULL };
         match (self.open_step(), self.report) {
             (_, SelfReport::Working(since)) => (State::Working, since),
             (Some(step), _) => (State::Working, self.prompt.1.unwrap_or(step.started)),
             (None, SelfReport::Waiting(since)) => (State::Waiting, since),
-            (None, SelfReport::Nothing) if now < last_work + LULL => (State::Working, turn_began),
+            (None, SelfReport::Nothing) if now < last_work + lull => (State::Working, turn_began),
             (None, SelfReport::Nothing) => (State::Waiting, last_work),
         }
     }
