@@ -41,11 +41,12 @@ fn tip_for_missing(command: &[OsString]) -> Option<&'static str> {
 }
 
 fn launch(
-    options: Options,
+    mut options: Options,
     command: Vec<OsString>,
     attended: bool,
     stdio: Stdio<'_>,
 ) -> Result<Option<Started>, Failure> {
+    super::worktree::enter(&mut options, attended)?;
     let mut setup = Setup::new(options, command, attended).map_err(failure)?;
     setup.notes.iter().for_each(|note| say(note));
     if setup.options.dry_run {

@@ -42,6 +42,8 @@ mod undo;
 #[cfg(target_os = "linux")]
 mod verify;
 mod why_denied;
+#[cfg(target_os = "linux")]
+mod worktree;
 
 use std::process::ExitCode;
 

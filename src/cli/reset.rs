@@ -24,7 +24,7 @@ pub struct Args {
 pub fn run(args: Args) -> Exit {
     let places = Places::find()?;
     let mut homes = stored_homes(&places.vetto_home).into_iter();
-    let Some(home) = homes.find(|home| places.store().ends_with(home.name())) else {
+    let Some(home) = homes.find(|home| places.shared_store().ends_with(home.name())) else {
         return print("this project has no private home\n", 0);
     };
     if home.is_in_use() {
@@ -52,7 +52,8 @@ pub fn run(args: Args) -> Exit {
     if !args.yes && !is_confirmed()? {
         return Err(Failure::new(1, "nothing was deleted; confirm on a terminal, or add --yes"));
     }
-    home.delete().map_err(crate::store::cannot("clear the private home in", &places.store()))?;
+    home.delete()
+        .map_err(crate::store::cannot("clear the private home in", &places.shared_store()))?;
     print("deleted\n", 0)
 }
 

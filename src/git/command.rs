@@ -96,6 +96,20 @@ impl CommandLine {
         }
     }
 
+    /// The worktree that it adds, if the folder that it is `making` is that or on the way there. Git
+    /// has moved to the top of the working tree by now, so a leading `..` could start anywhere.
+    pub fn new_worktree(&self, making: &Path) -> Option<PathBuf> {
+        let (action, operands) = self.operands.split_first()?;
+        if self.name != "worktree" || action != "add" {
+            return None;
+        }
+        let mut paths = operands.iter().filter(|it| it.starts_with('/') || it.contains(".."));
+        let path = normalize(&Path::new("/").join(paths.next()?));
+        let names = path.strip_prefix("/").ok()?;
+        let made = names.ancestors().find(|it| it.file_name().is_some() && making.ends_with(it))?;
+        Some(normalize(&making.join(names.strip_prefix(made).ok()?)))
+    }
+
     /// The sources of the refspecs of a push.
     pub fn pushed_names(&self) -> Vec<&str> {
         let specs = self.operands.iter().skip(1).map(|it| it.trim_start_matches('+'));
@@ -118,6 +132,24 @@ impl CommandLine {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_worktree_is_known_from_each_folder_on_the_way() {
+        for (line, making, worktree) in [
+            ("worktree add ../x", "/h/x", Some("/h/x")),
+            ("worktree add -b x ../../trees/x/ main", "/h/trees", Some("/h/trees/x")),
+            ("worktree add /srv/a/b", "/srv", Some("/srv/a/b")),
+            ("worktree add ../x", "/h/y", None),
+            ("clone . ../x", "/h/x", None),
+        ] {
+            let command = CommandLine::parse(line.split(' '), "/h/p".into()).unwrap();
+            assert_eq!(
+                command.new_worktree(making.as_ref()),
+                worktree.map(PathBuf::from),
+                "{line}"
+            );
+        }
+    }
 
     #[test]
     fn a_command_stages_only_the_paths_that_it_may_name() {

@@ -26,7 +26,7 @@ impl HomeContext {
             policy: policy.clone(),
             places: places.clone(),
             redactor: redactor.clone(),
-            top: Folder::trusted(&places.store().join(FOLDER))?,
+            top: Folder::trusted(&places.shared_store().join(FOLDER))?,
         }))
     }
 

@@ -161,9 +161,13 @@ impl Copies<'_> {
 
     /// Imports a state file, without what it says of other projects.
     pub fn import_state(&self, state: &State) -> io::Result<()> {
-        let (path, project) = (self.host.inside(&state.path), &self.host.places.project);
-        let is_related =
-            |folder: &str| Path::new(folder).starts_with(project) || project.starts_with(folder);
+        let (path, checkouts) = (self.host.inside(&state.path), self.host.places.sharing());
+        let is_related = |folder: &str| {
+            let mut projects = checkouts.iter().map(|it| &it.project);
+            projects.any(|project| {
+                Path::new(folder).starts_with(project) || project.starts_with(folder)
+            })
+        };
         self.import(&path, self.host.source(&path).as_deref(), |text| {
             let json = Json::parse(&text)?.filter_map(|key, value| {
                 if state.withhold.contains(key) {

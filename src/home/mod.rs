@@ -98,7 +98,7 @@ impl Home {
             let states = HomeStates::open(&context, preset, policy.capabilities().mounts)?;
             Self::build(states, entries, caches)
         });
-        prepared.map_err(|cause| Error { store: places.store(), cause })
+        prepared.map_err(|cause| Error { store: places.shared_store(), cause })
     }
 
     fn build(states: HomeStates, entries: &[Entry], caches: Caches) -> io::Result<Self> {
@@ -209,7 +209,10 @@ fn finish_if_killed(
     if let Some(folder) = &killed.temporary {
         temporary::remove(folder, outcome);
     }
-    let places = Places { cwd: killed.cwd, ..context.places.clone() };
+    // It may have run in another worktree of the project.
+    let checkout =
+        context.places.sharing().into_iter().find(|it| killed.cwd.starts_with(&it.project));
+    let places = Places { cwd: killed.cwd, ..checkout.unwrap_or_else(|| context.places.clone()) };
     let context = HomeContext::open(&context.policy, &places, &context.redactor)?;
     let preset = killed.agent.as_deref().and_then(find_preset);
     save(&HomeStates::open(&context, preset, killed.mounted)?, session, outcome);

@@ -12,7 +12,9 @@ use rustix::io::Errno;
 use super::call::Call;
 use super::intent::PathAccess;
 use super::resolve::SandboxRoot;
-use crate::policy::{Access, Refusal, Verdict, View};
+use crate::git::CommandLine;
+use crate::policy::{Access, Grant, Refusal, Verdict, View};
+use crate::sys::HostPid;
 
 /// The errno to fail with, if `verdict` makes `attempt` a denial. `None` leaves the call to the
 /// kernel: it is allowed, or would fail on the host too, or meets a file of the sandbox's own.
@@ -67,6 +69,27 @@ pub fn denial_errno(
         Some(visible_errno(root, nearest, attempt.access))
     } else {
         Some(missing)
+    }
+}
+
+/// If `attempt` is a `git worktree add` making its folder, narrows `refusal` to just that folder.
+/// Git takes what it cannot see for missing, so a folder with files in it is not asked for.
+pub fn narrow_to_worktree(view: &View, attempt: &PathAccess, pid: HostPid, refusal: &mut Refusal) {
+    if attempt.call != Call::MakeDir || refusal.secret {
+        return;
+    }
+    let Some(path) = CommandLine::of(pid).and_then(|it| it.new_worktree(&attempt.file.path)) else {
+        return;
+    };
+    let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    refusal.prompt = is_empty || path.symlink_metadata().is_err();
+    if refusal.prompt {
+        let folder = view.places.quoted(&path);
+        let fix = format!(
+            "--allow-write {folder} after `mkdir -p {folder}`, or start with --worktree NAME"
+        );
+        (refusal.grant, refusal.fix, refusal.needs_file) =
+            (Some(Grant::Write(path)), Some(fix), false);
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use super::activity::Activity;
 use super::call::{Call, Guarded, Ruling};
 use super::change::{Change, Effect};
-use super::denial::denial_errno;
+use super::denial::{denial_errno, narrow_to_worktree};
 use super::hooks::Hooks;
 use super::intent::{Intent, IntentReader, PathAccess};
 use super::intercepted::InterceptedCall;
@@ -228,9 +228,10 @@ impl FileCalls {
         self: &Arc<Self>,
         call: &InterceptedCall,
         mut case: Case,
-        refusal: Refusal,
+        mut refusal: Refusal,
         errno: Errno,
     ) {
+        narrow_to_worktree(&self.view.load(), case.current(), call.process.host_pid, &mut refusal);
         // Landlock cannot be widened, so with no mounts a descriptor is all that can be given.
         let can_grant = self.emulator.is_none() || case.current().opens_file().is_some();
         let grant = match &refusal.grant {

@@ -37,8 +37,20 @@ pub fn built_in(places: &Places) -> Result<Policy, Error> {
 pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<Resolved, Error> {
     let mut policy = built_in(places)?;
     policy.net = if interactive { NetMode::Ask } else { NetMode::Allowlist };
+    let main = Places { project: places.main_project(), ..places.clone() };
+    // A policy file's `../library` lies beside the main project, not beside a worktree.
+    let parse = |file: &TomlFile, base: &Path| {
+        let mut layer = Layer::parse(file)?;
+        if main.project != places.project {
+            layer.anchor_outside(&Places {
+                cwd: places.in_other_checkout(base, &main.project),
+                ..main.clone()
+            });
+        }
+        Ok::<_, Error>(layer)
+    };
     if let Some(file) = TomlFile::read(&places.vetto_home.join("policy.toml"))? {
-        Layer::parse(&file)?.apply(&mut policy, Source::User, places, &places.project);
+        parse(&file, &places.project)?.apply(&mut policy, Source::User, places, &places.project);
     }
 
     let named = options.policy.as_ref().map(|path| places.expand(path, &places.cwd));
@@ -49,14 +61,14 @@ pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<
         if named.as_ref().is_some_and(|named| real_path(named) == file.path) {
             continue;
         }
-        let mut layer = Layer::parse(&file)?;
+        let base = file.path.parent().unwrap_or(&places.project);
+        let mut layer = parse(&file, base)?;
         // It would turn undo off, or delete what other projects have saved.
         if layer.undo_size.take().is_some() {
             let (path, own) = (file.path.display(), places.vetto_home.join("policy.toml"));
             notes.push(format!("{path} cannot set undo-size; set it in {}", own.display()));
         }
         let (tighter, left_out) = layer.tightening(&policy);
-        let base = file.path.parent().unwrap_or(&places.project);
         let whole = trusted || left_out.is_empty();
         if !whole {
             notes.push(format!(
@@ -73,9 +85,14 @@ pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<
     }
 
     let mut upper = Vec::new();
-    for folder in [places.vetto_home.clone(), places.store()] {
+    for folder in [places.vetto_home.clone(), places.shared_store()] {
         if let Some(file) = TomlFile::read(&folder.join(GRANTS))? {
-            upper.push((Layer::parse(&file)?, Source::Saved, &places.project));
+            let mut layer = Layer::parse(&file)?;
+            // What was uncovered in the main project is uncovered in each worktree's own copy.
+            for path in &mut layer.uncover {
+                *path = main.in_other_checkout(path, &places.project);
+            }
+            upper.push((layer, Source::Saved, &places.project));
         }
     }
     if let Some(path) = &named {

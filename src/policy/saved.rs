@@ -17,13 +17,13 @@ pub const GRANTS: &str = "grants.toml";
 pub fn save_grant(places: &Places, grant: &Grant, scope: Scope) -> Result<(), Error> {
     let folder = match scope {
         Scope::Once | Scope::Session => return Ok(()),
-        Scope::Always => places.store(),
+        Scope::Always => places.shared_store(),
         Scope::Everywhere => places.vetto_home.clone(),
     };
     let (key, value) = match grant {
         Grant::Read(_) => ("allow-read", grant.target().into()),
         Grant::Write(_) => ("allow-write", grant.target().into()),
-        Grant::Uncover(_) => ("uncover", grant.target().into()),
+        Grant::Uncover(path) => ("uncover", in_main_project(places, path).into()),
         Grant::Host { .. } => ("allow-host", grant.target().into()),
         Grant::HostPort(port) => ("host-port", i64::from(*port).into()),
         Grant::Publish(port) => ("publish", i64::from(*port).into()),
@@ -83,8 +83,9 @@ impl ProjectFile {
                 )));
             }
             if let Some(file) = TomlFile::read_with(&path, libc::O_NOFOLLOW | libc::O_NONBLOCK)? {
-                let trusted = read_table(&trust_list(places))?.get(&*path.to_string_lossy())
-                    == Some(&fingerprint(&file));
+                let (list, content) = (read_table(&trust_list(places))?, fingerprint(&file));
+                let trusted =
+                    trust_keys(places, &path).iter().any(|key| list.get(key) == Some(&content));
                 files.insert(0, Self { file, trusted });
             }
         }
@@ -93,19 +94,29 @@ impl ProjectFile {
 
     /// Lets this content widen the policy, or with `false` takes that back.
     pub fn set_trust(&self, places: &Places, trusted: bool) -> Result<(), Error> {
-        let key = self.file.path.to_string_lossy().into_owned();
+        let ([key, main_key], content) =
+            (trust_keys(places, &self.file.path), fingerprint(&self.file));
         update(&trust_list(places), |table| {
             if trusted {
-                table.insert(key, fingerprint(&self.file));
+                table.insert(key, content);
             } else {
-                table.remove(&key);
+                table.retain(|it, trusted| it != key && (it != main_key || *trusted != content));
             }
         })
     }
 }
 
+/// A file in a worktree is also trusted if the same file of the main project is, with that content.
+fn trust_keys(places: &Places, path: &Path) -> [String; 2] {
+    [path.to_string_lossy().into_owned(), in_main_project(places, path)]
+}
+
+fn in_main_project(places: &Places, path: &Path) -> String {
+    places.in_other_checkout(path, &places.main_project()).to_string_lossy().into_owned()
+}
+
 fn trust_list(places: &Places) -> PathBuf {
-    places.store().join("trusted.toml")
+    places.shared_store().join("trusted.toml")
 }
 
 fn fingerprint(file: &TomlFile) -> toml::Value {

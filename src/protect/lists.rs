@@ -35,7 +35,7 @@ pub struct Lists {
 
 impl Lists {
     pub fn of(places: &Places) -> Self {
-        Self { store: places.store(), read: Mutex::default() }
+        Self { store: places.shared_store(), read: Mutex::default() }
     }
 
     fn path(&self, list: List) -> PathBuf {

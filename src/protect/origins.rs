@@ -185,10 +185,12 @@ impl Origins {
     }
 
     fn find_earlier(&self, git_dir: &Path) -> Vec<ShortId> {
-        let others = super::journal::all(&self.places).into_iter().filter(|it| *it != self.journal);
+        let sharing = self.places.sharing();
+        let others = sharing.iter().flat_map(super::journal::all).filter(|it| *it != self.journal);
         let starts = others.filter_map(|journal| journal.metadata().ok()?.created().ok());
         let first = starts.fold(self.began, SystemTime::min);
-        let spans = std::fs::read_to_string(self.places.store().join(SPANS)).unwrap_or_default();
+        let spans =
+            std::fs::read_to_string(self.places.shared_store().join(SPANS)).unwrap_or_default();
         let spans: Vec<[SystemTime; 2]> = spans.lines().flat_map(serde_json::from_str).collect();
         let mut ids = git::objects_born(git_dir, SystemTime::UNIX_EPOCH, |born| {
             born < first && !spans.iter().any(|[start, end]| (start..=end).contains(&&born))

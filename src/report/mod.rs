@@ -67,6 +67,9 @@ pub struct RecordOptions {
     /// Sign the reports with your Ed25519 key, which is made on first use
     #[arg(long)]
     pub sign_reports: bool,
+    /// Keeps the record beneath this folder and out of the history, so that it is never the latest.
+    #[arg(skip)]
+    pub unlisted_in: Option<PathBuf>,
 }
 
 impl Report {

@@ -69,6 +69,9 @@ impl Session {
             self.record.finish(cleanup.unwrap_or_default(), ended).map_err(Error::part)?;
         let code = self.exit_code(exit_code as u8, status, &summary);
         notes.extend(summary.failure.map(|failure| failure.to_string()));
+        if self.options.worktree.is_some() {
+            notes.extend(super::worktrees::recap(&self.context.places));
+        }
         if self.options.fail_on_block && exit_code == 0 && code != 0 {
             let why = if summary.alarms > 0 {
                 "there was an unexpected denial"

@@ -1,5 +1,6 @@
 //! Puts the user's grants in force: in the kernel, in the observer's view, in the broker, and on disk.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -9,7 +10,8 @@ use super::lifecycle::Lifecycle;
 use super::network::Network;
 use super::remount::Remounter;
 use crate::approval::Grantor;
-use crate::policy::{Grant, Places, Scan, Scope, View, save_grant};
+use crate::fs::Folder;
+use crate::policy::{self, Grant, Places, Scan, Scope, View, save_grant};
 use crate::redact::Redactor;
 use crate::sandbox::Control;
 
@@ -29,6 +31,9 @@ pub struct Grants {
 impl Grants {
     fn give(&self, grant: &Grant, scope: Scope) -> Result<(), Error> {
         match grant {
+            Grant::Write(path) if scope > Scope::Once && path.symlink_metadata().is_err() => {
+                self.protected.exclusively(|| self.give_new_folder(path, scope))?;
+            }
             Grant::Read(_) | Grant::Write(_) | Grant::Uncover(_) => {
                 self.protected.exclusively(|| self.give_path(grant, scope))?;
             }
@@ -40,6 +45,14 @@ impl Grants {
             _ => self.network.get().iter().try_for_each(|network| network.grant(grant))?,
         }
         Ok(save_grant(&self.places, grant, scope)?)
+    }
+
+    /// Makes the folder at `path` on the host, since only what exists can be mounted.
+    fn give_new_folder(&self, path: &Path, scope: Scope) -> Result<(), Error> {
+        Folder::create(path, 0o777).map_err(policy::Error::at(path))?;
+        self.give_path(&Grant::Write(path.to_owned()), scope).inspect_err(|_| {
+            let _ = std::fs::remove_dir(path);
+        })
     }
 
     fn give_path(&self, grant: &Grant, scope: Scope) -> Result<(), Error> {

@@ -25,7 +25,7 @@ pub mod undo;
 pub mod verify;
 pub mod view;
 pub mod watch;
-mod worktrees;
+pub mod worktrees;
 
 pub use context::SessionContext;
 pub use error::{Downgrade, Error};

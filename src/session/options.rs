@@ -6,6 +6,9 @@ pub struct Options {
     /// Call the session this, for `attach`, `stop`, `undo` and the rest [default: the project's name]
     #[arg(long, value_parser = super::api::parse_name)]
     pub name: Option<String>,
+    /// Work in this git worktree and branch beside the project, which are made if need be
+    #[arg(long, value_name = "NAME", value_parser = super::worktrees::parse_name)]
+    pub worktree: Option<String>,
     /// Print the plan and start nothing
     #[arg(long)]
     pub dry_run: bool,

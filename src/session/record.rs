@@ -69,6 +69,8 @@ pub struct Summary {
 
 pub struct Record {
     vetto_home: PathBuf,
+    /// Holds the session's folder and the history that lists it. Usually `vetto_home`.
+    listed_in: PathBuf,
     id: String,
     folder: PathBuf,
     redactor: Redactor,
@@ -147,7 +149,8 @@ impl Record {
             policy_hash: snapshot.effective_hash,
             backend: format!("linux/{}", backend.tier).into(),
         };
-        let mut writer = Writer::create(vetto_home, identity, redactor.clone(), copies)?;
+        let listed_in = outputs.unlisted_in.unwrap_or_else(|| vetto_home.into());
+        let mut writer = Writer::create(&listed_in, identity, redactor.clone(), copies)?;
         writer.stage(Timestamp::now(), Body::SessionStarted(begin.started.clone()).into());
         writer.stage_snapshot(snapshot);
         writer.stage(Timestamp::now(), Body::BackendSelected(backend).into());
@@ -158,13 +161,14 @@ impl Record {
         if let Some(cause) = &first.unrecorded {
             return Err(Error::Unrecorded(cause.as_str().into()));
         }
-        history::append(vetto_home, HistoryEntry::of(&first, &folder), &redactor)?;
+        history::append(&listed_in, HistoryEntry::of(&first, &folder), &redactor)?;
         let hooks = RecorderHooks { on_change: begin.on_change, on_failure: begin.on_failure };
         let recorder =
             Recorder::start(writer, hooks).map_err(cannot("start the writer of", &folder))?;
         Ok(Self {
             steps: LiveSteps::new(recorder.clone(), &begin.started, redactor.clone()),
             vetto_home: vetto_home.into(),
+            listed_in,
             id,
             folder,
             redactor,
@@ -211,7 +215,7 @@ impl Record {
             chain_head,
             ..HistoryEntry::of(&state, &self.folder)
         };
-        let listed = history::append(&self.vetto_home, entry, &self.redactor);
+        let listed = history::append(&self.listed_in, entry, &self.redactor);
         drop(writer);
 
         let session = SessionFiles::in_folder(&self.folder, Some(&self.vetto_home));

@@ -14,3 +14,4 @@ mod sessions;
 mod support;
 mod terminal;
 mod undo;
+mod worktrees;

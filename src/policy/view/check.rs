@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::refusal::{Attempt, quoted};
+use super::refusal::Attempt;
 use super::tree::Location;
 use super::{DRAFTS_PREFIX, Hidden, Kind, Masked, Protection, Zone};
 use crate::fs::{ancestors, is_temporary_name, key};
@@ -177,8 +177,7 @@ fn out_of_sight(attempt: Attempt, at: Location) -> Verdict {
     refusal.prompt &= !refusal.secret && !refusal.expected && !tried_unasked;
     let folder = path.parent().unwrap_or(path);
     if !mounts && writes && at.zone == Zone::Scratch && key(path)[..at.start].ends_with(b"/tmp") {
-        refusal.fix =
-            Some(format!("use $TMPDIR, or --allow-write {}", quoted(folder, &view.places)));
+        refusal.fix = Some(format!("use $TMPDIR, or --allow-write {}", view.places.quoted(folder)));
         refusal.needs_file = false;
     }
     let creates = matches!(access, Access::Create | Access::Rename);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{View, Zone};
-use crate::policy::{Access, Grant, Places, Refusal, Rule};
+use crate::policy::{Access, Grant, Refusal, Rule};
 
 /// One access by one program.
 #[derive(Clone, Copy)]
@@ -77,16 +77,7 @@ impl Attempt<'_> {
         let options = hinted.unwrap_or_else(|| vec![(option, value.into())]);
         let words = options
             .iter()
-            .map(|(option, value)| format!("{option} {}", quoted(value, &self.view.places)));
+            .map(|(option, value)| format!("{option} {}", self.view.places.quoted(value)));
         Vec::from_iter(words).join(" ")
     }
-}
-
-/// `path` as one word of a shell command.
-pub fn quoted(path: &Path, places: &Places) -> String {
-    let short = places.shorten(path);
-    if short.chars().all(|c| c.is_alphanumeric() || "~/._-+@:,".contains(c)) {
-        return short;
-    }
-    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
 }

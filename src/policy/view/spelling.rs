@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::refusal::{Attempt, quoted};
+use super::refusal::Attempt;
 use super::{Tree, Zone, check};
 use crate::fs::{fold_case, key};
 use crate::git::{self, OwnFile};
@@ -61,7 +61,7 @@ pub fn refusal(attempt: Attempt) -> Option<Refusal> {
         }
         _ => return None,
     };
-    Some(Refusal { fix: Some(format!("spell it {}", quoted(&spelled, &view.places))), ..refusal })
+    Some(Refusal { fix: Some(format!("spell it {}", view.places.quoted(&spelled))), ..refusal })
 }
 
 /// Whether a mount in `folder` covers every spelling of its path. On FUSE, 9p and network file

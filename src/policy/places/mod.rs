@@ -1,5 +1,7 @@
 //! The folders that a session is about.
 
+mod worktrees;
+
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -47,7 +49,7 @@ impl Places {
         Self { project: top.unwrap_or(&cwd).to_owned(), home, vetto_home, cwd }
     }
 
-    /// The folder of this project's saved grants, private state and held changes.
+    /// The folder of what is this checkout's alone: held changes, journals and the state of undo.
     pub fn store(&self) -> PathBuf {
         let name = self.project.file_name().unwrap_or_default().to_string_lossy();
         let plain = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c));
@@ -62,6 +64,15 @@ impl Places {
             Ok(rest) => format!("~/{}", rest.display()),
             Err(_) => path.display().to_string(),
         }
+    }
+
+    /// `path` as one word of a shell command.
+    pub fn quoted(&self, path: &Path) -> String {
+        let short = self.shorten(path);
+        if short.chars().all(|c| c.is_alphanumeric() || "~/._-+@:,".contains(c)) {
+            return short;
+        }
+        format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
     }
 
     /// As [`Self::shorten`], but a path in the project starts at its top.

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
-use crate::fs::{Folder, normalize, read_no_symlinks};
-use crate::git::{self, Repository};
+use crate::fs::Folder;
 use crate::policy::Places;
 use crate::sys::HostPid;
 
@@ -44,10 +43,10 @@ impl TemporaryFolders {
         is_temporary: impl Fn(&Path) -> bool,
     ) -> Vec<String> {
         let mut notes = Vec::new();
-        for path in worktrees(&places.project).into_iter().filter(|path| is_temporary(path)) {
+        for path in places.linked_worktrees().into_iter().filter(|path| is_temporary(path)) {
             // One that cannot be opened was removed, or is an earlier session's.
             let Ok(worktree) = self.open(&path) else { continue };
-            let kept = places.store().join(format!("home-1/kept/{}", uuid::Uuid::now_v7()));
+            let kept = places.shared_store().join(format!("home-1/kept/{}", uuid::Uuid::now_v7()));
             let kept = kept.join(path.file_name().unwrap_or_default());
             let (path, at) = (path.display(), kept.display());
             notes.push(match Folder::trusted(&kept).and_then(|kept| copy(&worktree, &kept)) {
@@ -57,16 +56,6 @@ impl TemporaryFolders {
         }
         notes
     }
-}
-
-fn worktrees(project: &Path) -> Vec<PathBuf> {
-    let Some(repository) = Repository::at(project) else { return Vec::new() };
-    let top = |folder: PathBuf| {
-        let pointer = read_no_symlinks(&folder.join("gitdir"), git::MAX_BYTES).ok()?;
-        Some(normalize(&git::pointed_at(&folder, &pointer)?).parent()?.to_owned())
-    };
-    let entries = std::fs::read_dir(repository.common_dir.join("worktrees"));
-    entries.into_iter().flatten().flatten().filter_map(|entry| top(entry.path())).collect()
 }
 
 /// Leaves out every `.git`, by which git on the host could be made to run the session's commands.
