@@ -46,7 +46,10 @@ pub fn own() {
         command
     };
     let unwatched = command(&[&vetto(), "run", "--observe", "off", "--"]);
-    compare(&format!("`{script}`"), [command(&[&vetto(), "run", "--"]), unwatched, command(&[])]);
+    let (work, session) = (format!("`{script}`"), || command(&[&vetto(), "run", "--"]));
+    compare(&work, [session(), unwatched, command(&[])]);
+    let [ours, off] = median_times(15, [session(), command(&[&vetto(), "run", "--no-undo", "--"])]);
+    row(&work, "s", ours, ("`--no-undo`", off), Target::AtMost(1.02));
 }
 
 fn searches(home: &Home, files: &str) {

@@ -1,5 +1,6 @@
-//! What undo costs, beside a shadow git repository and `nono --rollback`. `UNDO_FILES` and
-//! `UNDO_STEPS` make a run smaller.
+//! What undo costs, beside a shadow git repository and `nono --rollback`. `UNDO_TREE` names a
+//! folder whose copy takes the place of the made-up project. `UNDO_FILES` and `UNDO_STEPS` make a run
+//! smaller.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -8,6 +9,7 @@ use crate::harness::{Home, Target, interleaved, median_times, memory, row, time}
 use crate::observation::{builds, with_toolchain, write_sources};
 
 const OFF: &[&str] = &["--no-undo"];
+const NONO_STORE: &str = ".local/state/nono";
 const SHADOW: &str = "export GIT_DIR=~/shadow GIT_WORK_TREE=.; [ -d ~/shadow ] || git init -q
     git add -A && git write-tree";
 
@@ -19,19 +21,35 @@ fn shell(home: &Home, script: &str) -> Command {
     home.command(&["sh", "-ec", script])
 }
 
+fn printed(home: &Home, script: &str) -> String {
+    String::from_utf8_lossy(&shell(home, script).output().unwrap().stdout).into_owned()
+}
+
 /// The space that `path` in the home takes, in MB.
 fn space(home: &Home, path: &str) -> f64 {
-    let output = shell(home, &format!("du -sk ~/{path} | cut -f1")).output().unwrap();
-    String::from_utf8_lossy(&output.stdout).trim().parse().unwrap_or(f64::NAN) * 1024.0 / 1e6
+    let kilobytes = printed(home, &format!("du -sk ~/{path} | cut -f1"));
+    kilobytes.trim().parse().unwrap_or(f64::NAN) * 1024.0 / 1e6
 }
 
 pub fn run() {
-    let (home, files) = (Home::new(), count("UNDO_FILES", 25_000));
-    write_sources(&home, files);
+    let (home, tree) = (Home::new(), std::env::var("UNDO_TREE").ok());
+    match &tree {
+        Some(tree) => {
+            let copied = home.command(&["cp", "-a", &format!("{tree}/."), "."]).status();
+            assert!(copied.unwrap().success(), "cannot copy {tree}");
+        }
+        None => write_sources(&home, count("UNDO_FILES", 25_000)),
+    }
+    let listed = printed(&home, "sync -f .; find . -type f | sort");
+    let paths = Vec::from_iter(listed.lines());
+    let files = paths.len();
     launch(&Home::new(), "an empty project");
     launch(&home, &format!("{files} files"));
-    one_file(&home, files);
+    one_file(&home, &paths);
     deletion(&home, files);
+    if tree.is_some() {
+        return;
+    }
     let home = Home::new();
     for (work, script) in builds(&home) {
         let session = |options| with_toolchain(home.session(options, &["sh", "-c", &script]));
@@ -46,44 +64,38 @@ fn launch(home: &Home, project: &str) {
     row(&format!("A launch in {project}"), "s", ours, ("`--no-undo`", off), Target::AtMost(1.05));
 }
 
-fn one_file(home: &Home, files: usize) {
+fn one_file(home: &Home, paths: &[&str]) {
     const STEPS: usize = 200;
-    let edits = format!(
-        "for n in $(seq {STEPS}); do sed -i '$a x' crate0/module$((n / 50))/file$n.rs; done"
-    );
-    let argv = ["sh", "-c", &edits];
-    let first = time(&mut home.session(&[], &argv));
-    let saved = space(home, ".vetto/undo-1");
-    let work = format!("A first session of {STEPS} edits among {files} files");
-    row(
-        &work,
-        "s",
-        first,
-        ("the shadow repository's first snapshot", time(&mut shell(home, SHADOW))),
-        Target::None,
-    );
-    row(
-        "its saved content",
-        "MB",
-        saved,
-        ("the shadow repository", space(home, "shadow")),
-        Target::None,
-    );
-    let nono = ["nono", "run", "-s", "--allow-cwd", "--rollback", "--rollback-all", "--"];
-    row(
-        &work,
-        "s",
-        first,
-        ("nono", time(&mut home.command(&[&nono[..], &argv].concat()))),
-        Target::None,
-    );
+    let is_source = |path: &&str| [".rs", ".py", ".c", ".js"].iter().any(|it| path.ends_with(it));
+    let sources = Vec::from_iter(paths.iter().copied().filter(is_source));
+    assert!(!sources.is_empty(), "the tree has no source files");
+    let edited = (0..STEPS).map(|n| sources[n * sources.len() / STEPS]);
+    let edits = ["sh", "-c", "for file; do sed -i '$a x' \"$file\"; done; true", "sh"];
+    let argv = Vec::from_iter(edits.into_iter().chain(edited));
+    let nono = "nono run -s --allow-cwd --rollback --rollback-all --no-rollback-prompt --";
+    let nono = Vec::from_iter(nono.split(' ').chain(argv.iter().copied()));
+    let stores = [".vetto/undo-1", "shadow", NONO_STORE];
+    let [first, snapshot, by_nono] = interleaved(3, |which| {
+        time(&mut shell(home, &format!("rm -rf ~/{}; sync -f .", stores[which])));
+        time(&mut match which {
+            0 => home.session(&[], &argv),
+            1 => shell(home, SHADOW),
+            _ => home.command(&nono),
+        })
+    });
+    let [saved, in_shadow, in_nono] = stores.map(|store| space(home, store));
+    let work = format!("A first session of {STEPS} edits among {} files", paths.len());
+    row(&work, "s", first, ("the shadow repository's first snapshot", snapshot), Target::None);
+    row("the same", "s", first, ("nono", by_nono), Target::None);
+    row("its saved content", "MB", saved, ("the shadow repository", in_shadow), Target::None);
+    row("the same", "MB", saved, ("nono", in_nono), Target::None);
 
     let [ours, off, shadow] = interleaved(7, |which| match which {
         0 => time(&mut home.session(&[], &argv)),
         1 => time(&mut home.session(OFF, &argv)),
         _ => {
             time(&mut shell(home, SHADOW));
-            time(&mut shell(home, "echo x >> found.rs"));
+            time(&mut home.command(&argv[..=edits.len()]));
             time(&mut shell(home, SHADOW))
         }
     });
@@ -100,8 +112,8 @@ fn one_file(home: &Home, files: usize) {
 fn deletion(home: &Home, files: usize) {
     time(&mut shell(home, "cp -a . ~/tree"));
     let delete = |options| {
-        time(&mut shell(home, "rm -rf crate* ~/.vetto/undo-1; cp -a ~/tree/. .; sync -f ."));
-        time(&mut home.session(options, &["sh", "-c", "rm -r crate*"]))
+        time(&mut shell(home, "rm -rf ./* ~/.vetto/undo-1; cp -a ~/tree/* .; sync -f ."));
+        time(&mut home.session(options, &["sh", "-c", "rm -rf ./*"]))
     };
     let mut undos = Vec::new();
     let [ours, off] = interleaved(5, |which| {

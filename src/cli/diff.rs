@@ -126,6 +126,7 @@ pub fn run(args: Args) -> Exit {
             .for_each(|folder| say(&format!("{folder}/ is left out: its tool can make it again")));
     }
     out.flush()?;
+    saved.iter().flat_map(|saved| saved.gap(request.selection)).for_each(|gap| say(&gap));
     Ok(0)
 }
 

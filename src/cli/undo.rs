@@ -11,7 +11,7 @@ use crate::policy::Places;
 use crate::redact::{Redactor, escape};
 use crate::session::undo::{PlannedUndo, Undoer, finish_interrupted};
 use crate::store::history;
-use crate::undo::{Request, Selection};
+use crate::undo::{Request, Saved, Selection};
 
 // Which changes of which session are meant.
 #[derive(clap::Args)]
@@ -54,6 +54,15 @@ pub struct RedoArgs {
 impl Choice {
     pub fn resolve(&self) -> Result<(Undoer, Request), Failure> {
         let here = Places::find()?;
+        let former_name = || Saved::former_name(&here.vetto_home, &here.project);
+        let renamed = |former: PathBuf| {
+            let former = here.shorten(&former);
+            let why = format!(
+                "this folder was {former} when the session ran, and undo goes by path\n\
+                 give the folder that name again, and rename it afterwards"
+            );
+            Failure::new(FAILED, why)
+        };
         let session = match &self.session {
             Some(name) if here.cwd.join(name).exists() => {
                 return Err(Failure::usage(format!(
@@ -63,11 +72,16 @@ impl Choice {
             Some(name) => locate(Some(name))?,
             None => {
                 let none = || format!("no session has run in {} yet", here.project.display());
+                let none = || former_name().map_or_else(|| Failure::new(FAILED, none()), renamed);
                 let latest = history::latest_in(&here.vetto_home, &here.project);
-                locate(Some(latest.ok_or_else(|| Failure::new(FAILED, none()))?.as_str()))?
+                locate(Some(latest.ok_or_else(none)?.as_str()))?
             }
         };
         let undoer = Undoer::of_record(&session)?;
+        let project = &undoer.places().project;
+        if *project != here.project && former_name().as_ref() == Some(project) {
+            return Err(renamed(project.clone()));
+        }
         finish_interrupted(undoer.places())?.iter().for_each(|note| say(note));
         // A link itself is meant, not its target.
         let absolute = |path: &PathBuf| {

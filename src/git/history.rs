@@ -81,19 +81,12 @@ impl FileHistory {
     }
 
     pub fn head(&self) -> Option<Oid> {
-        let head = Folder::open(&self.repository.git_dir).ok()?.read("HEAD").ok()??;
-        resolve_head(&head, &self.refs)
+        self.repository.head(&self.refs)
     }
 
-    /// Where git may be checking out from: `HEAD`, the references, the stashes, what was last
-    /// fetched, and where `HEAD` has been.
+    /// See [`Repository::tips`].
     pub fn tips(&self) -> Vec<Oid> {
-        let Repository { git_dir, common_dir, .. } = &self.repository;
-        let mut tips = Vec::from_iter(self.head().into_iter().chain(self.refs.values().copied()));
-        tips.extend(ids_in(git_dir, "FETCH_HEAD", 0));
-        tips.extend(ids_in(common_dir, "logs/refs/stash", 1));
-        tips.extend(ids_in(git_dir, "logs/HEAD", 1));
-        tips
+        self.repository.tips(&self.refs)
     }
 
     /// The tips that say they came from a remote. They prove nothing, but tell when to ask one.
@@ -103,6 +96,24 @@ impl FileHistory {
             .map(|(_, id)| *id)
             .chain(ids_in(&self.repository.git_dir, "FETCH_HEAD", 0))
             .collect()
+    }
+}
+
+impl Repository {
+    fn head(&self, refs: &BTreeMap<String, Oid>) -> Option<Oid> {
+        let head = Folder::open(&self.git_dir).ok()?.read("HEAD").ok()??;
+        resolve_head(&head, refs)
+    }
+
+    /// Where git may be checking out from: `HEAD`, the references, the stashes, what was last
+    /// fetched, and where `HEAD` has been.
+    pub fn tips(&self, refs: &BTreeMap<String, Oid>) -> Vec<Oid> {
+        let Self { git_dir, common_dir, .. } = self;
+        let mut tips = Vec::from_iter(self.head(refs).into_iter().chain(refs.values().copied()));
+        tips.extend(ids_in(git_dir, "FETCH_HEAD", 0));
+        tips.extend(ids_in(common_dir, "logs/refs/stash", 1));
+        tips.extend(ids_in(git_dir, "logs/HEAD", 1));
+        tips
     }
 }
 

@@ -9,7 +9,7 @@ use crate::policy::Access;
 
 /// How many events of a process are written singly before the rest are gathered.
 const SINGLY: u32 = 4;
-/// The most paths in one event.
+/// The most paths in one event. However long they are, readers can take its line.
 const MAX_PATHS: usize = 1000;
 
 #[derive(Default)]
@@ -62,7 +62,9 @@ impl Bursts {
         });
         let (.., files) = &mut burst.gathered[index];
         files.push(file);
-        if files.len() >= MAX_PATHS {
+        // A rename has two.
+        let paths_each = if files[0].to.is_some() { 2 } else { 1 };
+        if files.len() * paths_each >= MAX_PATHS {
             write(merged(burst.gathered.remove(index)));
         }
         true

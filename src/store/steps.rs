@@ -19,6 +19,8 @@ use crate::sys::lock;
 
 /// A step that has changed no file for this long has paused.
 const QUIET: Duration = Duration::from_secs(1);
+/// A step that keeps changing files is reported this often, so that an alarm does not wait for it.
+const BUSY: Duration = Duration::from_secs(3);
 /// The most bytes of command lines that are kept in memory. The oldest go first.
 const COMMAND_BYTES: usize = 2 << 20;
 /// About what the map needs for each of them.
@@ -29,8 +31,8 @@ pub type ProgressHook = Box<dyn Fn(u32, Progress) + Send + Sync>;
 #[derive(Default)]
 struct Tracking {
     tracker: Tracker,
-    /// When each step last changed a file, unless its progress has been reported since.
-    changed_at: BTreeMap<u32, Instant>,
+    /// When each step first and last changed a file since its progress was reported.
+    changed_at: BTreeMap<u32, (Instant, Instant)>,
     /// Each step's redacted command line, and their size.
     commands: BTreeMap<u32, Sensitive>,
     command_bytes: usize,
@@ -103,10 +105,13 @@ impl LiveSteps {
         let mut tracking = lock(&self.tracking);
         let decided = tracking.tracker.changing(proc.pid, path);
         let step = decided.step?;
-        if self.on_progress.get().is_some()
-            && tracking.changed_at.insert(step, Instant::now()).is_none()
-        {
-            self.changed.notify_one();
+        if self.on_progress.get().is_some() {
+            let now = Instant::now();
+            let first = || {
+                self.changed.notify_one();
+                (now, now)
+            };
+            tracking.changed_at.entry(step).or_insert_with(first).1 = now;
         }
         self.record(tracking, decided, Some(proc));
         Some(step)
@@ -170,8 +175,10 @@ impl LiveSteps {
     fn report_pauses(&self) {
         let mut tracking = lock(&self.tracking);
         while !tracking.closed {
-            let oldest = tracking.changed_at.iter().min_by_key(|(_, at)| **at);
-            tracking = match oldest.map(|(&step, at)| (step, QUIET.saturating_sub(at.elapsed()))) {
+            let left = |(&step, (first, last)): (&u32, &(Instant, Instant))| {
+                (step, (*first + BUSY).min(*last + QUIET).saturating_duration_since(Instant::now()))
+            };
+            tracking = match tracking.changed_at.iter().map(left).min_by_key(|(_, left)| *left) {
                 None => self.changed.wait(tracking).unwrap_or_else(PoisonError::into_inner),
                 Some((step, Duration::ZERO)) => {
                     let progress = Some((step, Progress::Paused));

@@ -9,6 +9,7 @@ use super::git_files::{GitFile, Part, short_value};
 use super::lines::{LineDiff, MAX_TEXT_BYTES, is_text};
 use super::node::Node;
 use super::saved::{Change, Saved, Selection};
+use crate::git::Repository;
 
 /// The largest file whose content goes into a patch.
 const MAX_BYTES: u64 = 256 << 20;
@@ -58,6 +59,9 @@ impl Saved {
             let kinds = [&old, &new].map(|state| git_mode(&state.node).map(|it| it & libc::S_IFMT));
             match kinds {
                 [None, None] => Vec::new(),
+                _ if !self.is_running && changes[changes.len() - 1].after == Node::Unknown => {
+                    vec![unknown_change(path, &old, &new)]
+                }
                 _ if self.contents.are_same(path, &old, &new) => Vec::new(),
                 [Some(first), Some(second)] if first != second => {
                     let absent = &State::plain(Node::Absent);
@@ -70,18 +74,19 @@ impl Saved {
 
     /// The refs that the selected steps moved, each as its name and its values before and after.
     pub fn moved_refs(&self, selection: Selection) -> Vec<(String, [Option<String>; 2])> {
+        let own = Repository::at_or_new(&self.policy().project);
         let moved = |(path, changes): (&Path, Vec<&Change>)| {
             let file = GitFile::at(path).filter(|file| file.part == Part::Ref)?;
             let values = [&changes[0].before, &changes.last()?.after].map(Node::ref_value);
             let short = values.map(|value| value.map(|value| short_value(value).to_owned()));
-            (values[0] != values[1]).then(|| (file.short_name(), short))
+            (values[0] != values[1]).then(|| (file.name_seen_from(&own), short))
         };
         self.selected(selection, &[]).filter_map(moved).collect()
     }
 
     fn net_change(&self, path: &Path, changes: &[&Change]) -> (State, State) {
         let new = match &changes[changes.len() - 1].after {
-            // The session is still writing it.
+            // The session is still writing it, or was killed while it did.
             Node::Unknown => State::live(path, entry_at(path)),
             node => self.contents.state(node),
         };
@@ -89,12 +94,7 @@ impl Saved {
     }
 
     fn compare(&self, path: &Path, old: &State, new: &State) -> FileDiff {
-        let modes = [old, new].map(|state| git_mode(&state.node));
-        let kind = match modes {
-            [None, _] => DiffKind::Created,
-            [_, None] => DiffKind::Deleted,
-            _ => DiffKind::Modified,
-        };
+        let (modes, kind) = modes_and_kind(old, new);
         let read = |state: &State| match &state.node {
             Node::File(_) => self.contents.read(state, MAX_BYTES).map_err(|it| it.to_string()),
             Node::Link(target) => Ok(target.as_os_str().as_bytes().to_vec()),
@@ -117,6 +117,23 @@ impl Saved {
         };
         FileDiff { path: path.to_owned(), kind, modes, added, removed, body }
     }
+}
+
+/// What is at `path` now may be the user's work, so it is not shown as the session's.
+fn unknown_change(path: &Path, old: &State, now: &State) -> FileDiff {
+    let (modes, kind) = modes_and_kind(old, now);
+    let body = DiffBody::NotShown("what the session left in it is not known".into());
+    FileDiff { path: path.to_owned(), kind, modes, added: 0, removed: 0, body }
+}
+
+fn modes_and_kind(old: &State, new: &State) -> ([Option<u32>; 2], DiffKind) {
+    let modes = [old, new].map(|state| git_mode(&state.node));
+    let kind = match modes {
+        [None, _] => DiffKind::Created,
+        [_, None] => DiffKind::Deleted,
+        _ => DiffKind::Modified,
+    };
+    (modes, kind)
 }
 
 fn git_mode(node: &Node) -> Option<u32> {

@@ -101,6 +101,11 @@ pub fn inode_at(path: &Path) -> Option<u64> {
     open_no_symlinks(path, OFlags::PATH).and_then(|it| it.metadata()).ok().map(|it| it.ino())
 }
 
+/// The inode and time of birth of the folder at `path`.
+pub fn identity_at(path: &Path) -> Option<(u64, i64)> {
+    Some(FileState::of(&path.metadata().ok()?).identity())
+}
+
 /// The paths in the folder at `path`, each with whether it is a folder.
 pub fn entries(path: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
     let listed = Folder::open(path)?.list()?;

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::fs::key;
+use crate::git::Repository;
 
 pub const MAX_INDEX_BYTES: u64 = 256 << 20;
 pub const STASH_LOG: &str = "logs/refs/stash";
@@ -82,6 +83,18 @@ impl<'a> GitFile<'a> {
     /// A ref's name as git abbreviates it.
     pub fn short_name(&self) -> String {
         short_ref(&self.name.to_string_lossy()).to_owned()
+    }
+
+    /// As [`Self::short_name`], with its place unless it is a ref of `own`: `HEAD in worktrees/fix`.
+    pub fn name_seen_from(&self, own: &Repository) -> String {
+        if self.dir == own.git_dir || (self.dir == own.common_dir && !self.is_head()) {
+            return self.short_name();
+        }
+        let top = self.dir.parent().filter(|_| self.dir.ends_with(".git")).unwrap_or(self.dir);
+        let mut relative =
+            [&own.common_dir, &own.top].into_iter().flat_map(|it| top.strip_prefix(it));
+        let place = relative.find(|it| !it.as_os_str().is_empty()).unwrap_or(top);
+        format!("{} in {}", self.short_name(), place.display())
     }
 }
 

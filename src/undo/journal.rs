@@ -25,6 +25,9 @@ pub struct Header {
     /// In nanoseconds.
     pub began: i64,
     pub policy: Policy,
+    /// The inode and time of birth of the project's folder, which a rename keeps.
+    #[serde(default)]
+    pub project_identity: Option<(u64, i64)>,
     pub session: String,
     /// In the journal of a restore: the steps that it took back.
     pub undid: Vec<u32>,
@@ -59,6 +62,10 @@ pub enum Record {
         folder: PathBuf,
     },
     Carried(Carried),
+    /// The journal has no more room, from a call of `step` on. Only ends of changes follow.
+    Stopped {
+        step: u32,
+    },
 }
 
 /// `step` moves a secret or a skipped folder to another folder. Neither is saved, so only a rename
@@ -118,8 +125,9 @@ impl Writer {
         Digest(self.hash.clone().finalize().into())
     }
 
-    pub fn bytes_written(&self) -> u64 {
-        self.written
+    /// With the lines that are still in the buffer.
+    pub fn size(&self) -> u64 {
+        self.written + self.buffer.len() as u64
     }
 
     /// Notes that the session is alive, for a reader who finds it killed.

@@ -4,13 +4,15 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use similar::{
-    Algorithm, DiffOp, DiffTag, TextMerge, capture_diff_slices_deadline, group_diff_ops,
+    Algorithm, DiffOp, DiffTag, TextDiff, TextMerge, capture_diff_slices_deadline, group_diff_ops,
 };
 
 /// The largest file that is compared or merged by line.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 /// After this long a diff is still right, but may not be the shortest.
 const PATIENCE: Duration = Duration::from_millis(200);
+/// Texts that take longer to compare are not merged.
+pub const MERGE_PATIENCE: Duration = Duration::from_secs(2);
 const CONTEXT: usize = 3;
 
 /// Git's test.
@@ -76,11 +78,32 @@ fn write_lines(out: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
     }
 }
 
-/// `base` with the changes of both `ours` and `theirs`, unless they conflict or are not text.
-pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+/// `base` with the changes of both `ours` and `theirs`, unless they conflict, are not text, or take
+/// longer than `patience` to compare.
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8], patience: Duration) -> Option<Vec<u8>> {
     if ![base, ours, theirs].into_iter().all(is_text) {
         return None;
     }
+    // A merge takes no deadline, so its two diffs are first tried with one.
+    let deadline = Instant::now() + patience;
+    for side in [ours, theirs] {
+        TextDiff::configure().deadline(deadline).diff_lines(base, side);
+        if Instant::now() >= deadline {
+            return None;
+        }
+    }
     let (merge, mut merged) = (TextMerge::from_lines(base, ours, theirs), Vec::new());
     (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_gives_up_once_its_time_is_over() {
+        let merged = |patience| merge(b"a\nb\nc\n", b"A\nb\nc\n", b"a\nb\nC\n", patience);
+        assert_eq!(merged(Duration::from_secs(3600)).unwrap(), b"A\nb\nC\n");
+        assert_eq!(merged(Duration::ZERO), None);
+    }
 }

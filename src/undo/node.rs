@@ -11,6 +11,8 @@ use crate::fs::Blob;
 
 /// The largest content that is packed, and that is saved while other calls wait.
 pub const SMALL: u64 = 1 << 20;
+/// A file that changed within this many nanoseconds could change again and keep its times.
+pub const CLOCK_TICK: i64 = 20_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -18,6 +18,7 @@ const LEDGER: &str = "ledger";
 const SIZE: &str = "size";
 /// A session reserves at most this much beyond what it needs.
 const MAX_RESERVE: u64 = 16 << 20;
+const JOURNAL_AHEAD: u64 = 64 << 10;
 /// The free space that saving leaves: this, or a twentieth of a smaller file system.
 const FLOOR: u64 = 1 << 30;
 /// How long a refusal stands before the stores are counted again.
@@ -76,6 +77,8 @@ pub struct Room {
     limit: u64,
     used: u64,
     reserved: u64,
+    /// How much of what is used is the journal's.
+    journal: u64,
     /// The latest refusal: when, for how many bytes, and why.
     refused: Option<(Instant, u64, String)>,
 }
@@ -83,7 +86,7 @@ pub struct Room {
 impl Room {
     pub fn new(vetto_home: &Path, folder: &Path, limit: u64) -> Self {
         let (vetto_home, folder) = (vetto_home.to_owned(), folder.to_owned());
-        Self { vetto_home, folder, limit, used: 0, reserved: 0, refused: None }
+        Self { vetto_home, folder, limit, used: 0, reserved: 0, journal: 0, refused: None }
     }
 
     /// Takes `len` bytes, for which the oldest finished stores may be deleted.
@@ -106,15 +109,28 @@ impl Room {
         Ok(())
     }
 
+    /// Takes what a journal of `len` bytes needs. It takes ahead, so that the journal can go on to
+    /// name the contents that no longer fit.
+    pub fn fit_journal(&mut self, len: u64) -> io::Result<()> {
+        let wanted = (len + (self.limit / 100).min(JOURNAL_AHEAD)).saturating_sub(self.journal);
+        if self.take(wanted).is_ok() {
+            self.journal += wanted;
+        } else if len > self.journal {
+            self.take(len - self.journal)?;
+            self.journal = len;
+        }
+        Ok(())
+    }
+
     /// Returns bytes that were taken and not used.
     pub fn give_back(&mut self, len: u64) {
         self.used = self.used.saturating_sub(len);
     }
 
-    /// Notes the store's final size: what was taken, and `more`.
+    /// Notes the store's final size: what was taken for contents, and `more`.
     pub fn close(&mut self, more: u64) -> io::Result<()> {
         let ledger = self.lock_ledger()?;
-        self.note(&ledger, read_number(&ledger), self.used + more)
+        self.note(&ledger, read_number(&ledger), self.used - self.journal + more)
     }
 
     fn reserve(&mut self, size: u64) -> io::Result<()> {

@@ -10,11 +10,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::contents::Contents;
-use super::disk::Disk;
+use super::disk::{Disk, identity_at};
 use super::error::{Error, cannot};
 use super::journal::{self, Carried, FORMAT, Header, Record};
 use super::node::{FileState, Node, Version, nanoseconds};
-use super::room::stores;
+use super::room::{stored, stores};
 use crate::event::Digest;
 use crate::fs::{Blob, Blobs, replace_private};
 use crate::policy::{Places, Policy};
@@ -67,6 +67,9 @@ pub struct Saved {
     /// Oldest first.
     pub(super) carried: Vec<Carried>,
     pub(super) contents: Arc<Contents>,
+    pub(super) is_running: bool,
+    /// The step from which on the journal had no room.
+    stopped: Option<u32>,
 }
 
 impl Saved {
@@ -96,10 +99,23 @@ impl Saved {
 
     /// As [`Self::policy`], without reading the rest of the journal.
     pub fn policy_of(vetto_home: &Path, session: &str) -> Option<Policy> {
-        let file = File::open(stores(vetto_home).join(session).join(journal::FILE)).ok()?;
-        let mut lines =
-            serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter::<Header>();
-        Some(lines.next()?.ok()?.policy)
+        Some(header_in(&stores(vetto_home).join(session))?.policy)
+    }
+
+    /// The other path that the folder `project` had when a session last changed something in it.
+    pub fn former_name(vetto_home: &Path, project: &Path) -> Option<PathBuf> {
+        let identity = identity_at(project)?;
+        let mut headers =
+            stored(vetto_home).into_iter().rev().filter_map(|it| header_in(&it.folder));
+        let former = headers.find(|it| it.project_identity == Some(identity))?.policy.project;
+        (identity_at(&former) != Some(identity)).then_some(former)
+    }
+
+    /// Says which of the selected changes the journal had no room for, if any.
+    pub fn gap(&self, selection: Selection) -> Option<String> {
+        let step = self.stopped?;
+        let is_earlier = matches!(selection, Selection::Step(only) if only < step);
+        (!is_earlier).then(|| format!("undo had no room for the changes from step {step} on"))
     }
 
     /// Whether this is what an undo saved, and not a session.
@@ -138,11 +154,11 @@ impl Saved {
                 file.metadata().and_then(|it| it.modified()).map_err(cannot("read", &path))?;
             timeline.recover(&folder.join(RECOVERED), nanoseconds(alive + AFTER_KILL));
         }
-        let carried = std::mem::take(&mut timeline.carried);
+        let (carried, stopped) = (std::mem::take(&mut timeline.carried), timeline.stopped);
         let (changes, skipped) = timeline.finish();
         let blobs = Blobs::open(&folder).map_err(cannot("read", &folder))?;
         let contents = Arc::new(Contents::new(blobs, &changes, file));
-        Ok(Self { folder, header, changes, skipped, carried, contents })
+        Ok(Self { folder, header, changes, skipped, carried, contents, is_running, stopped })
     }
 
     /// The selected changes of each path at or beneath `paths`, or of every path if there is none.
@@ -184,6 +200,11 @@ impl Saved {
     }
 }
 
+fn header_in(folder: &Path) -> Option<Header> {
+    let file = BufReader::new(File::open(folder.join(journal::FILE)).ok()?);
+    serde_json::Deserializer::from_reader(file).into_iter().next()?.ok()
+}
+
 pub(super) fn is_named(path: &Path, paths: &[PathBuf]) -> bool {
     paths.is_empty() || paths.iter().any(|named| path.starts_with(named))
 }
@@ -220,6 +241,7 @@ struct Timeline {
     contents: HashMap<Version, Vec<(usize, Blob)>>,
     carried: Vec<Carried>,
     skipped: BTreeSet<(PathBuf, u32)>,
+    stopped: Option<u32>,
 }
 
 impl Timeline {
@@ -250,6 +272,7 @@ impl Timeline {
                 self.contents.entry(version).or_default().push((line, blob))
             }
             Record::Carried(carried) => self.carried.push(carried),
+            Record::Stopped { step } => self.stopped = Some(step),
             Record::Skipped { step, folder } => drop(self.skipped.insert((folder, step))),
         }
     }
@@ -266,6 +289,7 @@ impl Timeline {
             let changed = path.symlink_metadata().map(|it| crate::fs::changed_at(&it));
             let node = match disk.look_at_any(&path) {
                 node @ (Node::Absent | Node::Folder(_)) => node,
+                _ if self.stopped.is_some() => Node::Unknown,
                 _ if changed.is_ok_and(|at| nanoseconds(at) > until) => Node::Unknown,
                 node => node,
             };

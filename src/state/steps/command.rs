@@ -63,14 +63,22 @@ impl<'a> CommandLine<'a> {
 
     /// The script of `sh -c`, as the agent passed it.
     fn whole_script(&self) -> Option<&'a str> {
-        let is_option = |word: &&String| word.starts_with('-');
-        let mut options = self.arguments().iter().take_while(is_option);
-        if !has(SHELLS, self.program())
-            || !options.any(|option| !option.starts_with("--") && option.contains('c'))
-        {
+        if !has(SHELLS, self.program()) {
             return None;
         }
-        self.arguments().iter().find(|word| !is_option(word)).map(String::as_str)
+        let (mut words, mut has_script) = (self.arguments().iter(), false);
+        while let Some(word) = words.next() {
+            if !word.starts_with(['-', '+']) {
+                return has_script.then_some(word);
+            }
+            let letters = if word.starts_with("--") { "" } else { word };
+            has_script |= letters.contains('c');
+            // `-o pipefail` has a value.
+            if letters.contains(['o', 'O']) {
+                words.next();
+            }
+        }
+        None
     }
 
     /// The model's command, if the script is one that the agent has wrapped around it.

@@ -44,6 +44,8 @@ pub struct Steps {
     command: Option<(u32, bool)>,
     /// Present while the log is one that does not record where its steps begin.
     earlier: Option<EarlierLog>,
+    /// What is added to the numbers in events, since each session in one file counts from 1.
+    offset: u32,
     paths_kept: usize,
     /// The number of the latest step.
     pub latest: u32,
@@ -78,6 +80,7 @@ impl Steps {
         if let Body::SessionStarted(started) = &event.body {
             self.project = started.project.clone();
             self.earlier = (!started.steps).then(|| EarlierLog::new(started, self.latest));
+            self.offset = if started.steps { self.latest } else { 0 };
             self.counts_prompts = !has(SHELLS, started.agent.as_str());
             (self.members, self.own, self.command) = Default::default();
         }
@@ -117,6 +120,10 @@ impl Steps {
         }
     }
 
+    fn number(&self, in_session: u32) -> u32 {
+        self.offset.saturating_add(in_session)
+    }
+
     fn update(&mut self, number: u32, change: impl FnOnce(&mut Step)) {
         if let Some(step) = self.all.get_mut(&u64::from(number)).map(Arc::make_mut) {
             let before = step.is_alarming();
@@ -141,7 +148,7 @@ impl Steps {
     }
 
     fn start(&mut self, started: &StepStarted, event: &Event, row: u64) {
-        let number = started.step;
+        let number = self.number(started.step);
         if number <= self.latest {
             for &pid in &started.pids {
                 self.members.insert(u64::from(pid), Member { step: number, named: true });
@@ -302,7 +309,8 @@ impl Steps {
     }
 
     fn changed(&mut self, changed: &Arc<StepChanged>) {
-        let Some(step) = self.get(changed.step) else { return };
+        let number = self.number(changed.step);
+        let Some(step) = self.get(number) else { return };
         self.paths_kept -= step.changes.as_deref().map_or(0, paths);
         let mut changed = Arc::clone(changed);
         if self.paths_kept + paths(&changed) > MAX_PATHS {
@@ -316,11 +324,11 @@ impl Steps {
         }
         self.paths_kept += paths(&changed);
         let is_empty = paths(&changed) == 0 && changed.file_count == 0 && !changed.staged;
-        self.update(changed.step, |step| step.changes = (!is_empty).then_some(changed));
+        self.update(number, |step| step.changes = (!is_empty).then_some(changed));
     }
 
     fn undone(&mut self, undone: &StepsUndone) {
-        let range = undone.first..=undone.last;
+        let range = self.number(undone.first)..=self.number(undone.last);
         self.mark_undone(
             |step| if range.contains(&step.number) { !undone.redo } else { step.undone },
         );

@@ -26,6 +26,8 @@ fn a_name_holds_only_the_program_and_words_of_the_table() {
         ("python3", "python3 -m pytest -k hunter2", "python3 pytest"),
         ("rm", "rm -rf -- -R", "rm -r -f"),
         ("bash", "bash -lc 'cd x && echo hunter2 > y'", "echo"),
+        ("bash", "bash -euo pipefail -c 'echo hunter2'", "echo"),
+        ("bash", "bash script -c 'echo hunter2'", "bash"),
         ("bash", "bash -c 'hunter2'", "bash"),
     ] {
         assert_eq!(described("", comm, line).0.name(), name, "{line}");

@@ -169,7 +169,8 @@ impl Tracker {
             self.members.insert(u64::from(pid), Member::Agent);
             return Decided { step: None, ..left };
         }
-        if is_new && step.is_none() && (self.launching || exec.role == Role::Housekeeping) {
+        let is_housekeeping = self.launching || exec.role == Role::Housekeeping;
+        if is_new && step.is_none() && is_housekeeping && !exec.force_push {
             let name = Operational::from(exec.name());
             self.jobs
                 .get_mut(&id)

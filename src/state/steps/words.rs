@@ -1,5 +1,6 @@
 //! A step in words, the same in the pane, the recap and the reports. All text is escaped.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::Step;
@@ -62,14 +63,19 @@ impl StepChanged {
     /// What is gone that git cannot bring back.
     pub fn destruction(&self) -> Vec<String> {
         let files = self.destroyed.first().map(|path| {
+            if Path::new(path.as_str()).parent().is_some_and(|it| it.iter().any(|it| it == ".git"))
+            {
+                return format!("damaged {}", first_of(path, self.destroyed_count));
+            }
             let listed = self.files.iter().find(|change| change.path == *path);
             let kept = listed.is_some_and(|change| change.kind != ChangeKind::Deleted);
             let verb = if kept { "overwrote" } else { "deleted" };
             format!("{verb} {}, not in git", first_of(path, self.destroyed_count))
         });
         let refs = self.refs.iter().filter(|change| change.dropped).map(|change| {
-            if change.name.as_str() == "stash" {
-                "dropped stashes".into()
+            let name = change.name.as_str();
+            if name.split(' ').next() == Some("stash") {
+                name.replacen("stash", "dropped stashes", 1)
             } else {
                 format!("dropped commits of {}", change.name)
             }
@@ -163,7 +169,12 @@ impl Step {
         let mut all: Vec<_> =
             self.changes.iter().flat_map(|changes| changes.destruction()).collect();
         if self.force_push {
-            all.push(if self.failed() { "tried a force push" } else { "force push" }.into());
+            // After a push that worked, another program may have failed.
+            let only_pushes = self.programs.iter().all(|it| it.as_str().starts_with("git push"));
+            all.push(
+                if self.failed() && only_pushes { "tried a force push" } else { "force push" }
+                    .into(),
+            );
         }
         all
     }

@@ -212,3 +212,49 @@ fn only_the_latest_steps_are_kept_and_the_destructive_ones() {
     assert_eq!((steps.len(), steps.total()), (MAX_STEPS + 1, total.into()));
     assert_eq!([steps[0].number, steps[1].number], [7, 501]);
 }
+
+#[test]
+fn a_force_push_is_never_housekeeping_and_only_tried_if_it_failed_itself() {
+    let mut live = Live::new("claude", u64::MAX);
+    live.exec(2, "claude");
+    live.run(2, 3, "git push -f");
+    live.exit(3, 1);
+    live.run(2, 4, "bash -c x");
+    for (pid, line, code) in [(5, "git push -f", 0), (6, "make", 2)] {
+        live.run(4, pid, line);
+        live.exit(pid, code);
+    }
+    live.exit(4, 2);
+    let expected = [
+        "1 ✗ git push -f; ! tried a force push; exit 1",
+        "2 ✗ git push -f, make; ! force push; exit 2",
+    ];
+    assert_eq!(rows(&live.finish()), expected);
+}
+
+#[test]
+fn the_steps_of_a_second_session_in_one_file_follow_the_firsts() {
+    let mut state = SessionState::default();
+    for program in ["make", "cc"] {
+        let mut live = Live::new("sh", u64::MAX);
+        live.run(2, 3, program);
+        live.exit(3, 0);
+        live.finish();
+        events(&live.session).iter().for_each(|event| state.apply(event));
+    }
+    assert_eq!(rows(&state), ["1 ✓ make", "2 ✓ cc"]);
+}
+
+#[test]
+fn a_burst_of_renames_has_no_more_paths_than_any_other() {
+    let live = Live::new("sh", u64::MAX);
+    for n in 0..1500 {
+        let (path, to) = (format!("/p/a{n}").into(), Some(format!("/p/b{n}").into()));
+        live.emit(2, Body::FileObserved(FileObserved { path, access: Some(Access::Rename), to }));
+    }
+    live.finish();
+    let events = events(&live.session);
+    let counts = events.iter().filter_map(|event| Some(event.body.observed_files()?.1.count()));
+    let counts = Vec::from_iter(counts);
+    assert!(counts.iter().all(|count| *count <= 1000) && counts.iter().sum::<usize>() == 3000);
+}

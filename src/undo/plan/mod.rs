@@ -1,11 +1,12 @@
 //! Decides what an undo or a redo does to each path. Nothing here changes a file.
 //!
-//! [`rewind`] takes one path back through its changes, [`git`] holds a repository together, and
-//! [`structure`] makes the edits fit the folders that are there.
+//! [`rewind`] takes one path back through its changes, [`git`] holds a repository together and
+//! [`sqlite`] a database, and [`structure`] makes the edits fit the folders that are there.
 
 mod carried;
 mod git;
 mod rewind;
+mod sqlite;
 mod structure;
 mod text;
 
@@ -13,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Rules;
 use super::contents::{Contents, State};
@@ -52,6 +53,8 @@ pub struct Plan {
     pub(super) left: BTreeMap<PathBuf, String>,
     /// The changed folders whose content is not saved.
     pub(super) skipped: Vec<PathBuf>,
+    /// See [`Saved::gap`].
+    pub(super) gap: Option<String>,
     /// Why moving a branch needs the user's consent.
     pub shared: Vec<String>,
     /// The steps that it takes back or, for a redo, puts in force again.
@@ -62,6 +65,9 @@ pub struct Plan {
     pub(super) header: Header,
     pub(super) contents: Arc<Contents>,
 }
+
+/// The selected changes of each of the user's paths.
+type Selected<'a> = HashMap<&'a Path, Vec<&'a Change>>;
 
 struct Planner<'a> {
     saved: &'a Saved,
@@ -75,6 +81,7 @@ impl Saved {
     /// What it takes to undo the changes that `request` selects. For the store of an undo, that is
     /// a redo.
     pub fn plan(&self, request: &Request, rules: &dyn Rules) -> Plan {
+        let request = &Request { paths: self.with_whole_databases(&request.paths), ..*request };
         let selected = Vec::from_iter(self.selected(request.selection, &request.paths));
         let steps = match (self.is_undo(), request.paths.is_empty()) {
             (true, _) => self.header.undid.iter().copied().collect(),
@@ -86,6 +93,7 @@ impl Saved {
             renames: BTreeMap::new(),
             left: BTreeMap::new(),
             skipped: self.skipped(request.selection, &request.paths),
+            gap: self.gap(request.selection),
             shared: Vec::new(),
             steps,
             redoes: self.is_undo().then(|| self.folder.clone()),
@@ -105,25 +113,13 @@ impl Saved {
             renames.flat_map(|(path, it)| [path.clone(), it.to.clone()]).collect();
         let selected = selected.into_iter().filter(|it| !renamed.contains(it.0));
         let (gits, users): (Vec<_>, Vec<_>) = selected.partition(|it| is_gits(it.0));
-        let mut stranded = HashSet::default();
-        for (path, changes) in users {
+        for (path, changes) in &users {
             let now = planner.disk.look(path, rules);
-            if let Err(cause) = planner.plan_path(path, &changes, now, rewind::Manner::Merge) {
-                let restored = planner
-                    .plan
-                    .edits
-                    .get(path)
-                    .and_then(|edit| edit.to.node.file())
-                    .map(FileState::identity);
-                let earlier = changes
-                    .iter()
-                    .filter_map(|change| change.before.file())
-                    .map(FileState::identity);
-                stranded.extend(earlier.filter(|file| Some(*file) != restored));
-                planner.plan.left.insert(path.to_owned(), cause);
+            if let Err(cause) = planner.plan_path(path, changes, now, rewind::Manner::Merge) {
+                planner.plan.left.insert(path.to_path_buf(), cause);
             }
         }
-        planner.keep_moved(&stranded);
+        planner.spread_conflicts(&users.into_iter().collect());
         planner.plan_git(&gits, &whole);
         planner.plan
     }
@@ -153,8 +149,30 @@ impl Planner<'_> {
         } else {
             to
         };
+        let is_first =
+            || self.saved.changes.get(path).is_some_and(|all| all[0].line == changes[0].line);
+        let is_users =
+            !to.is_merged() && (self.saved.is_undo() || (is_first() && to.node == first().node));
+        self.add_edit(path, now, to, is_users)?;
+        if let (Some(Edit { now: Node::File(now), .. }), Some(Node::File(last))) =
+            (self.plan.edits.get_mut(path), changes.last().map(|it| &it.after))
+        {
+            now.known_by_time = last.blob.is_none();
+        }
+        outcome
+    }
+
+    /// Makes `path` go from `now` to `to`, if they differ. Says why it cannot.
+    fn add_edit(
+        &mut self,
+        path: &Path,
+        now: State,
+        to: State,
+        is_users: bool,
+    ) -> Result<(), String> {
+        let contents = &*self.saved.contents;
         if contents.are_same(path, &now, &to) {
-            return outcome;
+            return Ok(());
         }
         match (&now.node, &to.node) {
             (Node::Secret, _) | (_, Node::Secret) => {
@@ -174,30 +192,41 @@ impl Planner<'_> {
         if to.node.file().is_some() && !keeps_content {
             contents.check(&to).map_err(|error| error.to_string())?;
         }
-        let is_first =
-            || self.saved.changes.get(path).is_some_and(|all| all[0].line == changes[0].line);
-        let is_users =
-            !to.is_merged() && (self.saved.is_undo() || (is_first() && to.node == first().node));
-        let mut now = now.node;
-        if let (Node::File(now), Some(Node::File(last))) =
-            (&mut now, changes.last().map(|it| &it.after))
-        {
-            now.known_by_time = last.blob.is_none();
-        }
-        self.plan.edits.insert(path.to_owned(), Edit { now, to, keeps_content, is_users });
-        outcome
+        self.plan.edits.insert(path.into(), Edit { now: now.node, to, keeps_content, is_users });
+        Ok(())
     }
 
-    /// Leaves a renamed file where it is if it is one of `files`, which cannot get their old name back.
-    fn keep_moved(&mut self, files: &HashSet<(u64, i64)>) {
-        let Plan { edits, left, .. } = &mut self.plan;
-        edits.retain(|path, edit| {
-            let stays = edit.now.file().is_some_and(|file| files.contains(&file.identity()));
-            if stays {
-                left.insert(path.clone(), "it cannot get its old name back".into());
+    /// Leaves alone what depends on a path that is left alone: the other files of its database, and
+    /// a file that was renamed from it. `selected` holds each path's changes.
+    fn spread_conflicts(&mut self, selected: &Selected) {
+        let databases = self.databases(selected);
+        let tie =
+            |this: &mut Self| Vec::from_iter(databases.iter().flat_map(|it| this.tie_database(it)));
+        tie(self);
+        let mut names = HashMap::<_, Vec<_>>::default();
+        for (path, edit) in self.plan.edits.iter().filter(|_| !self.plan.left.is_empty()) {
+            if let Some(file) = edit.now.file() {
+                names.entry(file.identity()).or_default().push(path.clone());
             }
-            !stays
-        });
+        }
+        let mut unfollowed = Vec::from_iter(self.plan.left.keys().cloned());
+        while let Some(path) = unfollowed.pop() {
+            let Plan { edits, left, .. } = &mut self.plan;
+            let restored =
+                edits.get(&path).and_then(|it| it.to.node.file()).map(FileState::identity);
+            let changes = selected.get(&*path).into_iter().flatten();
+            let earlier = changes.filter_map(|it| it.before.file()).map(FileState::identity);
+            let stranded = earlier.filter(|file| Some(*file) != restored);
+            for name in stranded.filter_map(|file| names.remove(&file)).flatten() {
+                if edits.remove(&name).is_some() {
+                    left.insert(name.clone(), "it cannot get its old name back".into());
+                    unfollowed.push(name);
+                }
+            }
+            if unfollowed.is_empty() {
+                unfollowed = tie(self);
+            }
+        }
     }
 }
 
@@ -207,9 +236,9 @@ impl Plan {
         self.edits.is_empty() && self.renames.is_empty()
     }
 
-    /// Whether no path is left alone.
+    /// Whether it takes back all of the selected changes that undo covers.
     pub fn is_complete(&self) -> bool {
-        self.left.is_empty()
+        self.left.is_empty() && self.gap.is_none()
     }
 
     /// The session whose changes it takes back or puts in force again.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::undo::contents::{Contents, State};
-use crate::undo::lines::{MAX_TEXT_BYTES, merge};
+use crate::undo::lines::{MAX_TEXT_BYTES, MERGE_PATIENCE, merge};
 use crate::undo::node::{FileState, Node};
 use crate::undo::saved::Change;
 
@@ -93,7 +93,10 @@ fn merge_states(
             }
             let [base, ours, theirs] =
                 [last, now, first].map(|it| contents.read(it, MAX_TEXT_BYTES).ok());
-            Some(State::merged(&FileState { mode, ..*present }, merge(&base?, &ours?, &theirs?)?))
+            Some(State::merged(
+                &FileState { mode, ..*present },
+                merge(&base?, &ours?, &theirs?, MERGE_PATIENCE)?,
+            ))
         }
         _ => None,
     }

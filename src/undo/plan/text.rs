@@ -48,6 +48,9 @@ impl Plan {
                 [&edit.now, &edit.to.node].map(|node| node.ref_value().map(short_value));
             let what = match (file.part, from, to) {
                 (Part::Ref, Some(_), None) if file.is_head() => "the repository is deleted".into(),
+                (Part::Ref, None, Some(_)) if file.is_head() && !edit.now.is_absent() => {
+                    "HEAD is restored".into()
+                }
                 (Part::Ref, None, Some(_)) if file.is_head() => "the repository comes back".into(),
                 (Part::Ref, Some(from), Some(to)) => {
                     format!("{} moves from {from} to {to}", file.short_name())
@@ -79,7 +82,13 @@ impl Plan {
         let renamed = self.renames.iter().map(|(path, rename)| {
             format!("{} moves to {}", self.shown(path), self.shown(&rename.to))
         });
-        in_git.chain(renamed).chain(shared).chain(skipped).chain(left).collect()
+        in_git
+            .chain(renamed)
+            .chain(shared)
+            .chain(skipped)
+            .chain(left)
+            .chain(self.gap.clone())
+            .collect()
     }
 
     fn shown(&self, path: &Path) -> String {

@@ -129,6 +129,9 @@ fn write_protected(
             let bytes = blobs.content(&blob)?.into_bytes()?;
             Protected::File { bytes, executable: file.mode & 0o100 != 0 }
         }
+        Node::Ref { value, .. } => {
+            Protected::File { bytes: format!("{value}\n").into(), executable: false }
+        }
         Node::Link(target) => Protected::Link(target),
         _ => Protected::Absent,
     };

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use super::Rules;
 use super::error::Error;
+use super::git_files::GitFile;
 use super::plan::Plan;
 use super::room::stores;
 use super::saved::undone;
@@ -31,6 +32,7 @@ pub struct Outcome {
     /// The paths that were left alone or held for review.
     pub left: Vec<PathBuf>,
     lines: Vec<String>,
+    is_complete: bool,
 }
 
 impl Outcome {
@@ -40,7 +42,7 @@ impl Outcome {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.left.is_empty()
+        self.is_complete
     }
 }
 
@@ -70,19 +72,32 @@ impl Plan {
             intent.commit(places, rules)
         };
         let failed = BTreeSet::from_iter(failures.iter().map(|(path, _)| path.as_path()));
-        let restored = self.listed().filter(|(path, _)| !failed.contains(path)).count() as u64;
+        let files = self.listed().map(|it| it.0).chain(self.renames.keys().map(AsRef::as_ref));
+        let restored = files.filter(|path| !failed.contains(path)).count() as u64;
+        let is_gits = |path: &PathBuf| GitFile::at(path).is_some() && !failed.contains(&**path);
+        let what = match restored {
+            0 if self.edits.keys().any(is_gits) => "git's state".to_owned(),
+            0 => "no file".to_owned(),
+            _ => plural(restored, "file"),
+        };
+        let is_complete = self.is_complete() && failures.is_empty();
         let mut lines = vec![match (self.is_empty(), self.is_redo()) {
             (true, false) => "nothing to undo".to_owned(),
             (true, true) => "nothing to redo".to_owned(),
-            (false, false) => {
-                format!("restored {}; `vetto redo` takes this back", plural(restored, "file"))
-            }
-            (false, true) => format!("restored {}", plural(restored, "file")),
+            (false, false) => format!("restored {what}; `vetto redo` takes this back"),
+            (false, true) => format!("restored {what}"),
         }];
         lines.extend(self.notes());
         lines.extend(failures.iter().map(|failure| describe(places, failure)));
         let left = self.left.keys().cloned().chain(failures.into_iter().map(|it| it.0)).collect();
-        Ok(Outcome { is_redo: self.is_redo(), steps: self.steps, restored, left, lines })
+        Ok(Outcome {
+            is_redo: self.is_redo(),
+            steps: self.steps,
+            restored,
+            left,
+            lines,
+            is_complete,
+        })
     }
 }
 

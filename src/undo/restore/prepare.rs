@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 use rustix::fs::{Mode, OFlags};
 
 use super::intent::{Action, Intent, LOCK_MARK, Operation, Sequel, TextPath, set_mode};
 use super::stage::{Staged, stage};
-use crate::fs::{Blobs, hard_link, open_no_symlinks, parent_and_name, temporary_name};
+use crate::fs::{Blobs, hard_link, key, open_no_symlinks, parent_and_name, temporary_name};
+use crate::git;
 use crate::policy::Places;
 use crate::undo::Rules;
 use crate::undo::contents::Source;
@@ -17,7 +19,7 @@ use crate::undo::disk::{Disk, entry_at, save_by_copy, save_by_link};
 use crate::undo::error::{Error, cannot};
 use crate::undo::git_files::{GitFile, Part, part_at};
 use crate::undo::journal::{self, Carried, Header, Record, Writer};
-use crate::undo::node::{FileState, Node, SMALL, Version};
+use crate::undo::node::{FileState, Node, SMALL, Version, nanoseconds};
 use crate::undo::plan::{Edit, Plan};
 use crate::undo::room::stores;
 use crate::undo::saved::undo_prefix;
@@ -86,6 +88,11 @@ impl<'a> Preparation<'a> {
                 (_, Node::File(_) | Node::Link(_) | Node::Absent) if is_protected() => {
                     Route::Protected
                 }
+                (_, Node::Ref { value, .. })
+                    if !git::is_branch(key(path), value.as_bytes()) && is_protected() =>
+                {
+                    Route::Protected
+                }
                 (_, Node::Absent) => Route::Remove,
                 (_, Node::File(file)) if edit.keeps_content => Route::SetMode(file.mode),
                 (_, to) => {
@@ -138,7 +145,8 @@ impl<'a> Preparation<'a> {
         } else {
             self.plan.steps.iter().copied().collect()
         };
-        let header = Header { undid, ..self.plan.header.clone() };
+        let header =
+            Header { undid, began: nanoseconds(SystemTime::now()), ..self.plan.header.clone() };
         let (mut journal, blobs) =
             journal::create(&store, &header).map_err(cannot("write", &store))?;
 
@@ -215,7 +223,7 @@ impl<'a> Preparation<'a> {
             journal.flush()
         };
         written.map_err(cannot("write", &store))?;
-        intent.store_bytes += journal.bytes_written();
+        intent.store_bytes += journal.size();
         // A folder's entries come before it.
         actions.reverse();
         let set_mode = |(path, mode): (PathBuf, u32)| Action {

@@ -13,7 +13,6 @@ use super::{Call, Pending, Shared, State};
 use crate::sys::{HostPid, lock, procfs};
 use crate::undo::disk::has_writer;
 use crate::undo::git_files::{Part, part_at};
-use crate::undo::journal::Record;
 use crate::undo::node::{FileState, Node, SMALL};
 
 pub(super) const FIRST_LOOK: Duration = Duration::from_millis(30);
@@ -141,17 +140,21 @@ impl Shared {
         if is_open && is_same {
             return true;
         }
-        store.add(&Record::After { step, path: path.into(), node: node.clone() });
         let mut state = self.state();
         let Some(pending) = state.pending.remove(path) else { return true };
+        if pending.is_in_journal {
+            store.end_change(step, path, &node);
+        }
         if step != call.step && !is_same {
             state.steps.entry(step).or_default().note_before(path, &before, None, false);
         }
         state.end_change(step, path, node.clone());
         if is_open {
-            store.add(&Record::Before { step, path: path.into(), node: node.clone() });
-            let call = Call { step, ..call };
-            state.pending.insert(path.to_owned(), Pending { call, before: node, ..pending });
+            let (call, is_in_journal) =
+                (Call { step, ..call }, store.begin_change(step, path, &node));
+            state
+                .pending
+                .insert(path.into(), Pending { call, before: node, is_in_journal, ..pending });
         }
         true
     }

@@ -10,13 +10,13 @@ use super::{Pending, Shared, State, TooSlow};
 use crate::fs::Blob;
 use crate::undo::disk::{entry_at, has_writer};
 use crate::undo::journal::Record;
-use crate::undo::node::{FileState, Node, SMALL, nanoseconds};
+use crate::undo::node::{CLOCK_TICK, FileState, Node, SMALL, nanoseconds};
 
 /// How many small files of a step are copied even where a link or nothing would do. A copy is
 /// hashed, and a file that is deleted is then really gone for the programs that watch it.
 const EAGER_FILES: u32 = 256;
-/// A file that changed within this many nanoseconds could change again and keep its times.
-const CLOCK_TICK: i64 = 20_000_000;
+/// Past this many files that were moved and not saved, each is copied when it moves.
+const MAX_OWED: usize = 200_000;
 const MAX_COPIES: usize = 1000;
 
 /// What a call does to a file's content, and so how that can be saved.
@@ -49,6 +49,7 @@ impl Saving<'_> {
             (pending.call, pending.active) = (call.clone(), Instant::now());
             pending.due = pending.active + FIRST_LOOK;
             pending.written |= written;
+            pending.is_in_journal &= !store.is_stopped();
             return Ok(());
         }
         if let Node::File(file) = &mut node
@@ -66,11 +67,18 @@ impl Saving<'_> {
                 state = shared.state();
             }
         }
-        store.add(&Record::Before { step: call.step, path: path.into(), node: node.clone() });
+        let is_in_journal = store.begin_change(call.step, path, &node);
         let (call, active) = (call.clone(), Instant::now());
         state.begin_change(
             path,
-            Pending { call, before: node, active, due: active + FIRST_LOOK, written },
+            Pending {
+                call,
+                before: node,
+                active,
+                due: active + FIRST_LOOK,
+                written,
+                is_in_journal,
+            },
         );
         if std::mem::take(&mut state.is_idle) {
             shared.work.notify_one();
@@ -128,7 +136,8 @@ impl Saving<'_> {
                 files.saved_before += 1;
                 files.saved_before <= EAGER_FILES
             });
-        if need == Need::Stays && !is_eager {
+        let may_owe = need == Need::Stays && state.owed.len() < MAX_OWED;
+        if may_owe && !is_eager {
             state.owed.insert(file.version);
             return Ok(None);
         }
@@ -146,7 +155,7 @@ impl Saving<'_> {
             Err(cause) => Err(cause),
         };
         match &saved {
-            Err(_) if need == Need::Stays => _ = shared.state().owed.insert(file.version),
+            Err(_) if may_owe => _ = shared.state().owed.insert(file.version),
             Err(cause) => shared.report_unsaved(call.step, path, cause),
             Ok(_) => {}
         }

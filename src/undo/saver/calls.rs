@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use super::before::Need;
+use super::names::linked_file;
 use super::store::Store;
 use super::{Call, Shared, State, TooSlow};
 use crate::observe::{Change, Effect};
@@ -17,8 +18,8 @@ use crate::undo::node::Node;
 const MAX_GUARDED: usize = 10_000;
 
 /// Whether a path's changes are saved.
-#[derive(PartialEq, Eq)]
-enum Place<'a> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place<'a> {
     Covered,
     /// It is or lies in this folder, which a tool can make again.
     Skipped(&'a Path),
@@ -54,6 +55,7 @@ impl Shared {
         let Some((step, store)) = step.and_then(|step| Some((step, self.make_store()?))) else {
             return Ok(());
         };
+        self.make_room_for_lines(store, step);
         let mut state = self.state();
         let call = Call {
             unanswered: unanswered.clone(),
@@ -84,7 +86,7 @@ impl Shared {
         }
     }
 
-    fn place<'a>(&self, path: &'a Path) -> Place<'a> {
+    pub(super) fn place<'a>(&self, path: &'a Path) -> Place<'a> {
         let Some(root) = self.setup.rules.writable_root(path) else { return Place::Outside };
         match part_at(path) {
             Some(Part::Lock) => Place::Outside,
@@ -110,6 +112,12 @@ impl State {
 
 impl Saving<'_> {
     fn save_all(&self, effect: &Effect, path: &Path, place: Place) -> Result<(), TooSlow> {
+        match effect {
+            Effect::Write => self.save_other_names(path, place, Need::Copy)?,
+            Effect::Chmod => self.save_other_names(path, place, Need::Stays)?,
+            Effect::Create { link_to: Some(original) } => self.note_link(original, path),
+            _ => {}
+        }
         match (effect, place) {
             (Effect::Rename { from, exchange }, _) => {
                 self.save_packed_refs(path, Some(from))?;
@@ -129,11 +137,6 @@ impl Saving<'_> {
             (Effect::Write, _) => self.save_in_place(path, Need::Copy),
             (Effect::Create { link_to }, _) => {
                 self.shared.state().scope.forget(path);
-                if let Some(original) = link_to.as_ref().filter(|_| GitFile::at(path).is_none())
-                    && let Node::File(file) = entry_at(original)
-                {
-                    self.shared.state().names.add_link(original, &file, path);
-                }
                 // A file that had no name until now is still open.
                 self.save(path, Need::Stays, link_to.is_none())
             }
@@ -145,18 +148,27 @@ impl Saving<'_> {
         self.save(path, need, false)
     }
 
-    /// A write or a change of mode reaches every name of the file.
+    fn note_link(&self, original: &Path, link: &Path) {
+        let mut covered = vec![original, link];
+        covered.retain(|it| GitFile::at(link).is_none() && self.shared.place(it) == Place::Covered);
+        if !covered.is_empty()
+            && let Node::File(file) = entry_at(original)
+        {
+            self.shared.state().names.add(&file, &covered);
+        }
+    }
+
+    /// A write or a change of mode reaches every name of the file, even if `path` itself is skipped.
+    fn save_other_names(&self, path: &Path, place: Place, need: Need) -> Result<(), TooSlow> {
+        let Some(file) = linked_file(path) else { return Ok(()) };
+        let others = self.other_names(path, place, &file)?;
+        others.iter().try_for_each(|other| self.save(other, need, need == Need::Copy))
+    }
+
     fn save_in_place(&self, path: &Path, need: Need) -> Result<(), TooSlow> {
         let (node, written) = (entry_at(path), need == Need::Copy);
         if written && (node.is_folder() || node == Node::Special) {
             return Ok(());
-        }
-        if let Node::File(file) = &node
-            && file.linked
-        {
-            let others = self.other_names(path, file)?;
-            let mut covered = others.iter().filter(|it| self.shared.place(it) == Place::Covered);
-            covered.try_for_each(|other| self.save(other, need, written))?;
         }
         self.save_packed_refs(path, None)?;
         self.save(path, need, written)?;
@@ -232,7 +244,12 @@ impl Saving<'_> {
             let mut state = shared.state();
             if is_covered {
                 state.history.note_move(&from, &to);
-                state.names.add_move(&from, &to);
+            }
+            if stays_covered
+                && !state.names.is_empty()
+                && let Some(file) = linked_file(&from)
+            {
+                state.names.add(&file, &[&to]);
             }
             if is_folder && (is_covered || stays_covered) {
                 // Whatever its new name, no tool can make it again.

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 
 use super::summary::{Entry, read};
 use crate::fs::{Blob, Blobs, Folder};
-use crate::git::{self, FileHistory, Index, Objects, Oid, Repository};
+use crate::git::{self, Index, Objects, Oid, Repository};
 use crate::undo::disk::Disk;
-use crate::undo::git_files::GitFile;
+use crate::undo::git_files::{GitFile, MAX_INDEX_BYTES, Part};
 use crate::undo::node::{Node, SMALL};
 
 /// How many commits are searched for a file's content.
@@ -43,7 +43,8 @@ impl<'a> Losses<'a> {
         let Some(original) = entry.original.as_deref().filter(|it| has_content(it)) else {
             return false;
         };
-        let is_gone = replaced || !has_content(&entry.after);
+        // A file that has come to look like a secret is neither gone nor empty.
+        let is_gone = replaced || !(has_content(&entry.after) || entry.after == Node::Secret);
         if !has_content(&entry.before) || !(is_gone || entry.by_git) {
             return false;
         }
@@ -71,6 +72,24 @@ impl<'a> Losses<'a> {
         };
         self.repositories.insert(folder.to_owned(), found.clone());
         found
+    }
+
+    /// Whether git can no longer read the `HEAD`, the index or an object that the user had.
+    pub fn damages_repository(&self, file: GitFile, entry: &Entry) -> bool {
+        let Some(after) = entry.after.file().filter(|_| entry.original.is_some() && !entry.by_git)
+        else {
+            return false;
+        };
+        let content = || read(self.blobs, &entry.after, MAX_INDEX_BYTES);
+        let is_head = |text: &[u8]| text.starts_with(b"ref:") || Oid::from_hex(text).is_some();
+        match file.part {
+            Part::Ref if file.is_head() => content().is_some_and(|it| !is_head(it.trim_ascii())),
+            Part::Index => content().is_some_and(|it| !it.starts_with(b"DIRC")),
+            Part::Object if !file.name.starts_with("objects/info") => {
+                entry.before.file().is_some_and(|it| it.version.len != after.version.len)
+            }
+            _ => false,
+        }
     }
 
     /// Whether a branch has left the commit that the user had there, and no ref leads to it.
@@ -122,7 +141,8 @@ impl Holdings {
 
     fn has_committed(&self, objects: &Objects, path: &Path, id: &Oid) -> bool {
         let trees = self.recent_trees.get_or_init(|| {
-            let tips = FileHistory::of(path).map(|it| it.tips()).unwrap_or_default();
+            let refs = Folder::open(&self.repository.common_dir).map(|it| git::refs(&it));
+            let tips = self.repository.tips(&refs.unwrap_or_default());
             let commits = git::commits(tips, |id| objects.commit(id).ok());
             commits.take(RECENT_COMMITS).map(|(_, commit)| commit.tree).collect()
         });

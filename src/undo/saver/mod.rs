@@ -118,6 +118,8 @@ struct Pending {
     due: Instant,
     /// The file was opened for writing.
     written: bool,
+    /// The journal has the change's beginning, and has missed no call since.
+    is_in_journal: bool,
 }
 
 /// Saving would hold up other calls.

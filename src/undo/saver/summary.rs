@@ -1,5 +1,6 @@
 //! What a step changed, net of temporary files, as an event.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use crate::event::meta::{
 };
 use crate::event::{Body, Operational};
 use crate::fs::{Blob, Blobs, key};
-use crate::git::Index;
+use crate::git::{Index, Repository};
 use crate::sys::lock;
 use crate::undo::git_files::{GitFile, MAX_INDEX_BYTES, Part, STASH_LOG, short_value};
 use crate::undo::lines::{LineDiff, is_text};
@@ -180,11 +181,13 @@ impl Shared {
                 changed.unsaved.push(Unsaved { path: name(path), cause: cause.as_str().into() });
             }
         }
-        for (file, entry) in
-            gits.into_iter().filter_map(|(path, it)| Some((GitFile::at(path)?, it)))
-        {
-            if !file.is_head() || !entry.after.is_absent() {
-                describe_git(&mut changed, &losses, blobs, file, entry);
+        let own = LazyCell::new(|| Repository::at_or_new(&self.setup.policy.project));
+        for (path, entry) in gits {
+            let Some(file) = GitFile::at(path) else { continue };
+            if losses.damages_repository(file, entry) {
+                destroyed.push(path);
+            } else if !file.is_head() || !entry.after.is_absent() {
+                describe_git(&mut changed, &losses, blobs, &own, file, entry);
             } else if entry.original.is_some() && file.dir == file.root {
                 destroyed.push(file.dir);
             }
@@ -204,16 +207,17 @@ fn describe_git(
     changed: &mut StepChanged,
     losses: &Losses,
     blobs: &Blobs,
+    own: &Repository,
     file: GitFile,
     entry: &Entry,
 ) {
     let values = [&entry.before, &entry.after].map(Node::ref_value);
     match file.part {
         Part::Ref if values[0] != values[1] && changed.refs.len() < MAX_CHANGES => {
-            let (name, dropped) = (file.short_name(), losses.drops_commits(file, entry));
+            let (name, dropped) = (file.name_seen_from(own), losses.drops_commits(file, entry));
             let [from, to] = values.map(|value| value.map(|it| short_value(it).into()));
             // The stash's list comes first, and may have made its entry.
-            match changed.refs.iter_mut().find(|it| name == "stash" && it.name.as_str() == name) {
+            match changed.refs.iter_mut().find(|it| it.name.as_str() == name) {
                 Some(stash) => (stash.from, stash.to) = (from, to),
                 None => changed.refs.push(RefChange { name: name.into(), from, to, dropped }),
             }
@@ -222,8 +226,9 @@ fn describe_git(
         Part::State if file.name == Path::new(STASH_LOG) && changed.added == 0 => {
             if let Some(id) = losses.dropped_stash(entry) {
                 let from = Some(short_value(&id).into());
+                let stash = GitFile { name: "refs/stash".as_ref(), ..file };
                 changed.refs.push(RefChange {
-                    name: "stash".into(),
+                    name: stash.name_seen_from(own).into(),
                     from,
                     to: None,
                     dropped: true,

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use serde_json::json;
 
 use super::{Live, await_settled, changes, store, tree};
-use crate::support::{World, token};
+use crate::support::{World, token, wait_for};
 
 #[test]
 fn work_that_passes_through_git_is_destroyed_only_if_nothing_leads_to_it() {
@@ -288,4 +288,67 @@ fn secrets_and_skipped_folders_go_back_with_their_folder() {
         assert_eq!(tree(&world), *expected);
     }
     assert_eq!(world.outside(&format!("grep -rl {} ~/.vetto/undo-1; true", token())).ok(), "");
+}
+
+#[test]
+fn a_change_through_a_hard_link_in_a_skipped_folder_is_undone() {
+    for (setup, script) in [
+        ("ln a node_modules/x", "echo agent >> node_modules/x"),
+        ("ln a node_modules/x", "chmod 700 node_modules/x"),
+        (":", "ln a node_modules/x; mv a b; echo agent > node_modules/x"),
+        ("ln a b", "mv b node_modules/x; echo agent > node_modules/x"),
+    ] {
+        let world = World::new();
+        world.outside(&format!("mkdir node_modules; echo mine > a; chmod 644 a; {setup}")).ok();
+        world.inside(&[], &format!("set -e; {script}")).ok();
+        let state = || world.outside("cat a; stat -c %a a; true").stdout;
+        assert_ne!(state(), "mine\n644\n", "{script}");
+        world.vetto(&["undo"]).ok();
+        assert_eq!(state(), "mine\n644\n", "{script}");
+    }
+}
+
+#[test]
+fn a_conflict_keeps_each_file_of_a_chain_of_renames() {
+    let world = World::new();
+    world.outside("echo first > a; echo second > b").ok();
+    world.inside(&[], "mv b c; mv a b").ok();
+    world.outside("echo user > a").ok();
+    assert_eq!(world.vetto(&["undo"]).code, 1);
+    assert_eq!(world.outside("cat a b c").ok(), "user\nfirst\nsecond\n");
+}
+
+#[test]
+fn an_edit_after_a_kill_is_not_shown_as_the_sessions() {
+    let world = World::new();
+    world.write("a", "old\n");
+    let mut live = Live::start(&world, &[]);
+    live.send("exec 3>> a; echo");
+    live.kill();
+    let journal = fs::File::open(store(&world).join("journal.jsonl")).unwrap();
+    journal.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    world.outside("echo USER >> a").ok();
+    let ran = world.vetto(&["diff"]);
+    assert!(ran.stdout.is_empty() && ran.stderr.contains("a is left out"), "{ran:#?}");
+}
+
+#[test]
+fn an_append_to_a_dotenv_file_destroys_nothing() {
+    let world = World::new();
+    world.inside(&[], "echo T_KEY=mine12345abcdefgh > .env.test").ok();
+    world.inside(&[], "echo Y=2 >> .env.test").ok();
+    assert!(world.read(".env.test").ends_with("Y=2\n"));
+    let [change] = &changes(&world)[..] else { panic!("{:#?}", changes(&world)) };
+    assert_eq!(change["destroyed"], json!(null));
+}
+
+#[test]
+fn a_step_that_keeps_writing_does_not_hold_back_its_alarm() {
+    let world = World::new();
+    world.write("notes", "mine\n");
+    let mut live = Live::start(&world, &[]);
+    live.send("sh -c 'rm notes; echo; until [ -e stop ]; do : > busy; sleep .1; done'");
+    wait_for("the alarm", || (changes(&world).first()?["destroyed"][0] == "notes").then_some(()));
+    world.write("stop", "");
+    live.end();
 }

@@ -127,3 +127,47 @@ fn a_protected_file_gets_back_only_what_the_user_had() {
     world.vetto(&["undo"]).ok();
     assert_eq!((world.read(".git/config"), world.path(".mcp.json").exists()), (config, false));
 }
+
+#[test]
+fn damage_to_the_repository_raises_an_alarm_and_is_undone() {
+    let object = "f=$(ls .git/objects/??/* | head -1); chmod u+w $f; : > $f";
+    for (script, is_damage) in [
+        ("echo > .git/HEAD", true),
+        (": > .git/index", true),
+        (object, true),
+        ("printf 'ref: refs/heads/other' > .git/HEAD", false),
+    ] {
+        let world = World::new();
+        world.git_init();
+        let (before, ran) = (git_state(&world), world.inside(&[], script));
+        assert_eq!(ran.stderr.contains("damaged .git/"), is_damage, "{script}: {ran:#?}");
+        assert!(world.vetto(&["undo"]).ok().starts_with("restored git's state;"));
+        assert_eq!(git_state(&world), before);
+    }
+}
+
+#[test]
+fn a_ref_of_another_worktree_or_repository_says_where_it_is() {
+    let world = World::new();
+    world.git_init();
+    world.outside("git clone -q . sub").ok();
+    world.inside(&[], "sh -c 'git worktree add -q wt; git -C sub branch x'; true").ok();
+    let names = ["wt", "HEAD in worktrees/wt", "x in sub"];
+    let refs = changes(&world).remove(0)["refs"].take();
+    assert_eq!(Vec::from_iter(refs.as_array().unwrap().iter().map(|it| &it["name"])), names);
+    let stat = world.vetto(&["diff", "--stat"]).ok();
+    assert!(names.iter().all(|name| stat.contains(&format!("ref      {name} from"))), "{stat}");
+}
+
+#[test]
+fn a_ref_that_the_host_has_come_to_run_is_held_like_any_file() {
+    let world = World::new();
+    world.git_init();
+    let write = |word| format!("sh -c 'echo ref: {word} > .git/refs/tools/pre-commit'");
+    world.outside("mkdir .git/refs/tools").ok();
+    world.inside(&[], &format!("{}; {}; true", write("first"), write("second"))).ok();
+    world.outside("git config core.hooksPath .git/refs/tools").ok();
+    let ran = world.vetto(&["undo", "--step", "2"]);
+    assert!(ran.code == 1 && ran.stdout.contains("held for `vetto review`"), "{ran:#?}");
+    assert_eq!(world.read(".git/refs/tools/pre-commit"), "ref: second\n");
+}

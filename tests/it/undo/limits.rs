@@ -119,3 +119,35 @@ fn prune_deletes_saved_content_and_private_homes_and_counts_their_size() {
     assert_eq!(world.outside("cat ~/.vetto/projects/*/home-1/kept/*/notes").ok(), "mine\n");
     assert_eq!(world.inside(&[], "ls -A ~/.tool 2>/dev/null; echo runs").ok(), "runs\n");
 }
+
+#[test]
+fn a_renamed_project_is_told_its_former_name() {
+    let world = World::new();
+    world.write("a", "mine\n");
+    world.inside(&[], "rm a").ok();
+    let id = world.latest().file_name().unwrap().to_str().unwrap().to_owned();
+    world.outside("mv ~/project ~/renamed").ok();
+    for args in [&["undo"][..], &["undo", &id]] {
+        let ran =
+            Ran::refused(world.command(VETTO).args(args).current_dir(world.path("~/renamed")));
+        assert!(ran.stderr.contains("this folder was ~/project"), "{ran:#?}");
+    }
+    std::fs::rename(world.path("~/renamed"), &world.project).unwrap();
+    world.vetto(&["undo"]).ok();
+    assert_eq!(world.read("a"), "mine\n");
+}
+
+#[test]
+fn the_journal_stops_at_the_limit_and_what_it_holds_is_undone() {
+    let world = World::new();
+    world.write("a", "mine\n");
+    let ran = world.inside(&["--undo-size=100K"], "rm a; seq 3000 | xargs mkdir; true");
+    assert!(ran.stderr.contains("could not save any more changes: `undo-size`"), "{ran:#?}");
+    assert_eq!(levels(&world), ["on", "partial"]);
+    assert!(store(&world).join("journal.jsonl").metadata().unwrap().len() < 200_000);
+    world.vetto(&["undo", "--step", "1"]).ok();
+    assert_eq!(world.read("a"), "mine\n");
+    let ran = world.vetto(&["undo"]);
+    assert!(ran.code == 1 && ran.stdout.contains("no room for the changes from step"), "{ran:#?}");
+    assert!(!world.path("1").exists() && world.path("3000").exists());
+}

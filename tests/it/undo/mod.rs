@@ -1,5 +1,7 @@
 //! `vetto diff`, `vetto undo` and `vetto redo`.
 
+mod databases;
+mod disks;
 mod files;
 mod git;
 mod limits;
