@@ -3,23 +3,14 @@
 //! Loaders disagree on where a value ends. The reader takes the longest reading, so that no part
 //! of a value is mistaken for something else.
 
+use super::names::is_in;
 use super::{Document, NotUnderstood, nested};
 
-/// The commands of direnv that only name files and tools. Their arguments are read as a value.
-const DIRENV: [&str; 12] = [
-    "dotenv",
-    "dotenv_if_exists",
-    "env_vars_required",
-    "layout",
-    "PATH_add",
-    "source",
-    "source_env",
-    "source_env_if_exists",
-    "source_up",
-    "source_up_if_exists",
-    "use",
-    "watch_file",
-];
+/// The simple commands of a script for direnv. Their arguments are read as a value.
+const DIRENV: &str = "dotenv dotenv_if_exists echo env_vars_required eval layout log_error log_status \
+    PATH_add path_add source source_env source_env_if_exists source_up source_up_if_exists use watch_file";
+/// The words of a shell that only lead to the next command, or close a test.
+const KEYWORDS: &str = "if then elif else fi ! && || ] ]]";
 
 const BLANK: [char; 2] = [' ', '\t'];
 const LINE_END: [char; 2] = ['\r', '\n'];
@@ -33,6 +24,17 @@ pub fn read(text: &str, is_script: bool) -> Result<Document, NotUnderstood> {
         let unclear = || NotUnderstood::Line(text[..start].matches('\n').count() + 1);
         if rest.is_empty() {
             return Ok(document);
+        } else if is_script && line.starts_with(';') {
+            rest = &rest[1..];
+        } else if is_script && is_in(KEYWORDS, first_word(line)) {
+            rest = &rest[first_word(line).len()..];
+        } else if let Some(operand) = tested(line).filter(|_| is_script) {
+            let inner = operand.strip_prefix('"').and_then(|it| quoted(it, "\""));
+            let word = inner.unwrap_or(first_word(operand));
+            let start = start + line.len() - operand.len();
+            let end = start + word.len() + if inner.is_some() { 2 } else { 0 };
+            document.add("path", word, start..end)?;
+            rest = &text[end..];
         } else if line.starts_with(['#', ';']) {
             document.comments.push(start..start + line.len());
             rest = &rest[line.len()..];
@@ -59,6 +61,24 @@ fn first_line(text: &str) -> &str {
     text.split(LINE_END).next().unwrap_or(text)
 }
 
+fn first_word(line: &str) -> &str {
+    line.split([' ', '\t', ';']).next().unwrap_or(line)
+}
+
+/// `line` from its operand on, if it starts with a test of one file, variable or program.
+fn tested(line: &str) -> Option<&str> {
+    let (command, rest) = line.split_once(' ')?;
+    let operand = match command {
+        "has" => rest,
+        "[" | "[[" | "test" => {
+            let (option, operand) = rest.trim_start_matches(['!', ' ']).split_once(' ')?;
+            is_in("-d -e -f -n -r -s -x -z", option).then_some(operand)?
+        }
+        _ => return None,
+    };
+    (!first_word(operand).is_empty()).then_some(operand)
+}
+
 fn is_key(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
 }
@@ -71,7 +91,7 @@ fn is_blank_or_comment(line: &str) -> bool {
 fn assignment(line: &str, is_script: bool) -> Option<(&str, &str)> {
     let (first, after) = line.split_once(BLANK).unwrap_or((line, ""));
     let after = after.trim_start_matches(BLANK);
-    if is_script && DIRENV.contains(&first) && !after.starts_with(['=', ':']) {
+    if is_script && is_in(DIRENV, first) && !after.starts_with(['=', ':']) {
         return Some((first, after));
     }
     let line = if first == "export" { after } else { line };

@@ -5,6 +5,7 @@ mod json;
 mod lines;
 pub mod names;
 mod toml;
+pub mod xml;
 mod yaml;
 
 use std::ops::Range;
@@ -52,7 +53,7 @@ pub fn text(bytes: &[u8]) -> Result<&str, NotUnderstood> {
 pub enum Format {
     /// A setting on each line: dotenv and INI.
     Lines,
-    /// A script for direnv that has only assignments and simple commands.
+    /// A script for direnv that has only assignments, simple commands and simple conditions.
     Direnv,
     /// With comments and trailing commas, as editors write it.
     Json,

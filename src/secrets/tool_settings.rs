@@ -6,8 +6,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::classify::{BOM, Class, Hidden, MARK, StandIn, splice};
 use super::git_config;
 use super::url_logins::{login_urls, without_logins};
-use crate::formats::{Format, Value};
+use crate::formats::names::is_in;
+use crate::formats::{Format, Value, xml};
 use crate::redact::{is_secret_name, secret_parts};
+
+/// Composer's tables in which a host's name is the key of its token.
+const TOKENS_BY_HOST: &str =
+    "bearer bitbucket-oauth forgejo-token github-oauth gitlab-oauth gitlab-token http-basic";
 
 pub fn without_credentials(real: &[u8]) -> StandIn {
     let text = String::from_utf8_lossy(real).replace("\r\n", "\n").replace('\r', "\n");
@@ -21,7 +26,9 @@ pub fn without_credentials(real: &[u8]) -> StandIn {
         return git_config::stand_in(text);
     }
     let mut in_key = false;
-    for line in made.mark_logins(text).lines() {
+    let is_xml = text.trim_start().starts_with('<');
+    let marked = if is_xml { made.mark_attributes(text) } else { made.mark_logins(text) };
+    for line in marked.lines() {
         in_key |= line.contains("PRIVATE KEY-----");
         if in_key {
             made.hidden.push(Hidden { class: Class::Unknown, ..Hidden::secret(line) });
@@ -53,7 +60,9 @@ impl StandIn {
             return text.to_owned();
         };
         let is_login = |value: &&Value| {
-            let key = value.key.rsplit('.').next().unwrap_or_default();
+            let is_by_host = value.key.split('.').any(|table| is_in(TOKENS_BY_HOST, table));
+            let key =
+                if is_by_host { "token" } else { value.key.rsplit('.').next().unwrap_or_default() };
             names_login(key) && self.is_login(key, &value.text)
         };
         let mark = |value: &Value| {
@@ -62,10 +71,33 @@ impl StandIn {
         splice(text, document.values.iter().filter(is_login).map(mark))
     }
 
+    /// `text` with a mark for each login in an XML attribute. NuGet writes a setting as
+    /// `<add key="NAME" value="VALUE"/>`, and under `<apikeys>` the name is a server's URL.
+    fn mark_attributes(&mut self, text: &str) -> String {
+        let (mut marks, mut in_keys) = (Vec::new(), false);
+        for xml::Tag { name, attributes } in xml::tags(text) {
+            if name.trim_start_matches('/').eq_ignore_ascii_case("apikeys") {
+                in_keys = !name.starts_with('/');
+            }
+            let is_label =
+                |name: &str| ["key", "name"].iter().any(|it| it.eq_ignore_ascii_case(name));
+            let label = attributes.iter().find(|(name, _)| is_label(name));
+            let label =
+                if in_keys { "apikey" } else { label.map_or("", |(_, at)| &text[at.clone()]) };
+            for (name, at) in attributes.into_iter().filter(|(name, _)| !is_label(name)) {
+                let key = if name.eq_ignore_ascii_case("value") { label } else { name };
+                if self.is_login(key, &text[at.clone()]) {
+                    marks.push((at, MARK.to_owned()));
+                }
+            }
+        }
+        splice(text, marks)
+    }
+
     fn add_setting(&mut self, line: &str) {
         login_urls(line).for_each(|url| self.found(url.secret()));
         let line = without_logins(line);
-        if line.trim_start().starts_with('<') {
+        if line.trim_start().starts_with('<') || line.trim_end().ends_with("/>") {
             return self.add_line(&line);
         }
         // Yarn writes `"//host/:_authToken" "value"`.
@@ -83,7 +115,9 @@ impl StandIn {
         let key = left.rsplit(':').next().unwrap_or(left).trim_matches(['#', ';', ' ', '\t']);
         // YAML's `>` and `|` only announce a value, which `mark_logins` has replaced.
         let is_block = matches!(unquoted(right), ">" | ">-" | "|" | "|-");
-        if is_block || !self.is_login(key, unquoted(right)) {
+        // Without its line, the JSON around a marked value might not parse.
+        let is_marked_json = left.trim_start().starts_with('"') && unquoted(right) == MARK;
+        if is_block || is_marked_json || !self.is_login(key, unquoted(right)) {
             self.add_line(&line);
         } else if let Some(value) = made_up(left, key) {
             self.add_line(&format!("{}{value}", &line[..line.len() - right.len()]));

@@ -187,6 +187,12 @@ def opencode() -> list[SetUp]:
         SetUp("url_by_reference", (HOST, "key"), key | {"OWN_URL": URL}, by_reference, claude),
         SetUp("key_in_settings", (ANTHROPIC, "key"), {}, with_key, claude),
         SetUp("provider", (HOST, "key"), {"OWN": "<key>"}, own("{env:OWN}"), ("--model", "own/m")),
+        SetUp(
+            "key_in_project",
+            (ANTHROPIC, "key"),
+            files={"opencode.json": with_key["~/.config/opencode/opencode.json"]},
+            arguments=claude,
+        ),
         SetUp("key_in_file", (HOST, "key"), {}, in_file, ("--model", "own/m")),
         SetUp("openrouter", ("openrouter.ai", "key"), {"OPENROUTER_API_KEY": "<key>"}, {}, routed),
     ]

@@ -73,7 +73,9 @@ impl<'a> Router<'a> {
             let written = self.url_setting(provider, true).map_or("", |it| &it.value);
             let reference = between(written, &self.inputs.preset.keys.variable_between);
             self.out.url_variables.extend(reference.map(|(_, name, _)| name.to_owned()));
-            if Some(url) != provider.url.as_ref() || !found.is_empty() {
+            // A key in the project opens no host, since an agent can write one there.
+            let has_users_key = found.iter().any(|it| it.setting.trusted && it.asked_by.is_none());
+            if Some(url) != provider.url.as_ref() || has_users_key {
                 self.out.allowed.push(url.clone());
             }
         }

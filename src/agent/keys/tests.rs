@@ -92,6 +92,13 @@ fn a_key_in_the_project_follows_the_url_beside_it_and_opens_no_host() {
 }
 
 #[test]
+fn only_the_user_s_own_key_opens_its_provider_s_host() {
+    let hosts =
+        |path| find("aider", &[], &[(path, "DEEPSEEK_API_KEY=<key>")], &[]).policy.hosts.len();
+    assert_eq!((hosts(".env"), hosts("app/.env")), (1, 0));
+}
+
+#[test]
 fn a_gateway_s_key_is_not_for_the_provider() {
     let config = "model_provider = 'own'\n[model_providers.own]\nbase_url = '<url>'\nenv_key = 'OPENAI_API_KEY'";
     let found = find("codex", &[("OPENAI_API_KEY", KEY)], &[(".codex/config.toml", config)], &[]);

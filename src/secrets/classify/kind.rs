@@ -8,7 +8,7 @@ use crate::secrets::git_config;
 pub enum Kind {
     /// Every value may be a secret.
     Values(Format),
-    /// An agent's or editor's settings. Only the part on MCP servers may hold a secret.
+    /// An agent's or editor's settings. Only the parts on MCP servers and model providers may hold a secret.
     Mcp(Format),
     /// A package manager's settings, with its logins among them.
     ToolSettings,
@@ -40,7 +40,7 @@ impl Kind {
             "netrc" | "pgpass" | "git-credentials" => return Self::Logins,
             "pem" | "key" | "p8" | "p12" | "pfx" | "ppk" | "jks" => return Self::Keys,
             _ if name.starts_with("id_") && !name.contains('.') => return Self::Keys,
-            _ if matches!(&*name, ".yarnrc.yml" | "uv.toml" | "pip.conf") => {
+            _ if matches!(&*name, ".yarnrc.yml" | "uv.toml" | "pip.conf" | "nuget.config") => {
                 return Self::ToolSettings;
             }
             _ if name == "config.toml" && has_registries(text) => return Self::ToolSettings,

@@ -13,8 +13,16 @@ use crate::formats::{Document, Format, NotUnderstood, Value};
 pub const NOTICE: &str = "# vetto: each vetto-stand-in here is made up on purpose. The real values \
     are intact outside the sandbox, and need no repair.";
 
-/// The keys under which agents and editors list MCP servers.
-const MCP_KEYS: [&str; 5] = ["mcpServers", "mcp_servers", "mcp", "servers", "context_servers"];
+/// The keys under which agents and editors list MCP servers and model providers.
+const SERVER_KEYS: [&str; 7] = [
+    "mcpServers",
+    "mcp_servers",
+    "mcp",
+    "servers",
+    "context_servers",
+    "provider",
+    "model_providers",
+];
 
 /// A value that the stand-in changes.
 pub struct Replaced {
@@ -178,7 +186,7 @@ fn replace(values: &[Value], kind: Kind, shown: &Shown) -> Vec<Replaced> {
 
 /// Whether an agent's settings have the part that may hold a secret, even if they are damaged.
 pub fn may_list_servers(text: &str) -> bool {
-    MCP_KEYS.iter().chain(&["\"env\"", "[env]"]).any(|key| text.contains(key)) || has_token(text)
+    SERVER_KEYS.iter().chain(&["\"env\"", "[env]"]).any(|key| text.contains(key)) || has_token(text)
 }
 
 /// What is hidden of a value in an agent's settings. A server's variables and headers are judged
@@ -193,15 +201,22 @@ fn hidden_of_server(value: &Value, before: Option<&Value>) -> Vec<Part> {
         return parts;
     }
     // A plugin's file lists its servers at the top.
-    let is_of_server = MCP_KEYS.contains(top) || matches!(rest, ["env" | "headers"]);
-    if !is_of_server || rest.is_empty() || own.ends_with("env_var") {
+    let is_of_server = SERVER_KEYS.contains(top) || matches!(rest, ["env" | "headers"]);
+    let names_holder = own.ends_with("env_var")
+        || *own == "env_key"
+        || rest.contains(&"env_http_headers")
+        || value.text.starts_with("{file:") && value.text.ends_with('}');
+    let describes_model = rest.contains(&"models") && !rest.contains(&"headers");
+    if !is_of_server || rest.is_empty() || names_holder || describes_model {
         return Vec::new();
     }
     let flag = before.filter(|it| it.key == value.key && it.text.starts_with("--"));
     let mut parts = hidden_parts(flag.map_or(own, |flag| &flag.text), &value.text);
     let is_variable =
         |key: &&str| matches!(*key, "env" | "environment") || key.ends_with("headers");
-    if !keys[1..].iter().any(is_variable) {
+    // A provider's `env` lists the names of variables.
+    if !keys[1..keys.len() - 1].iter().any(is_variable) && (*top == "provider" || !is_variable(own))
+    {
         parts.retain(|part| part.class == Class::Secret || part.at.len() < value.text.len());
     }
     parts

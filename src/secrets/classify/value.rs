@@ -34,7 +34,7 @@ pub fn hidden_parts(key: &str, value: &str) -> Vec<Part> {
 
 /// Judges `value` as a whole.
 pub fn classify(name: Name, value: &str) -> Class {
-    if value.is_empty() || is_switch(value) || is_reference(value) {
+    if value.is_empty() || is_switch(value) || is_reference(value) || is_anchored_path(value) {
         return Class::Plain;
     }
     if has_token(value) {
@@ -127,6 +127,19 @@ fn is_generic(value: &str) -> bool {
     let number = value.strip_prefix("localhost:").unwrap_or(value);
     let number = number.trim_end_matches(['m', 's', 'h', 'd']).replacen(['.', '-'], "", 1);
     (number.len() <= 5 && is_number(&number)) || is_one_of(WORDS, value)
+}
+
+/// Whether `value` is a path, or a list of them, that a shell builds from a folder that it knows:
+/// `$(pwd)/.cache`, `$PWD/bin:$PATH`.
+fn is_anchored_path(value: &str) -> bool {
+    const ANCHORS: [&str; 7] = ["$(pwd)", "$PWD", "${PWD}", "$HOME", "${HOME}", "$PATH", "${PATH}"];
+    value.split(':').all(|path| {
+        let path = path.trim_start_matches('"');
+        let rest = ANCHORS.iter().find_map(|anchor| path.strip_prefix(anchor));
+        rest.map(|rest| rest.trim_start_matches('"')).is_some_and(|rest| {
+            rest.is_empty() || rest.starts_with('/') && !rest.contains(' ') && is_wordlike(rest)
+        })
+    })
 }
 
 /// Whether `value` only names another variable: `${TOKEN}`, `$API_KEY`, `${env:TOKEN}`.
