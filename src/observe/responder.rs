@@ -56,6 +56,23 @@ impl Responder {
         self.answer(call, added.map_or_else(Answer::Fail, |fd| Answer::Return(fd.into())));
     }
 
+    /// Ends a call that returns two descriptors in the array at `address`.
+    pub fn return_pair(
+        &self,
+        call: &InterceptedCall,
+        files: [OwnedFd; 2],
+        address: u64,
+        cloexec: bool,
+    ) {
+        let add = |file: &OwnedFd| self.listener.add_fd(call.id, file.as_fd(), None, cloexec);
+        let numbers = files.iter().map(|file| add(file).map(i32::to_ne_bytes));
+        // The descriptors are added only while the call waits, so `tid` is still its caller.
+        let written = Result::<Vec<_>, _>::from_iter(numbers).and_then(|numbers| {
+            crate::sys::trace::write_memory(call.tid, address, numbers.as_flattened())
+        });
+        self.answer(call, written.map_or_else(Answer::Fail, |()| Answer::Return(0)));
+    }
+
     /// Puts `file` in the place of the caller's descriptor `fd`. The call goes on waiting.
     pub fn replace_fd(
         &self,

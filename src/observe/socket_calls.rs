@@ -138,6 +138,24 @@ impl SocketCalls {
         true
     }
 
+    /// Answers a refused call for a pair of datagram sockets with a pair of packet sockets. Those
+    /// keep messages apart too, but send only to each other. Returns whether it answered.
+    pub fn give_packet_pair(&self, call: &InterceptedCall) -> bool {
+        let flags = SocketFlags::from_bits_truncate(call.int(1) as u32);
+        let is_pair = call.rule.number == libc::SYS_socketpair
+            && call.int(0) == libc::AF_UNIX
+            && call.int(1) & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == libc::SOCK_DGRAM;
+        if !is_pair {
+            return false;
+        }
+        let own = flags | SocketFlags::CLOEXEC;
+        let made = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, own, None);
+        let Ok(pair) = made else { return false };
+        let cloexec = flags.contains(SocketFlags::CLOEXEC);
+        self.responder.return_pair(call, pair.into(), call.syscall.args[3], cloexec);
+        true
+    }
+
     /// Lets the kernel run the call if a network namespace confines it, and else fails it.
     fn continue_or_fail(&self, call: &InterceptedCall, errno: Errno) {
         self.responder

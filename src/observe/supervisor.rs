@@ -115,6 +115,7 @@ impl Supervisor {
                 None => responder.answer(call, Answer::Continue),
             },
             Kind::Refused { .. } if self.socket_calls.give_inert_socket(call) => {}
+            Kind::Refused { .. } if self.socket_calls.give_packet_pair(call) => {}
             Kind::Refused { errno, rule, routine } => {
                 responder.deny_syscall(call, Errno::from_raw_os_error(errno), rule, routine);
             }

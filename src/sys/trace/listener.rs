@@ -3,7 +3,7 @@
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
@@ -136,4 +136,13 @@ pub fn read_memory(tid: HostPid, address: u64, into: &mut [u8]) -> Result<usize,
     let from = RemoteIoVec { base: address as usize, len: into.len() };
     process_vm_readv(tid.into(), &mut [IoSliceMut::new(into)], &[from])
         .map_err(|errno| Errno::from_raw_os_error(errno as i32))
+}
+
+/// Writes a call's result to memory of `tid` that it could write itself.
+pub fn write_memory(tid: HostPid, address: u64, bytes: &[u8]) -> Result<(), Errno> {
+    let to = RemoteIoVec { base: address as usize, len: bytes.len() };
+    match process_vm_writev(tid.into(), &[io::IoSlice::new(bytes)], &[to]) {
+        Ok(written) if written == bytes.len() => Ok(()),
+        _ => Err(Errno::FAULT),
+    }
 }

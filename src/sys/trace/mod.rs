@@ -9,6 +9,6 @@ mod waker;
 
 pub use calls::{CallRule, FileCall, Flags, Kind, PathArgs, Target};
 pub use filter::{Filter, deafen};
-pub use listener::{Answer, Listener, Notification, read_memory};
+pub use listener::{Answer, Listener, Notification, read_memory, write_memory};
 pub use tracee::{ERESTARTNOINTR, ERESTARTSYS, Eintr, Ended, Stop, Syscall, Tracee};
 pub use waker::WaitWaker;

@@ -39,7 +39,6 @@ print(*[attempt(call) == "ok" for call in [
     lambda: unix("\0{name}"),
     lambda: socket.socket().connect(server),
     lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", {udp_port})),
-    lambda: socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM),
     lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, server),
 ]])
 "#
@@ -48,7 +47,7 @@ print(*[attempt(call) == "ok" for call in [
     each_sandbox(|options| {
         assert_eq!(
             world.inside(options, script).ok(),
-            "False False False False False False False\n",
+            "False False False False False False\n",
             "{options:?}"
         );
     });
@@ -58,7 +57,7 @@ print(*[attempt(call) == "ok" for call in [
         assert_eq!(server.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
     }
     assert_eq!(tcp.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
-    assert_eq!(world.outside(script).ok(), "True True True True True True True\n");
+    assert_eq!(world.outside(script).ok(), "True True True True True True\n");
 }
 
 #[test]
@@ -118,6 +117,30 @@ print(attempt(os.killpg, own.pid, signal.SIGTERM), own.wait())
     });
     host.kill().unwrap();
     host.wait().unwrap();
+}
+
+#[test]
+fn a_pair_of_datagram_sockets_works_and_sends_only_to_itself() {
+    let world = World::new();
+    let host = std::os::unix::net::UnixDatagram::bind(world.path("~/host.sock")).unwrap();
+    host.set_nonblocking(true).unwrap();
+    let script = python(
+        &world,
+        r#"
+one, other = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+one.send(b"a"); one.send(b"bc")
+print(other.recv(9), other.recv(9))
+attempt(one.sendto, b"x", "../host.sock")
+other.close()
+attempt(one.sendto, b"x", "../host.sock")
+attempt(one.connect, "../host.sock")
+attempt(one.send, b"x")
+"#,
+    );
+    assert_eq!(world.inside(&FS_ONLY, script).ok(), "b'a' b'bc'\n");
+    assert!(host.recv(&mut [0; 8]).is_err());
+    assert_eq!(world.outside(script).ok(), "b'a' b'bc'\n");
+    assert!(host.recv(&mut [0; 8]).is_ok());
 }
 
 #[test]
