@@ -9,9 +9,11 @@ use crate::policy::{Hint, Policy};
 
 /// Where X servers listen.
 pub const X11_SOCKETS: &str = "/tmp/.X11-unix/";
+/// .NET keeps its named locks here, whatever `$TMPDIR` says. It reads them before it writes.
+const DOTNET_LOCKS: &str = "/tmp/.dotnet";
 const GPG_AGENT: &str = "S.gpg-agent";
 
-/// The hints for X11, gpg and signing with ssh.
+/// The hints for X11, .NET, gpg and signing with ssh.
 pub fn hints(policy: &Policy) -> Vec<Hint> {
     let home = &policy.home;
     let cookie = var_os("XAUTHORITY").map_or_else(|| home.join(".Xauthority"), PathBuf::from);
@@ -26,8 +28,10 @@ pub fn hints(policy: &Policy) -> Vec<Hint> {
     }
     let keys = home.join(".gnupg");
     let gpg = gnupg_options(&keys, policy.capabilities().mounts);
+    let dotnet = vec![("--allow-write", Fixed(DOTNET_LOCKS.into()))];
     vec![
         Hint { program: "*", folder: X11_SOCKETS.into(), extension: None, options: x11 },
+        Hint { program: "*", folder: DOTNET_LOCKS.into(), extension: None, options: dotnet },
         Hint { program: "gpg*", folder: keys, extension: None, options: gpg },
         Hint { program: "ssh-keygen", folder: "/".into(), extension: Some("pub"), options: ssh },
     ]

@@ -2,7 +2,7 @@
 //!
 //! Any process can take any name. Use these only for decisions that are safe if it lies.
 
-use super::{Preset, find_preset};
+use super::{Preset, TOOLCHAINS, find_preset};
 use crate::policy::Policy;
 use crate::policy::pattern::starts_like;
 
@@ -19,6 +19,11 @@ pub fn is_itself(policy: &Policy, comm: &str, pid: u32, parent: u32) -> bool {
     let may_be_command = !policy.capabilities().own_pids || [pid, parent].contains(&COMMAND_PID);
     let is_interpreter = || preset.interpreter_names.iter().any(|name| starts_like(name, comm));
     comm.starts_with(preset.name) || may_be_command && is_interpreter()
+}
+
+/// Whether a tool contacts `host` unasked. A browser does that from processes with no telling name.
+pub fn is_tools_background_host(host: &str) -> bool {
+    TOOLCHAINS.background_hosts.iter().any(|rule| rule.to_string() == host)
 }
 
 /// Whether a server in the process named `comm` is one that an agent runs for its own use.

@@ -27,7 +27,7 @@ pub use caches::{Cache, Caches};
 pub use command::command_line;
 pub use desktop::{X11_SOCKETS, gnupg_home, hints};
 pub use host_files::{may_copy, source, unwritable_path};
-pub use identity::{is_itself, is_own_server, may_be_own_port};
+pub use identity::{is_itself, is_own_server, is_tools_background_host, may_be_own_port};
 pub use keys::{ApiKey, ApiKeys, is_passed};
 pub use paths::{is_read_twice, path_from_variable, path_inside, path_on_host};
 pub use preset::{Keys, Login, Preset, State, Transcripts};

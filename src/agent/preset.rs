@@ -48,6 +48,8 @@ pub struct Preset {
     /// For the toolchains only: variables that name certificate authorities. They pass, their files
     /// are readable, and the broker trusts those too.
     pub certificates: Vec<String>,
+    /// Programs that list each folder above the files that they load, and so must be able to.
+    pub(super) lists_parents: Vec<String>,
     /// Variables that are set inside.
     pub set: BTreeMap<String, String>,
     /// Paths that are shown read-only. These may also start with `$VARIABLE`.
@@ -149,7 +151,8 @@ pub struct Titles {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WithoutMounts {
-    /// Variables that are set inside. `{home}` and `{tmp}` stand for those folders.
+    /// Variables that are set inside. `{home}` and `{tmp}` stand for those folders, and
+    /// `{host-home}` for the user's real home.
     pub set: BTreeMap<String, String>,
     /// For a cache, the only parts of it that show through, each as a real folder. A final `*`
     /// stands for every folder there.
@@ -216,6 +219,8 @@ pub struct Transcripts {
     /// If `path` has a subfolder for each working folder: the name of the file in it that holds the
     /// working folder's path, and the name of the folder of transcripts beside that file.
     pub marked_by: Option<(String, String)>,
+    /// Another folder beside that file, with the agent's notes on the project. It is only copied in.
+    pub memory: Option<String>,
 }
 
 /// The name and the rest of `$VARIABLE/rest`.

@@ -77,7 +77,9 @@ fn add_agent(
     told::add_profile(preset, arguments);
     add_rules(preset, policy, places);
     let mut settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
-    policy.read_only_project = told::is_read_only(&preset.told, &settings);
+    let inputs = Inputs { preset, policy, places, environment, arguments };
+    let read_only = told::why_read_only(inputs, &settings);
+    policy.read_only_project = read_only.is_some();
     if told::grant_folders(&preset.told, &settings, policy, places) {
         // A file in one of those folders is no longer the user's alone.
         settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
@@ -86,7 +88,7 @@ fn add_agent(
     setup::apply(preset, policy, places, &settings);
     let inputs = Inputs { preset, policy, places, environment, arguments };
     let notes = told::cloud_notes(inputs, &settings);
-    preset.users.notes.extend(notes);
+    preset.users.notes.extend(notes.into_iter().chain(read_only));
     Ok(())
 }
 
@@ -122,6 +124,7 @@ fn add_rules(preset: &Preset, policy: &mut Policy, places: &Places) {
             add(&mut policy.private, [path]);
         }
     }
+    policy.lists_parents.extend_from_slice(&preset.lists_parents);
     policy.expected.extend(preset.expect.iter().cloned());
 }
 

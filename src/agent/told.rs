@@ -6,7 +6,10 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::Preset;
-use super::keys::{Inputs, Settings};
+use super::keys::{Inputs, Settings, format_of, parse};
+use crate::formats;
+use crate::fs::read_no_symlinks;
+use crate::git::Repository;
 use crate::policy::{Places, Policy, Source, Sourced};
 
 /// The table `[told]` of a preset. A name is that of a setting or an option, as in `keys/schema.rs`.
@@ -21,6 +24,14 @@ pub struct ToldRules {
     sandbox_mode: Vec<String>,
     /// The mode in which the agent changes no file.
     read_only: String,
+    /// Options with which the agent writes, whatever its settings say.
+    writes_with: Vec<String>,
+    /// The project's file of settings. It can choose the read-only mode, and no other.
+    project_settings: Option<String>,
+    /// Subcommands that are read-only when no mode is set, unless one of `trusted_by` is set.
+    read_only_commands: Vec<String>,
+    /// `{folder}` stands for the working folder, the project or its main checkout.
+    trusted_by: Vec<String>,
     /// The mode that turns that sandbox off. It replaces any other on the command line.
     sandbox_off: String,
     /// Options that choose a profile, and the file of settings of the profile `{name}`.
@@ -59,10 +70,46 @@ pub fn add_profile(preset: &mut Preset, arguments: &[String]) {
     }
 }
 
-/// Whether the user chose the mode in which the agent changes no file.
-pub fn is_read_only(rules: &ToldRules, settings: &Settings) -> bool {
+/// A note for the user, if the agent's own sandbox would let it change no file.
+pub fn why_read_only(inputs: Inputs, settings: &Settings) -> Option<String> {
+    let Inputs { preset, places, arguments, .. } = inputs;
+    let rules = &preset.told;
+    if settings.values(&rules.writes_with).next().is_some() {
+        return None;
+    }
     let mode = rules.sandbox_mode.iter().find_map(|name| settings.get(name, true));
-    mode.is_some_and(|mode| mode.value == rules.read_only)
+    let is_typed = mode.is_some_and(|mode| mode.file.is_none());
+    let command = arguments.iter().find(|word| rules.read_only_commands.contains(word));
+    let why = match (mode, command, &rules.project_settings) {
+        (Some(mode), ..) if mode.value == rules.read_only => "as you set it".to_owned(),
+        (.., Some(file)) if !is_typed && sets_read_only(rules, &places.project.join(file)) => {
+            format!("as {file} sets it")
+        }
+        (None, Some(command), _) if !is_trusted(rules, settings, places) => {
+            format!("the default of `{command}` in a project that it does not trust yet")
+        }
+        _ => return None,
+    };
+    let (name, mode) = (preset.name, &rules.read_only);
+    Some(format!("the project is read-only, since {name} is in {mode} mode, {why}"))
+}
+
+fn sets_read_only(rules: &ToldRules, file: &Path) -> bool {
+    let content = read_no_symlinks(file, formats::MAX_BYTES).unwrap_or_default();
+    let values = parse(&content, format_of(file)).map(|(_, values)| values).unwrap_or_default();
+    values.iter().any(|it| rules.sandbox_mode.contains(&it.key) && it.text == rules.read_only)
+}
+
+fn is_trusted(rules: &ToldRules, settings: &Settings, places: &Places) -> bool {
+    let repository = Repository::at(&places.project);
+    let main = repository.as_ref().and_then(|it| it.common_dir.parent());
+    let folders = [&*places.cwd, &places.project].into_iter().chain(main);
+    let named = |folder: &Path| {
+        Vec::from_iter(
+            rules.trusted_by.iter().map(|it| it.replace("{folder}", &folder.to_string_lossy())),
+        )
+    };
+    folders.map(named).any(|names| settings.values(&names).next().is_some())
 }
 
 /// Grants the folders that the user gave the agent. Returns whether there are any.
@@ -72,7 +119,7 @@ pub fn grant_folders(
     policy: &mut Policy,
     places: &Places,
 ) -> bool {
-    let grants = if is_read_only(rules, settings) { &mut policy.read } else { &mut policy.write };
+    let grants = if policy.read_only_project { &mut policy.read } else { &mut policy.write };
     let before = grants.len();
     for name in &rules.folders {
         let source = if name.starts_with('-') { Source::Flag } else { Source::User };

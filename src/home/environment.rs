@@ -27,6 +27,7 @@ pub fn adjust(
         let [home, temporary] = [home, temporary].map(Path::to_string_lossy);
         for (name, value) in presets.iter().flat_map(|preset| &preset.without_mounts.set) {
             let value = value.replace("{home}", &home).replace("{tmp}", &temporary);
+            let value = value.replace("{host-home}", &policy.home.to_string_lossy());
             set.push((name.into(), value.into()));
         }
     }

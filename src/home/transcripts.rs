@@ -70,12 +70,21 @@ impl TranscriptSync<'_> {
         let copy = if direction == Direction::In { Self::import } else { Self::export };
         let Some((marker, subfolder)) = &self.kind.marked_by else { return copy(self, from, to) };
         for name in self.marked_folders(from, marker)? {
-            let Ok(from) = from.subfolder(name.join(subfolder)) else { continue };
-            let name = match self.marked_folders(to, marker)?.into_iter().min() {
-                Some(name) => name,
-                None => self.create_marked_folder(to, marker)?,
+            let target = |inner: &String| {
+                let own = match self.marked_folders(to, marker)?.into_iter().min() {
+                    Some(own) => own,
+                    None => self.create_marked_folder(to, marker, direction, &name)?,
+                };
+                to.ensure_subfolder(own.join(inner))
             };
-            copy(self, &from, &to.ensure_subfolder(name.join(subfolder))?)?;
+            if let Ok(from) = from.subfolder(name.join(subfolder)) {
+                copy(self, &from, &target(subfolder)?)?;
+            }
+            if let (Direction::In, Some(memory)) = (direction, &self.kind.memory)
+                && let Ok(from) = from.subfolder(name.join(memory))
+            {
+                copy_newer(&from, &target(memory)?)?;
+            }
         }
         Ok(())
     }
@@ -89,10 +98,19 @@ impl TranscriptSync<'_> {
         Ok(top.list()?.into_iter().map(|(name, _)| name.into()).filter(is_ours).collect())
     }
 
-    /// The agent finds the folder by its marker, so any name will do.
-    fn create_marked_folder(&self, top: &Folder, marker: &str) -> io::Result<PathBuf> {
+    /// The agent finds the folder by its marker, so any name will do. It tells its model the name,
+    /// so inside that is the host's `original`.
+    fn create_marked_folder(
+        &self,
+        top: &Folder,
+        marker: &str,
+        direction: Direction,
+        original: &Path,
+    ) -> io::Result<PathBuf> {
         let cwd = self.host.places.cwd.as_os_str().as_encoded_bytes();
-        let name = PathBuf::from(&hashed_name(cwd)[..16]);
+        let keeps_name = direction == Direction::In && top.metadata(original).is_none();
+        let name =
+            if keeps_name { original.into() } else { PathBuf::from(&hashed_name(cwd)[..16]) };
         top.write_with(name.join(marker), cwd, FileMode::Private, None)?;
         Ok(name)
     }
@@ -178,6 +196,17 @@ impl TranscriptSync<'_> {
 /// These are equal for a file and our copy of it.
 fn size_and_mtime(folder: &Folder, path: &Path) -> Option<(u64, SystemTime)> {
     folder.metadata(path).and_then(|found| Some((found.len(), found.modified().ok()?)))
+}
+
+/// Copies each file that `to` lacks, or has in an older version.
+fn copy_newer(from: &Folder, to: &Folder) -> io::Result<()> {
+    for path in regular_files(from, Path::new(""))? {
+        let mtime = |folder| size_and_mtime(folder, &path).map(|(_, mtime)| mtime);
+        if mtime(from) > mtime(to) {
+            to.write_with(&path, from.open_file(&path)?, FileMode::Private, mtime(from))?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives `to` what it lacks of the transcript at `path`. Returns false if the two have diverged.

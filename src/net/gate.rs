@@ -105,10 +105,11 @@ impl Gate {
         lock(&self.rules)
     }
 
-    /// Whether this is the agent's own background traffic, and not a command that it ran. Where
-    /// the process is unknown, the host alone decides.
+    /// Whether this is the background traffic of the agent itself, or of a known tool. Where the
+    /// process is unknown, the host alone decides.
     fn is_expected(&self, refusal: &Refusal, proc: Option<&Proc>) -> bool {
-        refusal.expected && proc.is_none_or(|proc| self.is_agent(proc))
+        let is_tools = agent::is_tools_background_host(&refusal.host);
+        refusal.expected && (is_tools || proc.is_none_or(|proc| self.is_agent(proc)))
     }
 
     pub fn is_agent(&self, proc: &Proc) -> bool {

@@ -34,8 +34,9 @@ impl MountEmulator {
             return Some(opened.map_or_else(Ruling::Fail, Ruling::Give));
         }
         let host_tmp = self.host_tmp.as_ref()?;
-        // Bun lists every folder above the project, and older versions stop if they cannot.
-        if call.process.proc.comm.as_str() == "bun" && lists_above_project(view, &intent.main) {
+        if view.policy.may_list_parents(call.process.proc.comm.as_str())
+            && lists_above_project(view, &intent.main)
+        {
             return host_tmp.open_empty_folder().ok().map(|folder| Ruling::Give(folder.into()));
         }
         host_tmp.perform(view, call, intent)

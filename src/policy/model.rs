@@ -226,6 +226,9 @@ pub struct Policy {
     /// Patterns of files that the host runs later.
     pub protect: Vec<Sourced<String>>,
     pub expected: Vec<Probe>,
+    /// Programs that may list a folder of which they see only a part, or nothing.
+    #[serde(skip)]
+    pub lists_parents: Vec<String>,
     pub hosts: Vec<Sourced<HostRule>>,
     /// Background traffic that a preset foresees: refused without a prompt or an alarm.
     pub expected_hosts: Vec<Sourced<HostRule>>,
@@ -272,6 +275,11 @@ impl Policy {
                     .any(|rule| starts_like(&rule.value, name) && !sweeps_up(rule, name))
         };
         vars.into_iter().filter(|(name, _)| name.to_str().is_some_and(passes)).collect()
+    }
+
+    /// Whether `program` is one of [`Self::lists_parents`].
+    pub fn may_list_parents(&self, program: &str) -> bool {
+        self.lists_parents.iter().any(|name| starts_like(name, program))
     }
 
     /// Whether a rule already allows this use of the user's ssh key.

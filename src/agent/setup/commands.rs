@@ -1,9 +1,10 @@
 //! Shows what the commands in the agent's settings run: hooks, MCP servers and helpers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::scripts::{self, note_logs};
+use super::needs::{lacking, lacking_host, with_paths};
+use super::scripts::{self, Parts, note_logs};
 use super::shown::{Shown, Withheld};
 use crate::agent::hooks::{self, Shell};
 use crate::agent::host_files::unwritable_path;
@@ -32,10 +33,10 @@ pub fn show_named(shown: &mut Shown, settings: &Settings) {
         }
         places.project.join(name)
     }));
-    files.iter().for_each(|file| show_run_by(shown, file));
+    files.iter().for_each(|file| show_run_by(shown, file, &settings.variables));
 }
 
-fn show_run_by(shown: &mut Shown, file: &Path) {
+fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, String>) {
     let Shown { preset, policy, places, .. } = *shown;
     if !file.is_file() {
         return;
@@ -53,7 +54,7 @@ fn show_run_by(shown: &mut Shown, file: &Path) {
         return;
     }
     let shell = Shell { top: &places.project, home: &places.home };
-    let named = hooks::files_run_by(file, &content, shell);
+    let named = hooks::files_run_by(file, with_paths(&text, policy, variables).as_bytes(), shell);
     let is_trusted = unwritable_path(file, policy, places).is_some();
 
     let mut guards = BTreeSet::new();
@@ -69,15 +70,23 @@ fn show_run_by(shown: &mut Shown, file: &Path) {
             note_logs(shown, &value.text, is_trusted);
         }
         if preset.setup.guards.iter().any(|table| value.key.starts_with(&format!("{table}."))) {
-            guards.extend(shell.files_run_by(&value.text));
+            guards.extend(shell.files_run_by(&with_paths(&value.text, policy, variables)));
+            if is_trusted && value.key.ends_with(".command") {
+                lack(shown, file, lacking(&value.text, policy, variables));
+            } else if is_trusted && value.key.ends_with(".url") {
+                lack(shown, file, lacking_host(&value.text, policy));
+            }
         }
     }
     for path in BTreeSet::from_iter(named) {
-        let withheld = if is_trusted {
-            scripts::show_with_parts(shown, &path)
+        let Parts { withheld, scripts } = if is_trusted {
+            scripts::show_with_parts(shown, &path, variables)
         } else {
-            Vec::from_iter(missing_inside(shown, &path))
+            Parts { withheld: Vec::from_iter(missing_inside(shown, &path)), ..Parts::default() }
         };
+        if guards.contains(&path) {
+            lack(shown, &path, lacking(&scripts.join("\n"), policy, variables));
+        }
         for (part, why) in withheld {
             if guards.contains(&path) {
                 lose_guard(shown, &path, &part, why);
@@ -108,11 +117,20 @@ fn lose_guard(shown: &mut Shown, hook: &Path, part: &Path, why: Withheld) {
     if matches!(why, Withheld::Denied(Source::User | Source::Flag)) {
         return;
     }
+    let reason = why.explain(&shown.places.shorten(part));
+    add_lost_guard(shown, hook, part, &reason);
+}
+
+/// `hook` would run, but without the variables or hosts that `lacking` names.
+fn lack(shown: &mut Shown, hook: &Path, lacking: impl IntoIterator<Item = String>) {
+    lacking.into_iter().for_each(|reason| add_lost_guard(shown, hook, hook, &reason));
+}
+
+fn add_lost_guard(shown: &mut Shown, hook: &Path, part: &Path, reason: &str) {
     let [hook, part] = [hook, part].map(|path| shown.places.shorten(path));
     shown.setup.lost_guards.insert(format!(
-        "{hook} guards what {} does, and would not work inside: {}; to start without it, \
+        "{hook} guards what {} does, and would not work inside: {reason}; to start without it, \
          add --deny {part}",
         shown.preset.name,
-        why.explain(&part)
     ));
 }

@@ -6,6 +6,7 @@
 mod commands;
 mod folder;
 mod instructions;
+mod needs;
 mod scripts;
 mod shown;
 

@@ -1,10 +1,11 @@
 //! What one of the user's scripts needs in order to run: its interpreter, its package or the files
 //! that it mentions, and a place for its log.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::needs::with_paths;
 use super::shown::{Shown, Withheld, read_text};
 use crate::agent::hooks::{self, Shell};
 use crate::agent::host_files::{is_writable, may_show, unwritable_path};
@@ -22,10 +23,23 @@ pub fn is_package(folder: &Path) -> bool {
     PACKAGE_FILES.iter().any(|name| folder.join(name).exists())
 }
 
-/// Shows `program` and its parts. Returns those that it runs and that stay outside.
-pub fn show_with_parts(shown: &mut Shown, program: &Path) -> Vec<(PathBuf, Withheld)> {
+/// What [`show_with_parts`] found.
+#[derive(Default)]
+pub struct Parts {
+    /// The files that the program runs and that stay outside.
+    pub withheld: Vec<(PathBuf, Withheld)>,
+    /// The text of each of its scripts.
+    pub scripts: Vec<String>,
+}
+
+/// Shows `program` and its parts. `variables` are the host's.
+pub fn show_with_parts(
+    shown: &mut Shown,
+    program: &Path,
+    variables: &BTreeMap<String, String>,
+) -> Parts {
     let Shown { policy, places, .. } = *shown;
-    let (mut withheld, mut seen) = (Vec::new(), BTreeSet::new());
+    let (mut withheld, mut scripts, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     // Each with whether it is known to be run, and not merely mentioned.
     let mut pending = vec![(program.to_owned(), true)];
     while let Some((path, is_run)) = pending.pop() {
@@ -61,13 +75,15 @@ pub fn show_with_parts(shown: &mut Shown, program: &Path) -> Vec<(PathBuf, Withh
         }
         if real.extension().is_none_or(|it| it.to_string_lossy().ends_with("sh")) {
             let shell = Shell { top: &places.project, home: &places.home };
+            let text = with_paths(&text, policy, variables);
             let run = hooks::files_run_by(&real, text.as_bytes(), shell).into_iter();
             // A start-up file is missing inside on purpose, and a script does without.
             let is_own = |it: &PathBuf| policy.private.iter().any(|own| own.value == *it);
             pending.extend(run.filter(|it| !is_own(it)).map(|part| (part, is_run)));
         }
+        scripts.push(text);
     }
-    withheld
+    Parts { withheld, scripts }
 }
 
 fn is_script(path: &Path) -> bool {

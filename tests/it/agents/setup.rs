@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{CLAUDE, held, link, script};
-use crate::support::{World, token};
+use crate::support::{Ran, World, token};
 
 const TIERS: [[&str; 4]; 2] =
     [["--agent", "claude", "--tier", "full"], ["--agent", "claude", "--tier", "fs-only"]];
@@ -149,4 +149,31 @@ fn the_agents_folder_shows_the_users_files_and_denies_what_is_unknown() {
     assert_eq!(held(&world), ["a.md"]);
     world.outside("rm -r ~/.claude/tools").ok();
     world.inside(CLAUDE, "test ! -e ~/.claude/tools/config.json").ok();
+}
+
+#[test]
+fn a_guard_that_lacks_a_variable_or_a_host_stops_the_start_with_the_option() {
+    for (command, text, option) in [
+        ("$GUARDS/guard", "", "--env GUARDS"),
+        ("~/tools/guard", ". \"${GUARDS}/rules.sh\"", "--env GUARDS"),
+        ("~/tools/guard", "U=https://rules.test/v1\n: curl -s $U", "--allow-host rules.test:443"),
+        ("~/tools/guard", ": curl -s http://localhost:7070/check", "--host-port 7070"),
+        ("~/tools/guard", "GUARDS=a; : $GUARDS $UNSET $PWD see https://docs.test # curl", ""),
+    ] {
+        let world = World::new();
+        let session = |options: &[&str]| {
+            let mut session = world.session(options, command);
+            session.env("GUARDS", world.path("~/tools"));
+            session
+        };
+        script(&world, "~/tools/guard", &format!("#!/bin/sh\n{text}\necho blocked\n"));
+        world.write("~/tools/rules.sh", "true\n");
+        set_guard(&world, command);
+        if !option.is_empty() {
+            let said = Ran::refused(&mut session(CLAUDE)).stderr;
+            assert!(said.contains(&format!("add {option};")), "{said}");
+        }
+        let options = [CLAUDE, &Vec::from_iter(option.split_whitespace())].concat();
+        assert_eq!(Ran::of(&mut session(&options)).ok(), "blocked\n", "{text}");
+    }
 }

@@ -27,7 +27,7 @@ fn added_folders_are_grants_unless_the_project_adds_them() {
     };
     assert_eq!(reach("claude"), "-\n");
     assert_eq!(reach("claude --add-dir ../a ../b -p ../c"), "ab");
-    assert_eq!(reach("codex exec --add-dir=../b ../c"), "b");
+    assert_eq!(reach("codex exec --yolo --add-dir=../b ../c"), "b");
     assert_eq!(reach("gemini --include-directories ../a,../c"), "ac");
     let add = |folder| json!({"permissions": {"additionalDirectories": [folder]}}).to_string();
     world.write("~/.claude/settings.json", add("~/c"));
@@ -48,6 +48,13 @@ fn codex_in_read_only_mode_cannot_change_the_project() {
         };
         assert!(writes("codex") && !writes("codex -s read-only"));
         assert!(!writes("codex -c sandbox_mode=\"read-only\""));
+        assert!(!writes("codex exec go") && writes("codex exec --yolo go"));
+        let trust = format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", world.project);
+        world.write("~/.codex/config.toml", trust);
+        assert!(writes("codex exec go"));
+        world.write(".codex/config.toml", "sandbox_mode = \"read-only\"\n");
+        assert!(!writes("codex") && writes("codex -s workspace-write"));
+        world.write(".codex/config.toml", "sandbox_mode = \"workspace-write\"\n");
         world.write("~/.codex/look.config.toml", "sandbox_mode = \"read-only\"\n");
         assert!(writes("codex") && !writes("codex -p look"));
         world.write("~/.codex/config.toml", "sandbox_mode = \"read-only\"\n");

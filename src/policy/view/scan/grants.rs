@@ -5,9 +5,10 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::fs::{Route, key};
+use crate::fs::{Route, key, read_no_symlinks};
 use crate::git::Repository;
 use crate::policy::pattern::fixed_start;
+use crate::policy::view::refusal::quoted;
 use crate::policy::view::{Hidden, Kind, View, Zone};
 use crate::policy::{Error, Grant, Rule, Source, Sourced};
 
@@ -85,7 +86,32 @@ fn expose_project(view: &mut View) -> Result<Roots, Error> {
             ));
         }
     }
+    note_jj_workspace(view);
     Ok(roots)
+}
+
+/// A second workspace of jj keeps its history in the first. A session can write the file that says
+/// where, so the user must grant that.
+fn note_jj_workspace(view: &mut View) {
+    let follow = |file: PathBuf| {
+        let target = String::from_utf8(read_no_symlinks(&file, 4096).ok()?).ok()?;
+        file.parent()?.join(target.trim_end()).canonicalize().ok()
+    };
+    let Some(repository) = follow(view.places.project.join(".jj/repo")) else { return };
+    let Some(git) = follow(repository.join("store/git_target")) else { return };
+    let mut folders = vec![&repository];
+    folders.extend((!git.starts_with(&repository)).then_some(&git));
+    folders.retain(|folder| {
+        !view.is_writable(folder)
+            && !view.policy.write.iter().any(|it| folder.starts_with(&it.value))
+    });
+    let option = |folder: &&PathBuf| format!("--allow-write {}", quoted(folder, &view.places));
+    let options = Vec::from_iter(folders.iter().map(option)).join(" ");
+    if !options.is_empty() {
+        view.findings.notes.push(format!(
+            ".jj/repo points outside the project; if that is this workspace's repository, add {options}"
+        ));
+    }
 }
 
 /// Exposes one granted path.
