@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import projects
+from comparison import Developer
 from private_registry import Registry
-from test_toolchains import Developer
 from world import INSTALLED, VETTO
 
 GREET = "console.log('greetings')"
@@ -109,7 +110,7 @@ class PrivateRegistry(Developer):
         self.compare("uv run python -m hi", "uv.lock")
 
     def test_cargo(self) -> None:
-        self.with_rustup()
+        projects.rustup(self)
         self.registry.add_crate("hi", 'pub fn hi() { println!("greetings") }')
         self.write(
             "~/.cargo/config.toml",

@@ -9,7 +9,8 @@ import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from test_toolchains import Developer
+import projects
+from comparison import Developer
 from world import VETTO
 
 
@@ -87,7 +88,7 @@ class Installing(Developer):
         )
 
     def test_cargo(self) -> None:
-        self.with_rustup()
+        projects.rustup(self)
         manifest = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
         self.write("~/served/hi-1.0.0/Cargo.toml", manifest.format("hi"))
         self.write("~/served/hi-1.0.0/src/lib.rs", 'pub fn hi() { println!("greetings") }')

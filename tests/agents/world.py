@@ -83,9 +83,8 @@ class World(unittest.TestCase):
         self.path(name).parent.mkdir(parents=True, exist_ok=True)
         self.path(name).write_text(content if isinstance(content, str) else json.dumps(content))
 
-    def outside(self, *command: str) -> str:
-        """The output of a command that must succeed."""
-        done = subprocess.run(
+    def attempt_command(self, *command: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
             command,
             cwd=self.project,
             env=self.env,
@@ -95,6 +94,10 @@ class World(unittest.TestCase):
             timeout=PATIENCE,
             check=False,
         )
+
+    def outside(self, *command: str) -> str:
+        """The output of a command that must succeed."""
+        done = self.attempt_command(*command)
         self.assertEqual(done.returncode, 0, f"{command}\n{done.stdout}\n{done.stderr}")
         return done.stdout
 
