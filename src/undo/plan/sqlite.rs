@@ -97,7 +97,8 @@ impl Planner<'_> {
         let is_empty =
             |node: &Node| node.is_absent() || node.file().is_some_and(|it| it.version.len == 0);
         let writes = |Change { before, after, .. }: &&Change| {
-            !(is_empty(before) && is_empty(after))
+            let stays_empty = is_empty(before) && is_empty(after);
+            !stays_empty
                 && !contents.have_same_content(&contents.state(before), &contents.state(after))
         };
         !key(file).ends_with(b"-shm") && changes.iter().any(writes)
