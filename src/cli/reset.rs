@@ -35,6 +35,8 @@ pub fn run(args: Args) -> Exit {
     let parts = home.parts();
     let entries = parts.iter().filter(|part| part.ends_with("files")).flat_map(|it| it.read_dir());
     let names = entries.flatten().flatten().map(|it| format!("~/{}", it.file_name().display()));
+    // Any other name is only the place where the project or a grant is mounted.
+    let names = names.filter(|name| name.starts_with("~/."));
     let names = Vec::from_iter(BTreeSet::from_iter(names)).join(" ");
     print(
         &format!(

@@ -160,16 +160,17 @@ fn out_of_sight(attempt: Attempt, at: Location) -> Verdict {
     let opens =
         !matches!(access, Access::Rename | Access::Delete | Access::Chmod | Access::Unknown);
     let leads_out = view.leads_out(path);
-    if mounts && leads_out && access == Access::Read && !is_dot_entry && is_partly_granted(attempt)
-    {
+    let lists_part =
+        leads_out && access == Access::Read && !is_dot_entry && is_partly_granted(attempt);
+    if mounts && lists_part {
         return Verdict::Refuse(attempt.refusal(&Rule::built_in("only a part of it is granted")));
     }
     if mounts && (leads_out || (is_dot_entry && writes) || (at.zone == Zone::Scratch && !opens)) {
         return UNRECORDED;
     }
     let mut refusal = attempt.refusal(at.rule);
-    refusal.expected |=
-        (leads_out && !attempt.changes()) || (is_dot_entry && is_named_after(relative, program));
+    refusal.expected |= (leads_out && !attempt.changes() && !lists_part)
+        || (is_dot_entry && is_named_after(relative, program));
     refusal.secret = !attempt.changes() && view.rules.secret_name(path).is_some();
     // Programs try their dot-files and devices unasked, and would stall at each prompt.
     let tried_unasked =
@@ -192,8 +193,7 @@ fn out_of_sight(attempt: Attempt, at: Location) -> Verdict {
 /// would pass for complete. Tools list the folders above the project unasked, so those stay open.
 fn is_partly_granted(Attempt { view, path, program, .. }: Attempt) -> bool {
     let Places { project, home, .. } = &view.places;
-    // Bun lists every folder above a module, and older versions stop if they cannot.
-    program != "bun"
+    !view.policy.may_list_parents(program)
         && !project.starts_with(path)
         && !home.starts_with(path)
         && view.tree.node(path).is_none()

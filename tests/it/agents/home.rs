@@ -227,7 +227,8 @@ fn reset_clears_this_projects_home_after_saying_what_goes() {
     let read = || world.inside(&[], "cat ~/.npm/_cacache/index ~/.state").stdout;
     let asked = world.vetto(&["reset"]);
     assert!(asked.code != 0 && asked.stderr.contains("--yes"), "{asked:?}");
-    assert!(world.vetto(&["reset", "--dry-run"]).ok().contains("~/.state"));
+    let said = world.vetto(&["reset", "--dry-run"]).ok();
+    assert!(said.contains("~/.state") && !said.contains("~/project"), "{said}");
     assert_eq!(read(), "broken\nx\n");
 
     let running = paused(&world, &[], "true", "true");

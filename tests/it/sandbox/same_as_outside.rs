@@ -96,9 +96,11 @@ fn a_partly_granted_folder_never_lists_as_complete() {
     assert_eq!(world.inside(&options, search).ok(), "one\none\n");
 
     world.write("~/api/b.txt", "two\n");
-    let ran = world.inside(&options, search);
-    assert_eq!((ran.code, ran.stdout.as_str()), (2, "one\n"));
-    assert!(ran.stderr.trim_end().ends_with("to allow: --allow-read ~/api"), "{ran:?}");
+    for tier in ["full", "fs-only"] {
+        let ran = world.inside(&[options, ["--tier", tier]].concat(), search);
+        assert_eq!((ran.code, ran.stdout.as_str()), (2, "one\n"));
+        assert!(ran.stderr.trim_end().ends_with("to allow: --allow-read ~/api"), "{ran:?}");
+    }
     assert!(world.inside(&["--allow-read", "~/api"], search).ok().contains("two"));
 }
 
