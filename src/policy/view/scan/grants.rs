@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use crate::fs::{Route, key, read_no_symlinks};
 use crate::git::Repository;
 use crate::policy::pattern::fixed_start;
-use crate::policy::view::refusal::quoted;
 use crate::policy::view::{Hidden, Kind, View, Zone};
 use crate::policy::{Error, Grant, Rule, Source, Sourced};
 
@@ -105,7 +104,7 @@ fn note_jj_workspace(view: &mut View) {
         !view.is_writable(folder)
             && !view.policy.write.iter().any(|it| folder.starts_with(&it.value))
     });
-    let option = |folder: &&PathBuf| format!("--allow-write {}", quoted(folder, &view.places));
+    let option = |folder: &&PathBuf| format!("--allow-write {}", view.places.quoted(folder));
     let options = Vec::from_iter(folders.iter().map(option)).join(" ");
     if !options.is_empty() {
         view.findings.notes.push(format!(
