@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 pub mod lease;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+pub mod nss;
 mod pid;
 #[cfg(target_os = "linux")]
 pub mod process;
