@@ -5,7 +5,7 @@
 //! |---|---|
 //! | Read one file that an agent can reach | [`read_no_symlinks`], [`open_no_symlinks`] |
 //! | Work in a folder that an agent can write to | `Folder` |
-//! | Search whole trees | `walk` |
+//! | Search whole trees | `walk`, with `Listings` |
 //! | Write a file in vetto's own home | [`replace_private`], [`open_private`] |
 //! | Save a file's content | `Blobs` |
 //! | Write a file that the user named | [`Destination`] |
@@ -15,6 +15,8 @@ mod blobs;
 mod case;
 #[cfg(target_os = "linux")]
 mod folder;
+#[cfg(target_os = "linux")]
+mod listings;
 mod metadata;
 mod open;
 mod path;
@@ -32,6 +34,8 @@ pub use blobs::{Blob, Blobs, Content, hard_link};
 pub use case::{fold_case, ignores_case};
 #[cfg(target_os = "linux")]
 pub use folder::Folder;
+#[cfg(target_os = "linux")]
+pub use listings::Listings;
 pub use metadata::{born_at, changed_at, identity_if_linked, set_executable};
 pub use open::{open_beneath, open_no_symlinks, read_beneath, read_no_symlinks, relative};
 pub use path::{Route, ancestors, key, normalize, parent_and_name, real_path, split_name};

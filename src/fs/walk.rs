@@ -1,17 +1,20 @@
 //! The parallel walk of folders. It reads only names, makes no path for a file that is of no
 //! interest, and starts threads only once a tree has turned out to be large.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
 
+use super::listings::{Listing, Listings, Name};
 use super::{key, open_beneath, open_no_symlinks};
 use crate::sys::lock;
 
@@ -45,115 +48,153 @@ pub struct Found {
     pub closed: Vec<PathBuf>,
 }
 
-/// The folders that are yet to be read, and how many threads may still add to them.
+/// The folders that any thread may take, and how many threads may still add to them.
 #[derive(Default)]
 struct Queue {
     folders: Vec<PathBuf>,
     busy: usize,
-    waiting: usize,
 }
 
-struct Walk<F, G> {
+struct Walk<'a, F, G> {
     wanted: F,
     enters: G,
+    listings: Option<&'a Listings>,
     queue: Mutex<Queue>,
     changed: Condvar,
+    /// How many threads wait for the queue.
+    waiting: AtomicUsize,
+}
+
+/// What one thread has found, and the folders that it has yet to read.
+#[derive(Default)]
+struct Share {
+    found: Found,
+    folders: Vec<PathBuf>,
+    /// The parent of the folder that was opened last.
+    parent: Option<(PathBuf, File)>,
 }
 
 /// Every socket beneath `roots`, and every entry whose name and inode are `wanted`. Follows no
-/// link, and goes only into the folders that it `enters`.
+/// link, and goes only into the folders that it `enters`. A folder that `listings` has is not read.
 pub fn walk(
     roots: &[PathBuf],
+    listings: Option<&Listings>,
     wanted: impl Fn(&[u8], u64) -> bool + Sync,
     enters: impl Fn(&Path) -> bool + Sync,
 ) -> Found {
-    let queue = Mutex::new(Queue { folders: roots.to_vec(), ..Queue::default() });
-    let walk = Walk { wanted, enters, queue, changed: Condvar::new() };
-    let mut found = walk.work(NAMES_BEFORE_THREADS);
-    if found.files >= NAMES_BEFORE_THREADS {
+    let (queue, changed, waiting) = Default::default();
+    let walk = Walk { wanted, enters, listings, queue, changed, waiting };
+    let mut first = Share { folders: roots.to_vec(), ..Share::default() };
+    let mut buffer = Box::new_uninit_slice(BUFFER);
+    // A small tree is quick to read, so its listings are not kept.
+    let keeps = listings.is_some_and(|listings| !listings.is_empty());
+    while first.found.files < NAMES_BEFORE_THREADS
+        && let Some(folder) = first.folders.pop()
+    {
+        walk.visit(folder, &mut first, &mut buffer, keeps);
+    }
+    let mut found = first.found;
+    if !first.folders.is_empty() {
+        lock(&walk.queue).folders = first.folders;
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let shared = Mutex::new(&mut found);
-        let work = || {
-            let part = walk.work(u64::MAX);
+        let work = |buffer: &mut [MaybeUninit<u8>]| {
+            let part = walk.work(buffer);
             let mut found = lock(&shared);
             found.hits.extend(part.hits);
             found.closed.extend(part.closed);
             found.files += part.files;
         };
         std::thread::scope(|scope| {
+            let help = || work(&mut Box::new_uninit_slice(BUFFER));
             // A thread that cannot start leaves its share to the others.
-            (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
-            work();
+            (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, help)));
+            work(&mut buffer);
         });
     }
     found.hits.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     found
 }
 
-impl<F: Fn(&[u8], u64) -> bool, G: Fn(&Path) -> bool> Walk<F, G> {
-    /// Reads folders until none is left or `limit` names have been seen.
-    fn work(&self, limit: u64) -> Found {
-        let (mut found, mut below) = (Found::default(), Vec::new());
-        let mut buffer = Box::new_uninit_slice(BUFFER);
-        let mut parent = None;
-        let mut queue = lock(&self.queue);
-        while found.files < limit {
-            if let Some(folder) = queue.folders.pop() {
-                queue.busy += 1;
-                drop(queue);
-                match open_folder(&folder, &mut parent) {
-                    Ok(open) => self.read(&open, &folder, &mut buffer, &mut found, &mut below),
-                    Err(_) if is_own_folder(&folder) || key(&folder).len() > LONGEST_FOLDER => {
-                        found.closed.push(folder)
-                    }
-                    Err(_) => {}
-                }
-                queue = lock(&self.queue);
-                queue.busy -= 1;
-                queue.folders.append(&mut below);
-                if queue.waiting > 0 {
+impl<F: Fn(&[u8], u64) -> bool, G: Fn(&Path) -> bool> Walk<'_, F, G> {
+    /// Reads folders until no thread has any left.
+    fn work(&self, buffer: &mut [MaybeUninit<u8>]) -> Found {
+        let (mut share, mut queue) = (Share::default(), lock(&self.queue));
+        while queue.busy > 0 || !queue.folders.is_empty() {
+            if queue.folders.is_empty() {
+                self.waiting.fetch_add(1, Relaxed);
+                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                self.waiting.fetch_sub(1, Relaxed);
+                continue;
+            }
+            let half = queue.folders.len() / 2;
+            (share.folders, queue.busy) = (queue.folders.split_off(half), queue.busy + 1);
+            drop(queue);
+            while let Some(folder) = share.folders.pop() {
+                self.visit(folder, &mut share, buffer, true);
+                if share.folders.len() > 1 && self.waiting.load(Relaxed) > 0 {
+                    // The oldest lie highest, so they have the most beneath them.
+                    lock(&self.queue)
+                        .folders
+                        .extend(share.folders.drain(..share.folders.len() / 2));
                     self.changed.notify_all();
                 }
-            } else if queue.busy == 0 {
-                break;
-            } else {
-                queue.waiting += 1;
-                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
-                queue.waiting -= 1;
             }
+            queue = lock(&self.queue);
+            queue.busy -= 1;
         }
-        found
+        self.changed.notify_all();
+        share.found
     }
 
-    fn read(
+    /// Looks at each entry of `folder`. With `keeps`, a listing that had to be read is kept.
+    fn visit(
         &self,
-        open: &File,
-        folder: &Path,
+        folder: PathBuf,
+        share: &mut Share,
         buffer: &mut [MaybeUninit<u8>],
-        found: &mut Found,
-        below: &mut Vec<PathBuf>,
+        keeps: bool,
     ) {
-        let mut entries = RawDir::new(open, buffer);
-        while let Some(Ok(entry)) = entries.next() {
+        if let Some(names) = self.listings.and_then(|listings| listings.get(&folder)) {
+            return names.for_each(|name| self.consider(&folder, &name, share));
+        }
+        let Ok(open) = open_folder(&folder, &mut share.parent) else {
+            if is_own_folder(&folder) || key(&folder).len() > LONGEST_FOLDER {
+                share.found.closed.push(folder);
+            }
+            return;
+        };
+        let mut keep = self.listings.filter(|_| keeps).and_then(|it| it.keeper(&folder, &open));
+        let (mut entries, mut listing) = (RawDir::new(&open, buffer), Listing::default());
+        while let Some(entry) = entries.next() {
+            let Ok(entry) = entry else { return };
             let name = entry.file_name().to_bytes();
             if matches!(name, b"." | b"..") {
                 continue;
             }
-            found.files += 1;
             let kind = match entry.file_type() {
-                FileType::Unknown => rustix::fs::statat(open, name, AtFlags::SYMLINK_NOFOLLOW)
+                FileType::Unknown => rustix::fs::statat(&open, name, AtFlags::SYMLINK_NOFOLLOW)
                     .map_or(FileType::Unknown, |found| FileType::from_raw_mode(found.st_mode)),
                 known => known,
             };
-            let path = || folder.join(OsStr::from_bytes(name));
-            if kind == FileType::Socket || (self.wanted)(name, entry.ino()) {
-                found.hits.push(Hit { path: path(), kind });
-            }
-            if kind == FileType::Directory {
-                let path = path();
-                if (self.enters)(&path) {
-                    below.push(path);
-                }
+            let name = Name { name, inode: entry.ino(), kind };
+            keep.take_if(|_| !listing.push(&name));
+            self.consider(&folder, &name, share);
+        }
+        keep.into_iter().for_each(|keep| keep(std::mem::take(&mut listing)));
+    }
+
+    #[inline]
+    fn consider(&self, folder: &Path, &Name { name, inode, kind }: &Name, share: &mut Share) {
+        share.found.files += 1;
+        let path = || PathBuf::from(OsString::from_vec([key(folder), b"/", name].concat()));
+        if kind == FileType::Socket || (self.wanted)(name, inode) {
+            share.found.hits.push(Hit { path: path(), kind });
+        }
+        if kind == FileType::Directory {
+            let path = path();
+            if (self.enters)(&path) {
+                share.folders.push(path);
             }
         }
     }

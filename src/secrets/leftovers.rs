@@ -47,7 +47,7 @@ fn find(view: &View, since: SystemTime) -> (Vec<PathBuf>, bool) {
             && !is_dependency(&key(folder)[key(folder).len() - name.len() - 1..])
     };
     let (mut files, mut budget, mark) = (Vec::new(), MAX_TOTAL_BYTES, Finder::new(MARK));
-    for hit in fs::walk(&roots, |_, _| true, enters).hits {
+    for hit in fs::walk(&roots, None, |_, _| true, enters).hits {
         let Ok(found) = hit.path.symlink_metadata() else { continue };
         if !found.is_file() || changed_at(&found) < since || found.len() > MAX_FILE_BYTES {
             continue;

@@ -173,6 +173,11 @@ impl Setup {
         launched.release()?;
         session.follower =
             Some(session.lifecycle.follow(context.bus.clone(), context.policy.limits.timeout)?);
+        if let Some(listings) = context.view.load().listings.as_ref().filter(|it| it.is_outdated())
+        {
+            // Without them, the next launch reads the folders again.
+            let _ = listings.save(|names| self.redactor.find(names).is_empty());
+        }
         launched.executed().map_err(|error| match error.errno {
             Some(Errno::NOENT) => {
                 Error::NotFound(format!("{} or its interpreter", self.program.display()))

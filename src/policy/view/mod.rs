@@ -67,6 +67,9 @@ pub struct View {
     pub tree: Tree,
     pub rules: Rules,
     pub findings: Findings,
+    /// The names in the project's folders, as far as an earlier launch has kept them.
+    #[cfg(target_os = "linux")]
+    pub listings: Option<Arc<crate::fs::Listings>>,
     hints: Arc<[Hint]>,
     /// Where `$HOME` points when there are no mounts.
     own_home: Option<PathBuf>,

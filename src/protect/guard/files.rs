@@ -112,7 +112,7 @@ impl Files {
         if !self.session.control.has_mounts() || self.drafts.copied_folder(folder).is_some() {
             return Ok(());
         }
-        for hit in walk(&[folder.to_owned()], |_, _| true, |_| true).hits {
+        for hit in walk(&[folder.to_owned()], None, |_, _| true, |_| true).hits {
             if hit.kind == FileType::Directory {
                 Folder::create(&self.drafts.file(&hit.path), 0o755)?;
             } else if !self.drafts.all.contains_key(&hit.path) {

@@ -7,6 +7,7 @@ mod drafts;
 mod earlier;
 mod everyday;
 mod git;
+mod large_trees;
 mod layers;
 mod named;
 mod overlaps;

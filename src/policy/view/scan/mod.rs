@@ -15,7 +15,7 @@ use rustix::fs::{FileType, OFlags};
 
 use super::spelling::{self, Spellings};
 use super::{Findings, Hidden, Kind, Rules, Tree, View, Zone, mounts};
-use crate::fs::{self, Found, Hit, key, open_no_symlinks};
+use crate::fs::{self, Found, Hit, Listings, key, open_no_symlinks};
 use crate::git;
 use crate::policy::pattern::fixed_start;
 use crate::policy::{Error, Grant, Hint, Places, Policy, Rule, Source, Sourced};
@@ -48,6 +48,8 @@ impl Scan {
             tree: private_folders(policy, places),
             rules: Rules::new(policy),
             findings: Findings::default(),
+            listings: Listings::load(places.store().join("listings-1"), &places.project)
+                .map(Arc::new),
             hints: hints.into(),
             own_home: None,
             entries: Vec::new(),
@@ -155,7 +157,7 @@ impl Scan {
     ) -> Found {
         let enters =
             |path: &Path| !git::holds_objects(key(path)) && view.tree.zone_at(path).is_none();
-        fs::walk(roots, wanted, enters)
+        fs::walk(roots, view.listings.as_deref(), wanted, enters)
     }
 
     /// Refuses all access to `path`, as a secret.
