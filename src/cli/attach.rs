@@ -9,7 +9,7 @@ use std::time::Instant;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
-use signal_hook::consts::{SIGCONT, SIGHUP, SIGTSTP, SIGWINCH};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGWINCH};
 
 use super::failure::{FAILED, say};
 use super::{Exit, Failure, dashboard, ps, tui};
@@ -37,7 +37,6 @@ pub fn run(args: Args) -> Exit {
             dashboard::after(attend(&connection, name, None)?)
         }
         Found::Ended(status) => {
-            registry.dismiss(&status.id);
             let ending = status.ending.unwrap_or_default();
             say(&format!("{name} ended with exit code {} while nobody was attached", ending.code));
             Ok(print_recap(&ending))
@@ -45,9 +44,12 @@ pub fn run(args: Args) -> Exit {
     }
 }
 
-/// Returns the exit code.
+/// Prints the recap, which then no longer waits in the list. Returns the exit code.
 pub fn print_recap(ending: &Ending) -> u8 {
     ending.recap.iter().for_each(|line| say(line));
+    if let (Some(id), Ok(vetto_home)) = (&ending.waits_as, vetto_home()) {
+        Registry::new(&vetto_home).dismiss(id);
+    }
     ending.code
 }
 
@@ -82,6 +84,10 @@ pub fn attend(
                     Signal::from_named_raw(signal)
                         .map(|it| kill_process(supervisor, it))
                         .transpose()?;
+                }
+                // The user has only given up waiting, which must not end the agent.
+                (SIGINT | SIGQUIT, None) if !is_taken => {
+                    return Ok(Parting::Exit(128 + signal as u8));
                 }
                 (SIGHUP, None) => {
                     connection.send(&Command::HangUp);

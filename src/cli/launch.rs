@@ -84,16 +84,18 @@ pub fn finish(started: Started) -> Exit {
 /// is why it could not go on.
 pub fn close(started: Started, error: Option<io::Error>, attached: Option<Connection>) -> Ending {
     let Started { mut session, server } = started;
-    let failed =
-        |failure: Failure| Ending { code: failure.code(), recap: vec![failure.into_message()] };
+    let failed = |failure: Failure| Ending {
+        code: failure.code(),
+        recap: vec![failure.into_message()],
+        waits_as: None,
+    };
     let mut ending = session.finish().map_err(failure).unwrap_or_else(failed);
     drop(session);
     if let Some(error) = error {
         ending.code = FAILED;
         ending.recap.push(error.to_string());
     }
-    server.close(&ending, attached);
-    ending
+    server.close(ending, attached)
 }
 
 pub fn failure(error: Error) -> Failure {

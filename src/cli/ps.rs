@@ -97,7 +97,6 @@ pub fn stop(args: StopArgs) -> Exit {
     let (name, found) = choose(&registry, args.session, "stop")?;
     let ending = match found {
         Found::Ended(status) => {
-            registry.dismiss(&status.id);
             say(&format!("{name} had already ended"));
             status.ending.unwrap_or_default()
         }

@@ -16,7 +16,7 @@ use super::{Exit, Failure, dashboard};
 use crate::session::api::{Connection, Update};
 use crate::session::supervisor::Supervisor;
 use crate::session::{Options, Stdio, logout};
-use crate::sys::process::SingleThreaded;
+use crate::sys::process::{SingleThreaded, adopt_inherited};
 use crate::term::{Pane, Signals, size_of};
 use crate::ui::{Live, Settings, StartOptions};
 
@@ -80,6 +80,8 @@ fn exit_code(supervisor: Pid) -> Exit {
 fn supervise(launch: Launch, settings: Settings, client: UnixStream) -> Exit {
     set_parent_process_death_signal(Some(Signal::TERM))?;
     rustix::process::setsid()?;
+    // An option may name one, as in `--policy <(...)`. After that, it would only keep a pipe open.
+    let inherited = adopt_inherited(&SingleThreaded::check()?);
     logout::enter_own_scope();
     let (client, start) = (Connection::new(client)?, launch.screen.start);
     let size = Live::agent_size(size_of(io::stdout()), start);
@@ -87,6 +89,7 @@ fn supervise(launch: Launch, settings: Settings, client: UnixStream) -> Exit {
     let Some(mut started) = launch::start(launch.options, launch.command, true, stdio)? else {
         return Ok(0);
     };
+    drop(inherited);
     let (signals, live) = match open_screen(&mut started, settings, start, size) {
         Ok(opened) => opened,
         Err(error) => return launch::finish(started).and(Err(error.into())),

@@ -80,7 +80,7 @@ impl Session {
             };
             notes.push(format!("--fail-on-block: exit {code}, since {why}"));
         }
-        Ok(Ending { code, recap: [summary.recap, notes].concat() })
+        Ok(Ending { code, recap: [summary.recap, notes].concat(), waits_as: None })
     }
 
     /// Keeps the worktrees in them, and removes the session's entries from the host's `/tmp`.

@@ -118,7 +118,7 @@ impl<'a, F: Frontend> Supervisor<'a, F> {
         if time_to_live(self.server) == Some(Duration::ZERO) {
             self.end();
         }
-        self.hear_client()?;
+        self.hear_client();
         self.server.take_calls().into_iter().for_each(|call| self.answer(call));
         Ok(())
     }
@@ -127,10 +127,10 @@ impl<'a, F: Frontend> Supervisor<'a, F> {
         self.client.as_ref().is_some_and(|client| client.display.is_some())
     }
 
-    fn hear_client(&mut self) -> io::Result<()> {
-        let Some(client) = &mut self.client else { return Ok(()) };
+    fn hear_client(&mut self) {
+        let Some(client) = &mut self.client else { return };
         if !client.connection.is_ready_within(Duration::ZERO) {
-            return Ok(());
+            return;
         }
         match (client.connection.receive_with(), &mut client.display) {
             (Some((Command::Attach(terminal), fds)), None) => {
@@ -138,9 +138,12 @@ impl<'a, F: Frontend> Supervisor<'a, F> {
                 self.client = None;
                 self.attach(connection, terminal, fds);
             }
-            (Some((Command::Repaint, _)), Some(display)) if !display.has_hung_up() => {
-                display.repaint()?
+            (Some((Command::Repaint, _)), Some(display)) => {
+                if display.repaint().is_err() {
+                    self.hang_up();
+                }
             }
+
             (Some((Command::Suspend, _)), Some(_)) => self.suspend(false),
             (Some((Command::HangUp, _)), _) => self.hang_up(),
             (Some((Command::Stop, _)), _) => self.end(),
@@ -151,7 +154,6 @@ impl<'a, F: Frontend> Supervisor<'a, F> {
                 self.detach(Departure::Detached);
             }
         }
-        Ok(())
     }
 
     fn answer(&mut self, call: Call) {

@@ -1,7 +1,7 @@
 //! Processes, namespaces and mounts.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType};
@@ -68,6 +68,22 @@ pub fn close_others_on_exec() -> io::Result<()> {
     // SAFETY: with this flag nothing is closed now, so no owned descriptor becomes invalid.
     check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })
         .map(drop)
+}
+
+/// Takes the descriptors above the standard three that this process was started with, and keeps them
+/// from its children. A second call finds none.
+pub fn adopt_inherited(_: &SingleThreaded) -> Vec<OwnedFd> {
+    let adopt = |fd: u32| {
+        let fd = fd as i32;
+        // SAFETY: these calls touch no memory. Whatever vetto opens itself closes at exec, so a
+        // descriptor that does not has no owner yet, and the flag marks it as owned from here on.
+        unsafe {
+            let is_unowned = libc::fcntl(fd, libc::F_GETFD) == 0;
+            (is_unowned && libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) == 0)
+                .then(|| OwnedFd::from_raw_fd(fd))
+        }
+    };
+    super::procfs::numbered("/proc/self/fd").filter(|fd| *fd > 2).filter_map(adopt).collect()
 }
 
 /// The `wait` status of a process that has been reaped. The kernel keeps it from Linux 6.15.

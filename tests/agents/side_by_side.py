@@ -83,7 +83,7 @@ class SideBySide(World):
         dashboard = Tmux(self, VETTO, "tui")
         for name in AGENTS:
             self.write(f"{self.worktree(name)}/go", "")
-            dashboard.wait(f"{name}: cp (pid")
+            dashboard.wait(f"REQUEST  {name}: ")
             dashboard.answer("s")
             self.wait_until("the copy", self.path(f"{self.worktree(name)}/spec.txt").exists)
         states = {name: (name, "waiting") for name in AGENTS}

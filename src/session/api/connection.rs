@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::event::{Timespec, poll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::sandbox::Channel;
 use crate::sys::lock;
@@ -43,12 +44,14 @@ impl Connection {
     }
 
     /// The next message, or `None` once the connection is closed.
-    pub fn receive<T: DeserializeOwned>(&self) -> Option<T> {
+    /// One that cannot be understood gives the default, which is `Unknown`.
+    pub fn receive<T: DeserializeOwned + Default>(&self) -> Option<T> {
         Some(self.receive_with()?.0)
     }
 
-    pub fn receive_with<T: DeserializeOwned>(&self) -> Option<(T, Vec<OwnedFd>)> {
-        self.0.0.receive().ok()
+    pub fn receive_with<T: DeserializeOwned + Default>(&self) -> Option<(T, Vec<OwnedFd>)> {
+        let (message, fds) = self.0.0.receive::<Box<RawValue>>().ok()?;
+        Some((serde_json::from_str(message.get()).unwrap_or_default(), fds))
     }
 
     /// Whether a message, or the end, comes within `time`.

@@ -138,7 +138,10 @@ impl Handle {
         match (choice.checked_sub(1), scope) {
             (Some(index), Some(scope)) => {
                 let wider = wider.get(index).ok_or("that request has no such choice")?;
-                self.grant(wider.clone(), scope).map(|()| Some(wider.clone()))
+                // The screen has let go of the request, so it must not go on waiting.
+                let granted = self.grant(wider.clone(), scope);
+                granted.inspect_err(|_| drop(self.approvals.answer(id, None)))?;
+                Ok(Some(wider.clone()))
             }
             _ => self.approvals.answer(id, scope).map(|()| scope.map(|_| grant)),
         }

@@ -12,7 +12,7 @@ use crate::redact::{Redactor, escape};
 use crate::state::DenialCounts;
 
 /// From a client to the supervisor.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
     /// Show the session on the terminal whose input and output come with this message.
@@ -38,12 +38,13 @@ pub enum Command {
     },
     /// End the session, and send its [`Ending`].
     Stop,
+    #[default]
     #[serde(other)]
     Unknown,
 }
 
 /// From the supervisor to a client.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(tag = "update", rename_all = "snake_case")]
 pub enum Update {
     /// To the client that started the session: the command runs.
@@ -69,6 +70,7 @@ pub enum Update {
         reason: String,
     },
     Ended(Ending),
+    #[default]
     #[serde(other)]
     Unknown,
 }
@@ -122,6 +124,8 @@ pub struct Ending {
     pub code: u8,
     /// Lines for the user. None after a clean, fully observed session.
     pub recap: Vec<String>,
+    /// The id under which the recap waits in the list, until a client has shown it.
+    pub waits_as: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -57,7 +57,12 @@ impl Pauses {
 
     /// Pauses the session as soon as git allows, without waiting for that.
     pub fn pause(self: &Arc<Self>, cause: PauseCause) {
-        lock(&self.wanted).paused = Some((cause, Timestamp::now()));
+        let mut wanted = lock(&self.wanted);
+        // Only the user ends the user's pause.
+        if wanted.paused.is_none_or(|(earlier, _)| earlier != PauseCause::User) {
+            wanted.paused = Some((cause, Timestamp::now()));
+        }
+        drop(wanted);
         let this = self.clone();
         let later = move || {
             this.wait_for_git();
@@ -78,7 +83,7 @@ impl Pauses {
         self.lifecycle.wake();
     }
 
-    /// Pauses the session, and returns once that is done.
+    /// Waits for git, and tells the sandbox to pause.
     pub fn hold(self: &Arc<Self>) -> Hold {
         self.wait_for_git();
         lock(&self.wanted).holds += 1;

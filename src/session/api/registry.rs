@@ -1,7 +1,7 @@
 //! The running sessions by name, in `$VETTO_HOME/live`.
 //!
-//! A supervisor holds the lock on `NAME.lock` and listens on `NAME.sock`. One that ends with nobody
-//! attached leaves its last status in `ID.ended`, until the user has seen its recap.
+//! A supervisor holds the lock on `NAME.lock` and listens on `NAME.sock`. At its end it
+//! leaves its last status in `ID.ended`, until the user has seen its recap.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
@@ -117,8 +117,11 @@ impl Registry {
         let stem = String::from_iter(plain.skip_while(|it| !it.is_ascii_alphanumeric()));
         let stem = parse_name(&stem).unwrap_or("session".into());
         let (mut name, mut number) = (stem.clone(), 1);
+        let ended = self.ended();
         loop {
-            if let Some(claim) = self.try_claim(&name).map_err(failed)? {
+            if ended.iter().all(|status| status.name != name)
+                && let Some(claim) = self.try_claim(&name).map_err(failed)?
+            {
                 return Ok(claim);
             }
             number += 1;
@@ -138,9 +141,14 @@ impl Registry {
         self.stems(".sock").collect()
     }
 
-    /// Connects to the session called `name`. The socket of a killed one is removed.
+    /// Connects to the session called `name`.
+    pub fn dial(&self, name: &str) -> io::Result<Connection> {
+        self.at_socket(name, UnixStream::connect).and_then(Connection::new)
+    }
+
+    /// As [`Self::dial`], but removes the socket of a killed session, which the error tells of.
     pub fn connect(&self, name: &str) -> Result<Connection, RegistryError> {
-        match self.at_socket(name, UnixStream::connect).and_then(Connection::new) {
+        match self.dial(name) {
             Ok(connection) => Ok(connection),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(RegistryError::Unknown(name.into()))
@@ -168,7 +176,7 @@ impl Registry {
     /// Takes the session `id` off the list of those whose recap waits.
     pub fn dismiss(&self, id: &str) {
         // Another client may have been first.
-        let _ = fs::remove_file(self.path(id, "ended"));
+        let _ = parse_name(id).map(|_| fs::remove_file(self.path(id, "ended")));
     }
 
     /// Finds a session by its name, or by its id in any form that `vetto audit` takes. Also gives
@@ -178,6 +186,9 @@ impl Registry {
             match self.connect(&name) {
                 Err(RegistryError::Unknown(_)) => {}
                 found => return Ok((name, Found::Running(found?))),
+            }
+            if let Some(status) = self.ended().into_iter().find(|status| status.name == name) {
+                return Ok((name, Found::Ended(status.into())));
             }
         }
         let unknown = || RegistryError::Unknown(wanted.into());

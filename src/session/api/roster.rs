@@ -111,7 +111,14 @@ impl Shared {
             if self.own.as_ref() == Some(&name) || lock(&self.known).running.contains_key(&name) {
                 continue;
             }
-            match self.registry.connect(&name) {
+            let connected = match self.own {
+                // A supervisor could tell nobody of a killed session, so it leaves that socket there.
+                Some(_) => {
+                    self.registry.dial(&name).map_err(|_| RegistryError::Unknown(name.clone()))
+                }
+                None => self.registry.connect(&name),
+            };
+            match connected {
                 Ok(connection) => {
                     connection.send(&Command::Watch);
                     let watched = Watched { connection, status: None, preview: None };

@@ -68,23 +68,25 @@ impl Server {
     }
 
     /// Frees the session's name, and tells `attached` and whoever stopped the session how it ended.
-    /// If there is nobody to tell, the recap waits in the list.
-    pub fn close(self, ending: &Ending, attached: Option<Connection>) {
+    /// The recap of a `vetto tui` also waits in the list, in case none of them shows it.
+    pub fn close(self, mut ending: Ending, attached: Option<Connection>) -> Ending {
+        let handle = self.handle();
+        ending.recap.iter_mut().for_each(|line| *line = handle.redactor().redact(line).into());
+        if !handle.is_foreground() {
+            let status = handle.status();
+            ending.waits_as = Some(status.id.clone());
+            // If this fails, the history still lists the session.
+            let _ = self.claim.leave(&Status { ending: Some(ending.clone()), ..status });
+        }
         let mut told = std::mem::take(&mut *lock(&self.shared.waiters));
         told.extend(attached);
         told.extend(self.take_calls().into_iter().filter_map(|call| match call {
             Call::Attach(latecomer, ..) => Some(latecomer),
             Call::Preview(_) | Call::Stop => None,
         }));
-        let handle = self.handle();
-        if told.is_empty() && !handle.is_foreground() {
-            let recap = ending.recap.iter().map(|line| handle.redactor().redact(line).into());
-            let ending = Some(Ending { code: ending.code, recap: recap.collect() });
-            // If this fails, the history still lists the session.
-            let _ = self.claim.leave(&Status { ending, ..handle.status() });
-        }
         drop(self.claim);
         told.iter().for_each(|client| client.send(&Update::Ended(ending.clone())));
+        ending
     }
 }
 

@@ -131,6 +131,12 @@ impl Handle {
         };
         let step = signs.open_step().or(signs.steps.last().copied());
         let places = &self.context.places;
+        let request = |pending| {
+            let mut request = Request::of(pending, self.redactor());
+            let targets = request.wider.iter_mut().chain([&mut request.target]);
+            targets.for_each(|target| *target = places.shorten(target.as_ref()));
+            request
+        };
         Status {
             name: self.name.clone(),
             id: fold.session_id.to_string(),
@@ -147,7 +153,7 @@ impl Handle {
             denials: fold.denial_counts(),
             attached: self.is_foreground() || self.approvals.is_watched(),
             foreground: self.is_foreground(),
-            requests: pending.iter().map(|pending| Request::of(pending, self.redactor())).collect(),
+            requests: pending.iter().map(request).collect(),
             ending: None,
         }
     }

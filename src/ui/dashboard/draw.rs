@@ -13,7 +13,7 @@ use crate::session::api::messages::Status;
 use crate::term::Layout;
 use crate::ui::action::Action;
 use crate::ui::layout::take_top;
-use crate::ui::live::draw::{confirmation, draw_banner, prefix_hints};
+use crate::ui::live::draw::{LEAST_BANNER, confirmation, draw_banner, prefix_hints};
 use crate::ui::view::running_table::RunningTable;
 use crate::ui::view::{blank, hint_line, inset, lines, rule};
 
@@ -31,10 +31,10 @@ impl DashboardModel {
     ) -> Layout {
         let (settings, height) = (self.settings.clone(), usize::from(body.height));
         let (theme, open, count) = (&settings.theme, self.request.open(), self.sessions.len());
-        self.drawn = (open.map(|question| question.id), Rect::ZERO);
         let room = (inset(*body).width, if self.overlay.is_some() { 0 } else { height / 2 });
         let banner = self.request.lines(room, self.questions.len(), now, &settings);
-        draw_banner(buf, body, &banner, open.is_some(), true, theme);
+        let taken = draw_banner(buf, body, &banner, open.is_some(), true, theme);
+        self.drawn = (open.filter(|_| taken.height >= LEAST_BANNER).map(|it| it.id), Rect::ZERO);
         if count == 0 {
             return Layout::default();
         }

@@ -98,7 +98,6 @@ impl DashboardModel {
     pub fn set_sessions(
         &mut self,
         sessions: Vec<Arc<Status>>,
-        paths: &PathShortener,
         (now, clock): (Instant, Timestamp),
     ) -> bool {
         let chosen = self.selected().map(|status| status.id.clone());
@@ -117,7 +116,13 @@ impl DashboardModel {
                     let who = request.who.as_deref().unwrap_or("a process inside");
                     (request.id, request.who) =
                         (self.last_id, Some(format!("{}: {who}", status.name)));
-                    self.questions.push(Question::new(&request, Origin::Agent, None, paths, now));
+                    self.questions.push(Question::new(
+                        &request,
+                        Origin::Agent,
+                        None,
+                        &PathShortener::default(),
+                        now,
+                    ));
                     self.last_id
                 });
                 let known = self.questions.iter_mut().filter(|question| question.id == id);

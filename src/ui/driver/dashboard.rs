@@ -21,7 +21,6 @@ use crate::ui::dashboard::model::{DashboardModel, Effect};
 use crate::ui::layout::take_bottom;
 use crate::ui::split_screen::{Message, wheel};
 use crate::ui::view::blank;
-use crate::ui::view::text::PathShortener;
 use crate::ui::{Settings, StartOptions};
 
 /// How long the first frame waits for the sessions to answer.
@@ -41,7 +40,6 @@ pub struct Dashboard {
     browser: Browser,
     registry: Registry,
     roster: Roster,
-    paths: PathShortener,
     running: Vec<Watched>,
     /// The session whose preview was last asked for, and when.
     previewed: (Option<String>, Instant),
@@ -64,7 +62,6 @@ impl Dashboard {
             roster: Roster::read(registry.clone(), FIRST_ANSWERS).follow(waker.clone())?,
             browser: Browser::new(vetto_home, settings, start, waker)?,
             registry,
-            paths: PathShortener::under_home(&std::env::home_dir().unwrap_or_default()),
             running: Vec::new(),
             previewed: (None, now),
             now,
@@ -93,7 +90,7 @@ impl Dashboard {
         notes.extend(
             self.browser.leave_out(sessions.iter().map(|it| it.id.clone()).collect()).err(),
         );
-        if self.model.set_sessions(sessions, &self.paths, (self.now, Timestamp::now())) {
+        if self.model.set_sessions(sessions, (self.now, Timestamp::now())) {
             requests.push(AppRequest::Bell);
         }
         if self.browser.at_top().is_none() && !self.browser.is_searching() {

@@ -13,8 +13,9 @@ impl<T: Send + 'static> Job<T> {
         let (waker, (done, result)) = (waker.clone(), sync_channel(1));
         let failed = done.clone();
         let spawned = std::thread::Builder::new().name("job".into()).spawn(move || {
+            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
             // Nobody may want the result any more.
-            let _ = done.send(work());
+            let _ = done.send(result.unwrap_or_else(|_| Err("vetto failed at that".into())));
             waker();
         });
         if let Err(error) = spawned {

@@ -15,7 +15,7 @@ pub struct Neighbours {
     roster: Roster,
     /// A session that was already waiting then is no news.
     since: Timestamp,
-    /// The notices that stand, each with the request or the moment that it is about.
+    /// The notices that stand, each with the id of its request if it has one.
     announced: HashSet<(String, u64)>,
 }
 
@@ -42,10 +42,11 @@ impl Neighbours {
             let mut notices = Vec::new();
             for status in found {
                 let notice = format!("{} {one}", status.name);
-                let about =
-                    (notice.clone(), status.requests.last().map_or(0, |request| request.id));
-                news.extend((!self.announced.contains(&about)).then(|| notice.clone()));
-                announced.insert(about);
+                let ids = status.requests.iter().map(|request| request.id);
+                let about = Vec::from_iter(ids.chain([0]).map(|id| (notice.clone(), id)));
+                let is_new = about.iter().any(|about| !self.announced.contains(about));
+                news.extend(is_new.then(|| notice.clone()));
+                announced.extend(about);
                 notices.push((notice, tone));
             }
             if notices.len() > MAX_NAMED {

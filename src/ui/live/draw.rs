@@ -21,6 +21,9 @@ use crate::ui::view::status::Chip;
 use crate::ui::view::text::number;
 use crate::ui::view::{self, blank, hint, hint_line, inset};
 
+/// In fewer rows than this, a banner may not show what is asked, so it takes no answer.
+pub const LEAST_BANNER: u16 = 3;
+
 impl LiveModel {
     /// `used_rows` says how far down the agent has written.
     pub fn draw(
@@ -85,9 +88,12 @@ impl LiveModel {
             if self.split_screen.overlay.is_some() { 0 } else { usize::from(area.height) / 2 };
         let mut lines = self.request.lines((columns, rows), self.questions.len(), now, settings);
         lines.extend(offer.into_iter().flat_map(|offer| offer.offer(columns, settings)));
-        self.drawn =
-            OnScreen { request: open.map(|open| open.id), offer: offer.map(|offer| offer.id) };
-        draw_banner(buf, area, &lines, open.is_some(), at_bottom, &settings.theme)
+        let taken = draw_banner(buf, area, &lines, open.is_some(), at_bottom, &settings.theme);
+        self.drawn = OnScreen {
+            request: open.filter(|_| taken.height >= LEAST_BANNER).map(|open| open.id),
+            offer: offer.filter(|_| usize::from(taken.height) >= lines.len()).map(|offer| offer.id),
+        };
+        taken
     }
 
     fn chips(&self, scroll: Scroll) -> Vec<Chip> {

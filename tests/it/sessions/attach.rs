@@ -120,11 +120,15 @@ fn a_terminal_that_takes_no_output_stalls_neither_the_command_nor_the_next_attac
         echo finished; touch done; cat";
     let stalled = User::start(&world, "tui --zoom --name a", script);
     stalled.sees("ready");
-    let _not_reading = stalled.reading.lock().unwrap();
+    let not_reading = stalled.reading.lock().unwrap();
     stalled.types("\r");
     wait_for("the command to get on", || world.path("done").exists().then_some(()));
     assert!(!stalled.bytes().contains("finished"));
     User::attach(&world, "a", SIZE).sees("finished");
+    drop(not_reading);
+    // Its own client restores it, since the supervisor could not.
+    stalled.receives("\x18\x1b[0m");
+    stalled.receives("attached in another terminal");
 }
 
 #[test]
@@ -135,6 +139,7 @@ fn the_recap_of_a_session_that_ends_unattended_waits_once() {
     let ending = wait_for("the recap", || ps(&world).pop().filter(|it| it["ending"].is_object()));
     assert_eq!((&ending["state"], &ending["ending"]["code"]), (&"ended".into(), &3.into()));
     assert!(world.vetto(&["ps"]).ok().contains("ended (3)"));
+    world.inside(&["--name", "a"], "true").ok();
     let seen = world.vetto(&["attach", "a"]);
     assert!(seen.code == 3 && seen.stderr.contains("id_rsa"), "{}", seen.stderr);
     assert!(ps(&world).is_empty());
@@ -155,4 +160,24 @@ fn a_request_waits_for_the_next_terminal() {
     user.sees("read ~/notes");
     user.types("\x1cy");
     user.sees("the notes");
+}
+
+#[test]
+fn an_interrupt_before_the_session_shows_ends_only_the_client() {
+    let world = World::new();
+    detached(&world, "a", &[], "cat");
+    let supervisor = Pid::from_raw(ps(&world)[0]["pid"].as_i64().unwrap() as i32).unwrap();
+    kill_process(supervisor, Signal::STOP).unwrap();
+    let mut user = User::attach(&world, "a", SIZE);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    user.signal(Signal::INT);
+    assert_ne!(user.exit_code(), Some(0));
+    kill_process(supervisor, Signal::CONT).unwrap();
+    status_with(&world, "a", "state", "waiting");
+}
+
+#[test]
+fn a_detached_session_holds_none_of_its_callers_pipes() {
+    let world = World::new();
+    assert_eq!(world.outside(&format!("{VETTO} tui --detach -- cat 3>&1 | cat")).ok(), "project\n");
 }

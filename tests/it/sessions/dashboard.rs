@@ -36,7 +36,7 @@ fn it_previews_attaches_pauses_stops_and_starts() {
     tmux.keys(&["x"]);
     tmux.wait("End two and every process in it?");
     tmux.keys(&["y"]);
-    wait_for("two to end", || (ps(&world).len() == 1).then_some(()));
+    tmux.wait("It ended with exit code");
 
     tmux.keys(&["n"]);
     tmux.enter("--name three -- sh -c 'echo $((6*7)); read -r _; exit 4'");

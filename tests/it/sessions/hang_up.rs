@@ -1,9 +1,9 @@
 //! What becomes of a session whose terminal is closed, and what a pause waits for.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::{ps, status_with};
-use crate::support::tmux::Tmux;
+use crate::support::tmux::{PREFIX, Tmux};
 use crate::support::user::{SIZE, User};
 use crate::support::{World, wait_for};
 
@@ -58,18 +58,21 @@ fn on_hangup_end_ends_it_and_only_the_user_can_choose() {
 }
 
 #[test]
-fn a_pause_lets_git_drop_its_lock_first() {
+fn a_pause_waits_for_gits_lock_and_outlasts_a_hang_up() {
     let world = World::new();
     world.git_init();
-    world.write("slow", "touch began; until [ -e go ]; do sleep 0.02; done; cat");
-    world
-        .outside("git config filter.slow.clean 'sh slow' && echo 'new filter=slow' >.gitattributes")
-        .ok();
-    let user = User::start(&world, "tui --name a", &format!("echo x >new; git add new; {COUNTER}"));
-    wait_for("git's lock", || world.path("began").exists().then_some(()));
-    assert!(world.path(".git/index.lock").exists());
-    user.types("\x1cp");
-    user.sees("paused");
-    world.write("go", "");
-    wait_for("the lock to go", || (!world.path(".git/index.lock").exists()).then_some(()));
+    world.write(".git/index.lock", "");
+    world.write("job", COUNTER);
+    let tmux = Tmux::start(&world, 100, 20, "$VETTO tui --name a -- sh job");
+    tmux.wait("counting");
+    let pressed = SystemTime::now();
+    tmux.keys(&[PREFIX, "p"]);
+    wait_until_counting(&world, false);
+    // The lock never goes, so the counter ran until vetto's patience ended.
+    let last_count = world.path("count").metadata().unwrap().modified().unwrap();
+    assert!(last_count > pressed + Duration::from_millis(300));
+    drop(tmux);
+    status_with(&world, "a", "attached", false);
+    let _user = User::attach(&world, "a", SIZE);
+    assert_eq!(status_with(&world, "a", "attached", true)["state"], "paused");
 }

@@ -29,6 +29,19 @@ fn no_sandbox_on_any_tier_gets_an_answer_from_a_session() {
             let ran =
                 world.inside(&["--name", "own", "--tier", tier, "--observe", observe], &script);
             assert_eq!(ran.stdout, "tried\n", "{tier} {observe}: {}", ran.stderr);
+            assert_eq!(
+                ran.stderr.matches("peer.connect(").count(),
+                2,
+                "{tier} {observe}: {}",
+                ran.stderr
+            );
+            assert!(
+                ["called other", "cannot use", "cannot stop"]
+                    .iter()
+                    .any(|it| ran.stderr.contains(it)),
+                "{}",
+                ran.stderr
+            );
             assert_eq!(ps(&world).len(), 1, "{tier} {observe}");
         }
     }
