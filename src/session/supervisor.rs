@@ -158,6 +158,7 @@ impl<'a, F: Frontend> Supervisor<'a, F> {
 
     fn answer(&mut self, call: Call) {
         match call {
+            Call::Attach(connection, ..) if connection.has_peer_gone() => {}
             Call::Attach(connection, terminal, fds) => {
                 self.detach(Departure::TakenOver);
                 self.attach(connection, terminal, fds);

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::event::{Timespec, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -52,6 +52,10 @@ impl Connection {
     pub fn receive_with<T: DeserializeOwned + Default>(&self) -> Option<(T, Vec<OwnedFd>)> {
         let (message, fds) = self.0.0.receive::<Box<RawValue>>().ok()?;
         Some((serde_json::from_str(message.get()).unwrap_or_default(), fds))
+    }
+
+    pub fn has_peer_gone(&self) -> bool {
+        poll(&mut [PollFd::new(self, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
     }
 
     /// Whether a message, or the end, comes within `time`.
