@@ -165,7 +165,7 @@ fn a_request_waits_for_the_next_terminal() {
 #[test]
 fn an_interrupt_before_the_session_shows_ends_only_the_client() {
     let world = World::new();
-    detached(&world, "a", &[], "cat");
+    detached(&world, "a", &[], "read -r _");
     let supervisor = Pid::from_raw(ps(&world)[0]["pid"].as_i64().unwrap() as i32).unwrap();
     kill_process(supervisor, Signal::STOP).unwrap();
     let mut user = User::attach(&world, "a", SIZE);
