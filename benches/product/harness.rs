@@ -30,6 +30,20 @@ impl Home {
         Self { _root: root, home, project }
     }
 
+    /// With a copy of the folder that `TREE` names as its project, if that is set.
+    pub fn with_real_tree() -> Option<Self> {
+        let (tree, home) = (std::env::var("TREE").ok()?, Self::new());
+        let copied = home.command(&["cp", "-a", &format!("{tree}/."), "."]).status();
+        assert!(copied.unwrap().success(), "cannot copy {tree}");
+        Some(home)
+    }
+
+    /// Writes the project to the disk, and waits until vetto would keep its folders' listings.
+    pub fn settle(&self) {
+        let _ = self.command(&["sync", "-f", "."]).status();
+        std::thread::sleep(std::time::Duration::from_millis(3100));
+    }
+
     /// Writes a file in the project.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         let path = self.project.join(path);

@@ -7,12 +7,16 @@ use std::process::Command;
 use crate::harness::{Home, Target, median_times, row, vetto};
 
 pub fn run() {
+    if let Some(real) = Home::with_real_tree() {
+        real.write("found.rs", "value19999");
+        searches(&real, "the real tree");
+    }
     let home = Home::new();
     write_sources(&home, 20_000);
-    searches(&home, "source files");
+    searches(&home, "20,000 source files");
     let home = Home::new();
     home.write_tree(20_000);
-    searches(&home, "files of one line");
+    searches(&home, "20,000 files of one line");
     let home = Home::new();
     for (work, script) in builds(&home) {
         let argv = ["sh", "-c", &script];
@@ -53,12 +57,11 @@ pub fn own() {
 }
 
 fn searches(home: &Home, files: &str) {
-    for (argv, most) in
-        [(["grep", "-r", "value19999", "."], 2.5), (["rg", "-n", "value19999", "."], 4.0)]
-    {
+    home.settle();
+    for argv in [["grep", "-r", "value19999", "."], ["rg", "-n", "value19999", "."]] {
         let [ours, bare] = median_times(7, [home.session(&[], &argv), home.command(&argv)]);
-        let work = format!("`{}` over 20,000 {files}", argv[0]);
-        row(&work, "s", ours, ("bare", bare), Target::AtMost(most));
+        let work = format!("`{}` over {files}", argv[0]);
+        row(&work, "s", ours, ("bare", bare), Target::AtMost(3.3));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::harness::{Home, Target, interleaved, memory, row};
+use crate::harness::{Home, Target, interleaved, median_times, memory, row};
 use crate::pty::first_frame;
 use crate::terminal::{context_switches, text};
 
@@ -54,6 +54,8 @@ pub fn run() {
         ("with one", few),
         Target::AtMost(2.0),
     );
+    let [few, twenty] = median_times(15, [one.vetto(&["ps"]), many.vetto(&["ps"])]);
+    row("`vetto ps` with twenty sessions", "s", twenty, ("with one", few), Target::None);
 }
 
 fn attach() {

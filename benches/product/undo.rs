@@ -1,4 +1,4 @@
-//! What undo costs, beside a shadow git repository and `nono --rollback`. `UNDO_TREE` names a
+//! What undo costs, beside a shadow git repository and `nono --rollback`. `TREE` names a
 //! folder whose copy takes the place of the made-up project. `UNDO_FILES` and `UNDO_STEPS` make a run
 //! smaller.
 
@@ -32,22 +32,21 @@ fn space(home: &Home, path: &str) -> f64 {
 }
 
 pub fn run() {
-    let (home, tree) = (Home::new(), std::env::var("UNDO_TREE").ok());
-    match &tree {
-        Some(tree) => {
-            let copied = home.command(&["cp", "-a", &format!("{tree}/."), "."]).status();
-            assert!(copied.unwrap().success(), "cannot copy {tree}");
-        }
-        None => write_sources(&home, count("UNDO_FILES", 25_000)),
+    let real = Home::with_real_tree();
+    let is_real = real.is_some();
+    let home = real.unwrap_or_else(Home::new);
+    if !is_real {
+        write_sources(&home, count("UNDO_FILES", 25_000));
     }
-    let listed = printed(&home, "sync -f .; find . -type f | sort");
+    home.settle();
+    let listed = printed(&home, "find . -type f | sort");
     let paths = Vec::from_iter(listed.lines());
     let files = paths.len();
     launch(&Home::new(), "an empty project");
     launch(&home, &format!("{files} files"));
     one_file(&home, &paths);
     deletion(&home, files);
-    if tree.is_some() {
+    if is_real {
         return;
     }
     let home = Home::new();

@@ -24,7 +24,7 @@ AGENTS = {"one": CLAUDE, "two": CODEX, "three": GEMINI}
 COMMANDS = [
     "git branch --show-current > index.html",
     "setsid -f python3 -m http.server --bind 127.0.0.1 3000 >/dev/null 2>&1",
-    "until [ -e go ]; do sleep 0.2; done; cp ~/spec.txt spec.txt",
+    "until [ -e go ]; do sleep 0.2; done; cat ~/spec.txt > spec.txt",
 ]
 
 
@@ -85,7 +85,7 @@ class SideBySide(World):
             self.write(f"{self.worktree(name)}/go", "")
             dashboard.wait(f"REQUEST  {name}: ")
             dashboard.answer("s")
-            self.wait_until("the copy", self.path(f"{self.worktree(name)}/spec.txt").exists)
+            self.wait_until("the copy", self.path(f"{self.worktree(name)}/spec.txt").read_text)
         states = {name: (name, "waiting") for name in AGENTS}
         self.wait_until(
             "every turn to end",
