@@ -30,6 +30,16 @@ pub fn string(tid: HostPid, mut address: u64) -> Result<Vec<u8>, Errno> {
     Err(Errno::NAMETOOLONG)
 }
 
+/// The first `most` strings of the array at `address`, as far as they can be read.
+pub fn strings(tid: HostPid, address: u64, most: usize) -> Vec<Vec<u8>> {
+    let read = |index: u64| {
+        let mut pointer = [0; 8];
+        read_memory(tid, address.wrapping_add(8 * index), &mut pointer).ok()?;
+        string(tid, u64::from_ne_bytes(pointer)).ok()
+    };
+    (0..).take(most).map_while(read).collect()
+}
+
 /// The flags, mode and `RESOLVE_*` bits of an `open_how`.
 pub fn open_how(tid: HostPid, address: u64) -> Result<[u64; 3], Errno> {
     let mut fields = [[0; 8]; 3];

@@ -19,13 +19,14 @@ use super::denial::{denial_errno, narrow_to_worktree};
 use super::hooks::Hooks;
 use super::intent::{Intent, IntentReader, PathAccess};
 use super::intercepted::InterceptedCall;
+use super::operands::Operands;
 use super::pending::PendingCalls;
 use super::processes::Processes;
 use super::resolve::{LinkCache, SandboxRoot};
 use super::responder::Responder;
 use super::setup::Setup;
 use super::unmounted::MountEmulator;
-use crate::event::{Ask, Asker, Body};
+use crate::event::{Ask, Asker, Body, Proc};
 use crate::fs::real_path;
 use crate::policy::{Access, Grant, Refusal, Scope, Verdict, View};
 use crate::sys::trace::{Answer, FileCall};
@@ -124,20 +125,54 @@ impl FileCalls {
             Some(Ruling::Done) => self.responder.answer(call, Answer::Return(0)),
             Some(Ruling::Proceed) | None => {
                 let source_passed = intent.source.is_none();
-                self.judge(
-                    call,
-                    Case {
-                        file_call,
-                        intent,
-                        source_passed,
-                        guarded: false,
-                        record: false,
-                        granted,
-                        saved: None,
-                    },
-                );
+                let case = Case {
+                    file_call,
+                    intent,
+                    source_passed,
+                    guarded: false,
+                    record: false,
+                    granted,
+                    saved: None,
+                };
+                if let (FileCall::Exec(name, _), None) = (file_call, &self.emulator)
+                    && let Some(operands) =
+                        Operands::of(&mut reader, call, name, &case.intent.main.file)
+                {
+                    return self.check_operands(call, case, operands);
+                }
+                self.judge(call, case);
             }
         }
+    }
+
+    /// Asks about each operand that is hidden, or records its denial. The program runs either way.
+    fn check_operands(
+        self: &Arc<Self>,
+        call: &InterceptedCall,
+        case: Case,
+        mut operands: Operands,
+    ) {
+        let Some(attempt) = operands.missing.pop().map(PathAccess::lookup) else {
+            return self.judge(call, case);
+        };
+        let view = self.view.load();
+        let verdict = view.check(&attempt.file.path, Access::Read, operands.program);
+        let is_denial = denial_errno(&self.root, &view, &attempt, &verdict).is_some();
+        let (true, Verdict::Refuse(refusal) | Verdict::Unseen(refusal)) = (is_denial, verdict)
+        else {
+            return self.check_operands(call, case, operands);
+        };
+        let proc = Proc { comm: operands.program.into(), ..call.process.proc.clone() };
+        let grant = refusal.grant.clone().filter(|_| refusal.prompt);
+        let (this, asking) = (self.clone(), Some(proc.clone()));
+        let ask = |reply| grant.map(|grant| self.asker.ask_lasting(grant, asking, reply));
+        self.pending.wait_for(call, ask, move |call, scope| {
+            if scope.flatten().is_none() {
+                let denial = super::call::denial(&attempt.file.path, Access::Read, &refusal, false);
+                this.responder.emit_by(proc, denial);
+            }
+            this.check_operands(call, case, operands);
+        });
     }
 
     /// Checks the current access against the view.

@@ -43,7 +43,7 @@ impl PathAccess {
     }
 
     /// A look at a file that the sandbox does not have. One descriptor cannot serve it.
-    fn lookup(unseen: Resolved) -> Self {
+    pub fn lookup(unseen: Resolved) -> Self {
         let operation = Call::Open { flags: libc::O_DIRECTORY, mode: 0 };
         Self { lenient: true, ..Self::new(unseen, Access::Read, operation) }
     }

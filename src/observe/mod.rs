@@ -20,6 +20,7 @@ mod hooks;
 mod host_tmp;
 mod intent;
 mod intercepted;
+mod operands;
 mod pending;
 mod poller;
 mod process_calls;

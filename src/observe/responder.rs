@@ -86,7 +86,11 @@ impl Responder {
 
     /// Records an event of the calling process.
     pub fn emit(&self, call: &InterceptedCall, body: Body) {
-        self.bus.emit(body.by(call.process.proc.clone()));
+        self.emit_by(call.process.proc.clone(), body);
+    }
+
+    pub fn emit_by(&self, proc: crate::event::Proc, body: Body) {
+        self.bus.emit(body.by(proc));
     }
 
     /// Records the denial, and then fails the call.

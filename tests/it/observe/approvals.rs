@@ -136,3 +136,22 @@ fn the_banner_offers_the_folder_and_the_repository_and_all_waiting_calls_complet
     assert_eq!(screen.matches(" is read").count(), 3, "{screen}");
     assert!(!screen.contains("moonlight"));
 }
+
+#[test]
+fn a_program_that_would_give_up_after_stat_asks_or_is_denied() {
+    let world = World::new();
+    world.write("~/other/notes", "alpha\n");
+    world.outside("git init -q ~/library").ok();
+    let attempts = "cp ~/other/notes .; tar cf t ../other/notes; git clone ~/library; cp ~/absent .; echo ~/other/notes";
+    world.inside(&[], attempts).ok();
+    assert_eq!(
+        alarms(&world),
+        ["cp read ~/other/notes", "tar read ~/other/notes", "git read ~/library"]
+    );
+
+    let tmux = shell(&world, "");
+    tmux.enter("cp ~/other/notes copy; echo code=$?");
+    assert_eq!(tmux.answer(READ_NOTES, &[PREFIX, "s"]), "approved");
+    tmux.wait("code=0");
+    assert_eq!(world.read("copy"), "alpha\n");
+}
