@@ -43,7 +43,6 @@ pub mod event;
 
 pub mod policy;
 
-#[cfg(target_os = "linux")]
 pub mod git;
 
 pub mod formats;

@@ -1,16 +1,25 @@
 //! What vetto must know of git's files. It reads them itself, since running git in a project
 //! would run whatever that project has configured.
 
+#[cfg(target_os = "linux")]
 mod births;
+#[cfg(target_os = "linux")]
 mod command;
 pub mod config;
+#[cfg(target_os = "linux")]
 mod history;
+#[cfg(target_os = "linux")]
 mod index;
+#[cfg(target_os = "linux")]
 mod objects;
+#[cfg(target_os = "linux")]
 mod oid;
+#[cfg(target_os = "linux")]
 mod pack;
 pub mod rebase;
+#[cfg(target_os = "linux")]
 mod refs;
+#[cfg(target_os = "linux")]
 pub mod remote;
 pub mod settings;
 mod spelling;
@@ -19,12 +28,19 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+#[cfg(target_os = "linux")]
 pub use births::objects_born;
+#[cfg(target_os = "linux")]
 pub use command::CommandLine;
+#[cfg(target_os = "linux")]
 pub use history::{FileHistory, commits, pushed_tips};
+#[cfg(target_os = "linux")]
 pub use index::Index;
+#[cfg(target_os = "linux")]
 pub use objects::{Commit, Objects, TreeEntry};
+#[cfg(target_os = "linux")]
 pub use oid::{Oid, ShortId};
+#[cfg(target_os = "linux")]
 pub use refs::{parse_ref_list, refs, resolve_head};
 pub use spelling::respell;
 
@@ -238,6 +254,7 @@ impl Repository {
 }
 
 /// The length of an object's name in the repository of `git_dir`: that of SHA-256 or of SHA-1.
+#[cfg(target_os = "linux")]
 fn id_len(git_dir: &Path) -> usize {
     let settings = config::read(&git_dir.join("config"));
     let mut formats = config::values(&settings, "extensions.objectformat");
@@ -245,6 +262,7 @@ fn id_len(git_dir: &Path) -> usize {
 }
 
 /// The four-byte number at `at`.
+#[cfg(target_os = "linux")]
 fn number(bytes: &[u8], at: usize) -> Option<u32> {
     bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes)
 }
