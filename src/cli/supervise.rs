@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Pid, Signal, WaitOptions, set_parent_process_death_signal, waitpid};
@@ -63,7 +63,9 @@ fn leave(connection: &Connection) -> Result<Parting, Failure> {
     let Some(Update::Started { name }) = connection.receive() else {
         return Ok(Parting::NotStarted);
     };
-    say(&format!("{name} is running; go to it with `vetto attach {name}`"));
+    if io::stdout().is_terminal() {
+        say(&format!("{name} is running; go to it with `vetto attach {name}`"));
+    }
     writeln!(io::stdout(), "{name}")?;
     Ok(Parting::Exit(0))
 }

@@ -9,6 +9,7 @@ use super::{Exit, Failure};
 use crate::fs::real_path;
 use crate::policy::Places;
 use crate::redact::{Redactor, escape};
+use crate::session::api::Registry;
 use crate::session::undo::{PlannedUndo, Undoer, finish_interrupted};
 use crate::store::history;
 use crate::undo::{Request, Saved, Selection};
@@ -16,7 +17,7 @@ use crate::undo::{Request, Saved, Selection};
 // Which changes of which session are meant.
 #[derive(clap::Args)]
 pub struct Choice {
-    /// An id, its start or its last eight digits [default: this project's latest]
+    /// A name, an id, its start or its last eight digits [default: this project's latest]
     session: Option<String>,
     /// Only this step
     #[arg(long, value_name = "N", conflicts_with = "from")]
@@ -43,6 +44,8 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct RedoArgs {
+    /// A session, for the latest undo in its project [default: in this project]
+    session: Option<String>,
     /// List what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -64,7 +67,9 @@ impl Choice {
             Failure::new(FAILED, why)
         };
         let session = match &self.session {
-            Some(name) if here.cwd.join(name).exists() => {
+            Some(name)
+                if here.cwd.join(name).exists() && !history::has_name(&here.vetto_home, name) =>
+            {
                 return Err(Failure::usage(format!(
                     "{name} is a path and no session's id; write `-- {name}`"
                 )));
@@ -83,23 +88,26 @@ impl Choice {
             return Err(renamed(project.clone()));
         }
         finish_interrupted(undoer.places())?.iter().for_each(|note| say(note));
-        // A link itself is meant, not its target.
+        // In another worktree's session, a path that does not lead there means that worktree's.
+        let same_folder = here.cwd.strip_prefix(&here.project).map(|rest| project.join(rest));
         let absolute = |path: &PathBuf| {
-            let path = here.expand(path, &here.cwd);
+            let path = match (here.expand(path, &here.cwd), &same_folder) {
+                (typed, Ok(base))
+                    if !typed.starts_with(project) && typed.starts_with(&here.project) =>
+                {
+                    here.expand(path, base)
+                }
+                (typed, _) => typed,
+            };
+            // A link itself is meant, not its target.
             path.parent()
                 .zip(path.file_name())
                 .map_or(path.clone(), |(parent, name)| real_path(parent).join(name))
         };
         let selection =
             self.step.map(Selection::Step).or(self.from.map(Selection::From)).unwrap_or_default();
-        Ok((
-            undoer,
-            Request {
-                selection,
-                paths: self.paths.iter().map(absolute).collect(),
-                ..Request::default()
-            },
-        ))
+        let paths = self.paths.iter().map(absolute).collect();
+        Ok((undoer, Request { selection, paths, ..Request::default() }))
     }
 }
 
@@ -120,7 +128,10 @@ pub fn undo(args: Args) -> Exit {
 }
 
 pub fn redo(args: RedoArgs) -> Exit {
-    let undoer = Undoer::of_project(Places::find()?);
+    let undoer = Undoer::of_project(match &args.session {
+        Some(name) => Undoer::of_record(&locate(Some(name))?)?.places().clone(),
+        None => Places::find()?,
+    });
     let notes = finish_interrupted(undoer.places())?;
     notes.iter().for_each(|note| say(note));
     carry_out(&undoer, undoer.plan_redo(args.force)?, args.dry_run)
@@ -131,8 +142,16 @@ fn carry_out(undoer: &Undoer, planned: PlannedUndo, dry_run: bool) -> Exit {
         let nothing = planned.plan.is_empty().then(|| "nothing would change".to_owned());
         (nothing.into_iter().chain(planned.plan.lines()).collect(), planned.plan.is_complete())
     } else {
+        let (session, places) = (planned.plan.session().to_owned(), undoer.places());
+        let _paused = Registry::new(&places.vetto_home).hold(&session);
         let outcome = undoer.apply(planned)?;
-        (outcome.lines(), outcome.is_complete())
+        let mut lines = outcome.lines();
+        // A plain `vetto redo` would mean the project that the user is in.
+        if Places::find()?.project != places.project {
+            let redo = format!("`vetto redo {session}`");
+            lines.iter_mut().for_each(|line| *line = line.replace("`vetto redo`", &redo));
+        }
+        (lines, outcome.is_complete())
     };
     let redactor = Redactor::default();
     let text: String =

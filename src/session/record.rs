@@ -207,7 +207,8 @@ impl Record {
         let closed = self.recorder.close([Body::CleanupReport(cleanup), Body::SessionEnded(ended)]);
         let (writer, failure) =
             closed.ok_or_else(|| Error::Unrecorded("it has ended already".into()))?;
-        let state = lock(&self.state).clone();
+        let mut state = lock(&self.state).clone();
+        super::undo::mark_undone(&mut state, &self.vetto_home);
         let (seq_max, chain_head) = writer.head().unzip();
         let entry = HistoryEntry {
             phase: Phase::Ended,

@@ -25,6 +25,9 @@ use crate::undo::{
 /// The `undo-size` of a policy that sets none.
 const DEFAULT_SIZE: u64 = 5 << 30;
 
+/// How far the log of a running session may lag behind its journal.
+const LOG_LAG: std::time::Duration = std::time::Duration::from_millis(200);
+
 struct ViewRules {
     view: Arc<ArcSwap<View>>,
     redactor: Redactor,
@@ -289,6 +292,9 @@ pub struct PlannedUndo {
 impl Facts {
     fn read(session: &SessionFiles) -> Result<Self, crate::store::Error> {
         let off = Some("it was recorded without undo".to_owned());
+        if session.running() {
+            std::thread::sleep(LOG_LAG);
+        }
         let (mut facts, mut rows) =
             (Self { steps: Some(0), off, ..Self::default() }, session.rows()?);
         while let Some(raw) = rows.read().map_err(cannot("read", &session.log))? {
@@ -314,8 +320,6 @@ impl Facts {
                 _ => {}
             }
         }
-        // The record of a running session may lag behind its journal.
-        facts.steps.take_if(|_| session.running());
         Ok(facts)
     }
 }

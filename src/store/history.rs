@@ -101,6 +101,17 @@ impl HistoryEntry {
         Self { denials, seq_max, chain_head, ..self }
     }
 
+    /// `project`, with the session's name unless that is just the project's.
+    pub fn with_name(&self, project: String) -> String {
+        let folder = self.project.as_str().rsplit('/').next().unwrap_or_default();
+        match &self.name {
+            Some(name) if !name.as_str().eq_ignore_ascii_case(folder) => {
+                format!("{project} ({name})")
+            }
+            _ => project,
+        }
+    }
+
     fn head(&self) -> Option<Head> {
         Some(Head { hash: self.chain_head?, seq: self.seq_max, source: FILE.into() })
     }
@@ -278,6 +289,10 @@ pub fn name_of(vetto_home: &Path, id: &str) -> Option<Operational> {
 
 fn latest_about(vetto_home: &Path, id: &str) -> Option<HistoryEntry> {
     entries(backwards(vetto_home).ok()?, id).flatten().find(|entry| entry.session_id.as_str() == id)
+}
+
+pub fn has_name(vetto_home: &Path, name: &str) -> bool {
+    named(vetto_home, name).is_some()
 }
 
 /// The session that was last started under `name`.

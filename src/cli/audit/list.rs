@@ -179,7 +179,7 @@ fn table(found: &[MatchedSession]) -> String {
                     .unwrap_or_default(),
                 denials,
                 format!("{}{remark}", entry.tier),
-                r#match.clone().unwrap_or_else(|| entry.project.to_string()),
+                r#match.clone().unwrap_or_else(|| entry.with_name(entry.project.to_string())),
             ]
         };
     columns("", &[header.into()].into_iter().chain(found.iter().map(row)).collect::<Vec<_>>())

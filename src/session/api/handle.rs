@@ -1,6 +1,8 @@
 //! A running session, for any thread of its supervisor.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
@@ -25,6 +27,8 @@ pub struct Handle {
     /// The session's folder in the record.
     pub folder: PathBuf,
     pub pauses: Arc<Pauses>,
+    /// How many times another vetto has undone or redone steps, which the log does not record.
+    pub undos_from_outside: Arc<AtomicU32>,
     pub(super) context: SessionContext,
     pub(super) approvals: Arc<Approvals>,
     pub(in crate::session) grants: Arc<Grants>,
@@ -48,6 +52,7 @@ impl Session {
             approvals: self.approvals.clone(),
             grants: self.grants.clone(),
             lifecycle,
+            undos_from_outside: Arc::default(),
             report: Arc::default(),
             state: self.record.state(),
             arguments: self.observer.as_ref().map(|observer| observer.arguments()),
@@ -89,7 +94,11 @@ impl Handle {
 
     /// The fold of the log so far.
     pub fn state(&self) -> SessionState {
-        lock(&self.state).clone()
+        let mut state = lock(&self.state).clone();
+        if self.undos_from_outside.load(Relaxed) > 0 {
+            crate::session::undo::mark_undone(&mut state, self.vetto_home());
+        }
+        state
     }
 
     /// The command's exit code, once every process has ended.

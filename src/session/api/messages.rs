@@ -36,6 +36,10 @@ pub enum Command {
     Pause {
         paused: bool,
     },
+    /// If this is the session `id`, pause it for an undo until the connection closes.
+    Hold {
+        id: String,
+    },
     /// End the session, and send its [`Ending`].
     Stop,
     #[default]
@@ -65,6 +69,8 @@ pub enum Update {
         rows: u16,
         output: String,
     },
+    /// The answer to [`Command::Hold`].
+    Held,
     /// A command could not be carried out.
     Refused {
         reason: String,

@@ -27,6 +27,7 @@ pub enum PauseCause {
 struct Wanted {
     paused: Option<(PauseCause, Timestamp)>,
     holds: usize,
+    held_since: Timestamp,
     /// What the sandbox was last told.
     in_force: bool,
 }
@@ -52,7 +53,12 @@ impl Pauses {
     }
 
     pub fn is_held(&self) -> bool {
-        lock(&self.wanted).holds > 0
+        self.held_since().is_some()
+    }
+
+    pub fn held_since(&self) -> Option<Timestamp> {
+        let wanted = lock(&self.wanted);
+        (wanted.holds > 0).then_some(wanted.held_since)
     }
 
     /// Pauses the session as soon as git allows, without waiting for that.
@@ -80,13 +86,14 @@ impl Pauses {
             self.control.signal(libc::SIGCONT);
         }
         self.apply();
-        self.lifecycle.wake();
     }
 
     /// Waits for git, and tells the sandbox to pause.
     pub fn hold(self: &Arc<Self>) -> Hold {
         self.wait_for_git();
-        lock(&self.wanted).holds += 1;
+        let mut wanted = lock(&self.wanted);
+        (wanted.holds, wanted.held_since) = (wanted.holds + 1, Timestamp::now());
+        drop(wanted);
         self.apply();
         Hold(self.clone())
     }
@@ -100,6 +107,7 @@ impl Pauses {
             self.lifecycle.status().stopped = false;
             self.control.pause(paused);
         }
+        self.lifecycle.wake();
     }
 
     fn is_git_locked(&self) -> bool {

@@ -8,13 +8,16 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::{Connection, Status};
+use super::{Command, Connection, Status};
 use crate::fs::{create_private_dir, open_private, replace_private};
 use crate::store;
 use crate::sys::procfs::own_name;
 
 const MAX_NAME: usize = 40;
+/// How long a session gets to pause for an undo.
+const HOLD_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum RegistryError {
@@ -158,6 +161,14 @@ impl Registry {
                 _ => Err(RegistryError::Io(self.path(name, "sock"), error)),
             },
         }
+    }
+
+    /// Pauses the session `id`, if it runs, until the connection is dropped. It then looks at what
+    /// has been undone.
+    pub fn hold(&self, id: &str) -> Option<Connection> {
+        let connection = self.dial(store::history::name_of(&self.vetto_home, id)?.as_str()).ok()?;
+        connection.send(&Command::Hold { id: id.into() });
+        connection.is_ready_within(HOLD_TIME).then_some(connection)
     }
 
     /// The sessions whose recap waits, last ended first.

@@ -123,6 +123,7 @@ impl Shared {
 
     fn serve(&self, client: &Connection) {
         let is_over = AtomicBool::new(false);
+        let mut hold = None;
         std::thread::scope(|scope| {
             while let Some((command, fds)) = client.receive_with() {
                 let done = match command {
@@ -140,12 +141,21 @@ impl Shared {
                         let started = std::thread::Builder::new().spawn_scoped(scope, report);
                         started.map(drop).map_err(|error| error.to_string())
                     }
+                    Command::Hold { id } => {
+                        hold = self.handle.folder.ends_with(id).then(|| self.handle.pauses.hold());
+                        client.send(&Update::Held);
+                        Ok(())
+                    }
                     other => self.perform(other, client),
                 };
                 if let Err(reason) = done {
                     client.send(&Update::Refused { reason: self.handle.safe(&reason) });
                 }
             }
+            if hold.is_some() {
+                self.handle.undos_from_outside.fetch_add(1, Relaxed);
+            }
+            drop(hold);
             is_over.store(true, Relaxed);
             self.handle.lifecycle.wake_watchers();
         });

@@ -119,9 +119,11 @@ impl Handle {
             started,
         };
         let pending = self.approvals.pending();
-        let (state, since) = match (self.pauses.paused(), pending.first()) {
+        let paused_since =
+            self.pauses.paused().map(|(_, since)| since).or(self.pauses.held_since());
+        let (state, since) = match (paused_since, pending.first()) {
             _ if self.exited().is_some() => (State::Ended, fold.last_ts.unwrap_or(now)),
-            (Some((_, since)), _) => (State::Paused, since),
+            (Some(since), _) => (State::Paused, since),
             (None, Some(first)) => (State::Asks, first.asked_at),
             // What a plain command does between its steps is unknown, and nobody can give it a turn.
             (None, None) if self.is_foreground() && self.preset().is_none() => {

@@ -14,13 +14,14 @@ use crate::session::api::messages::{Command, State, Status};
 use crate::state::Tone;
 use crate::term::{Code, Key};
 use crate::ui::Settings;
-use crate::ui::action::{Action, KeyContext};
+use crate::ui::action::{ACTIONS, Action, ActionInfo, KeyContext};
+use crate::ui::keymap::label;
 use crate::ui::live::banner::Banner;
 use crate::ui::live::question::{Origin, Question, scope_of};
 use crate::ui::prompt::Prompt;
 use crate::ui::selection::{Motion, Selection};
 use crate::ui::split_screen::Message;
-use crate::ui::view::help::Overlay;
+use crate::ui::view::help::{Overlay, help_entries};
 use crate::ui::view::sheet::{Paragraph, Sheet};
 use crate::ui::view::text::PathShortener;
 
@@ -30,8 +31,8 @@ pub enum Effect {
     Send(String, Command),
     /// Attach to the session with this name.
     Attach(String),
-    /// Run `vetto tui` with these arguments.
-    Start(Vec<String>),
+    /// Run `vetto tui` with these arguments, which were typed as this line.
+    Start(Vec<String>, String),
     Replay(String),
     Dismiss(String),
     /// The key is for the list of past sessions.
@@ -170,7 +171,7 @@ impl DashboardModel {
                 if words.is_none() {
                     self.warn("not started: a quote is not closed");
                 }
-                words.filter(|words| !words.is_empty()).map(Effect::Start)
+                words.filter(|words| !words.is_empty()).map(|words| Effect::Start(words, line))
             }
             Mode::Normal if self.overlay.is_some() => {
                 self.overlay.take_if(|overlay| !overlay.act(action));
@@ -180,12 +181,35 @@ impl DashboardModel {
         }
     }
 
+    pub fn open_prompt(&mut self) -> &mut Prompt {
+        self.prompt.insert(Prompt::labelled("vetto tui "))
+    }
+
     fn warn(&mut self, text: &str) {
         self.message = Some(Message::new(text, Tone::Warn));
     }
 
+    fn help(&mut self) {
+        let keymap = &self.settings.keymap;
+        let mut help = help_entries(&[KeyContext::Browser], keymap);
+        help.push(Paragraph::Heading(format!(
+            "For the request in the banner, after {}",
+            label(keymap.prefix)
+        )));
+        let for_request = |info: &&ActionInfo| {
+            scope_of(info.action).is_some()
+                || matches!(info.action, Action::Folder | Action::Inspect)
+        };
+        let field = |info: &ActionInfo| {
+            Some(Paragraph::Field(keymap.label(info.action)?, info.help.into(), Tone::Plain))
+        };
+        help.extend(ACTIONS.iter().filter(for_request).filter_map(field));
+        self.overlay = Some(Overlay::new("keys", Sheet::new(help), 72));
+    }
+
     fn after_prefix(&mut self, action: Action, seen: Option<u64>) -> Option<Effect> {
         match action {
+            Action::Help => self.help(),
             Action::Folder => self.request.next_choice(&mut self.questions, seen),
             Action::Inspect => {
                 let question = self.request.open()?;
@@ -214,7 +238,8 @@ impl DashboardModel {
             return self.go(motion, at_top_of_past);
         }
         match (action, self.selected().cloned()) {
-            (Action::Start, _) => self.prompt = Some(Prompt::labelled("vetto tui ")),
+            (Action::Start, _) => _ = self.open_prompt(),
+            (Action::Help, _) => self.help(),
             (Action::Search, _) => {
                 self.in_past = true;
                 return Some(Effect::Pass);

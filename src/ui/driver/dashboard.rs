@@ -31,8 +31,8 @@ const TICK: Duration = Duration::from_millis(250);
 /// What the user has left the dashboard for.
 pub enum Choice {
     Attach(String, Connection),
-    /// `vetto tui` with these arguments.
-    Start(Vec<String>),
+    /// `vetto tui` with these arguments, and the line as it was typed.
+    Start(Vec<String>, String),
 }
 
 pub struct Dashboard {
@@ -74,6 +74,11 @@ impl Dashboard {
             None => model.in_past = model.sessions.is_empty(),
         }
         Ok(dashboard)
+    }
+
+    /// Opens the prompt for a new session, with `line` in it.
+    pub fn edit_command_line(&mut self, line: String) {
+        self.model.open_prompt().text = line;
     }
 
     fn watched(&self, id: &str) -> Option<&Watched> {
@@ -122,7 +127,7 @@ impl Dashboard {
                 let connection = self.registry.connect(&name).map_err(|error| error.to_string())?;
                 self.choice = Some(Choice::Attach(name, connection));
             }
-            Effect::Start(arguments) => self.choice = Some(Choice::Start(arguments)),
+            Effect::Start(arguments, line) => self.choice = Some(Choice::Start(arguments, line)),
             Effect::Replay(id) => {
                 self.browser.open_by_id(&id).map_err(|error| error.to_string())?
             }

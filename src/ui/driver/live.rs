@@ -58,6 +58,8 @@ pub struct Live {
     servers: usize,
     /// The id of the latest request that the model was given.
     last_request: u64,
+    /// The [`Handle::undos_from_outside`] that the steps show.
+    undos_seen: u32,
     /// The id of the last question that vetto itself raised. It counts down from the maximum, so it
     /// never equals the id of a session's request.
     last_local_id: u64,
@@ -95,6 +97,7 @@ impl Live {
             now: Instant::now(),
             servers: 0,
             last_request: 0,
+            undos_seen: 0,
             last_local_id: u64::MAX,
         })
     }
@@ -127,6 +130,10 @@ impl Live {
         }
         self.model.paused = self.session.pauses.paused().is_some();
         self.log.refresh();
+        let undos = self.session.undos_from_outside.load(std::sync::atomic::Ordering::Relaxed);
+        if std::mem::replace(&mut self.undos_seen, undos) != undos {
+            self.model.split_screen.panel.invalidate_steps();
+        }
         self.state = self.session.state();
         if self.model.exited.is_some() {
             // The log is closed, so it cannot record an undo.

@@ -218,6 +218,10 @@ impl Replay {
             #[cfg(target_os = "linux")]
             mark_undone(&mut self.whole, &self.vetto_home);
         }
+        if self.state.rows == self.whole.rows {
+            // At the end, what was undone after the session counts too.
+            self.state.steps = self.whole.steps.clone();
+        }
         let (now, row) = (self.now, self.reached - 1);
         let opened = self.view(|split_screen, data| {
             split_screen.refresh(data, now);

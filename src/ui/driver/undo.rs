@@ -138,6 +138,12 @@ impl Reader {
         let planned = planned.map_err(|error| self.safe(&error.to_string()))?;
         let lines = planned.as_ref().map(|planned| planned.plan.lines()).unwrap_or_default();
         let planned = planned.filter(|planned| !planned.plan.is_empty());
+        let question = match planned.as_ref().map(|it| &it.plan.steps) {
+            Some(steps) if selection.is_none() && !steps.is_empty() => {
+                format!("{question} It was of step {}.", crate::state::join(steps.iter().take(10)))
+            }
+            _ => question,
+        };
         let heading = match &planned {
             Some(_) if hold.is_some() => question + " The agent is paused.",
             Some(_) => question,

@@ -14,7 +14,7 @@ use crate::ui::keymap::{Keymap, label};
 use crate::ui::layout::take_top;
 
 /// The keys of `contexts`. What a later context shares with an earlier one is said once.
-fn help(contexts: &[KeyContext], keymap: &Keymap) -> Sheet {
+pub fn help_entries(contexts: &[KeyContext], keymap: &Keymap) -> Vec<Paragraph> {
     let (mut entries, mut listed) = (Vec::new(), Vec::new());
     let prefix = label(keymap.prefix);
     for context in contexts {
@@ -47,7 +47,7 @@ fn help(contexts: &[KeyContext], keymap: &Keymap) -> Sheet {
             ));
         }
     }
-    Sheet::new(entries)
+    entries
 }
 
 /// A sheet in a box.
@@ -65,7 +65,7 @@ impl Overlay {
     }
 
     pub fn help(contexts: &[KeyContext], keymap: &Keymap) -> Self {
-        Self::new("keys", help(contexts, keymap), 72)
+        Self::new("keys", Sheet::new(help_entries(contexts, keymap)), 72)
     }
 
     /// Scrolls the overlay if `action` is a motion, and returns whether it was. Any other key

@@ -14,7 +14,8 @@ const HEADINGS: [&str; 9] =
 const MAX_WIDTH: usize = 40;
 /// In a narrow table, the branch and the project shrink to make room for the step.
 const SHRINKING: [usize; 2] = [2, 7];
-const PROJECT: usize = 7;
+/// In a narrower one these go in turn: the project, the changed files, the branch, the agent, the time.
+const DISPENSABLE: [usize; 5] = [7, 5, 2, 1, 4];
 const STEP: usize = 8;
 const LEAST_STEP: usize = 16;
 
@@ -69,13 +70,17 @@ impl RunningTable {
         for (column, (text, _)) in rows.iter().flat_map(|row| row.iter().enumerate()) {
             widths[column] = widths[column].max(text.width().min(MAX_WIDTH));
         }
-        let used = |widths: &[usize]| widths[..STEP].iter().map(|width| width + 2).sum::<usize>();
+        let used = |widths: &[usize]| {
+            widths[..STEP].iter().filter(|width| **width > 0).map(|width| width + 2).sum::<usize>()
+        };
         for column in SHRINKING {
             let over = (used(&widths) + LEAST_STEP).saturating_sub(columns);
             widths[column] = widths[column].saturating_sub(over).max(widths[column].min(12));
         }
-        if used(&widths) + LEAST_STEP > columns {
-            widths[PROJECT] = 0;
+        for column in DISPENSABLE {
+            if used(&widths) + LEAST_STEP > columns {
+                widths[column] = 0;
+            }
         }
         widths[STEP] = columns.saturating_sub(used(&widths)).min(200);
         Self { rows, widths }

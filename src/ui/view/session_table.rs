@@ -70,7 +70,7 @@ impl SessionRow {
         let cells = [
             (settings.zone.to_datetime(entry.ts).strftime("%Y-%m-%d %H:%M").to_string(), Tone::Dim),
             (entry.agent.to_string(), Tone::Plain),
-            (paths.short(&entry.project.to_string()), Tone::Plain),
+            (entry.with_name(paths.short(&entry.project.to_string())), Tone::Plain),
             (entry.duration_secs.map(took).unwrap_or_default(), Tone::Dim),
             end,
             denials,

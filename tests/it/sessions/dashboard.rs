@@ -39,6 +39,12 @@ fn it_previews_attaches_pauses_stops_and_starts() {
     tmux.wait("It ended with exit code");
 
     tmux.keys(&["n"]);
+    tmux.enter("--name one -- cat");
+    tmux.wait("one is already running");
+    tmux.wait("Press Enter");
+    tmux.keys(&["Enter"]);
+    tmux.wait("vetto tui --name one -- cat");
+    tmux.keys(&["C-u"]);
     tmux.enter("--name three -- sh -c 'echo $((6*7)); read -r _; exit 4'");
     tmux.wait("42");
     tmux.keys(&["Enter"]);

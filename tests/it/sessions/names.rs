@@ -71,3 +71,23 @@ fn a_run_is_listed_and_can_be_stopped_and_undone_by_its_name() {
     world.vetto(&["undo", "job"]).ok();
     assert!(!world.path("made").exists() && world.path("later").exists());
 }
+
+#[test]
+fn an_undo_from_a_shell_reaches_the_running_session_and_redo_finds_its_project() {
+    let world = World::new();
+    world.git_init();
+    world.write("src/a", "one\n");
+    world.outside("git add . && git commit -qm a").ok();
+    detached(&world, "src", &["--worktree", "side"], "sed -i s/one/two/ src/a; read -r _");
+    status_with(&world, "src", "changed_files", 1);
+    assert!(world.vetto(&["diff", "src", "--", "src/a"]).ok().contains("+two"));
+    assert!(world.vetto(&["undo", "src", "--step", "9"]).stderr.contains("has no step 9"));
+    let id = ps(&world)[0]["id"].as_str().unwrap().to_owned();
+    assert!(world.vetto(&["undo", "src"]).ok().contains(&format!("`vetto redo {id}`")));
+    status_with(&world, "src", "changed_files", 0);
+    world.vetto(&["redo", "src"]).ok();
+    assert_eq!(world.read("~/project.worktrees/side/src/a"), "two\n");
+    status_with(&world, "src", "changed_files", 1);
+    status_with(&world, "src", "state", "waiting");
+    assert!(world.vetto(&["audit"]).ok().contains("side (src)"));
+}
