@@ -29,7 +29,7 @@ use super::unmounted::MountEmulator;
 use crate::event::{Ask, Asker, Body, Proc};
 use crate::fs::real_path;
 use crate::policy::{Access, Grant, Refusal, Scope, Verdict, View};
-use crate::sys::trace::{Answer, FileCall};
+use crate::sys::trace::{Answer, FileCall, Flags};
 
 pub struct FileCalls {
     responder: Arc<Responder>,
@@ -68,6 +68,17 @@ impl Case {
     }
 }
 
+/// Whether the call could change a file. Only its registers count, since a process can swap what is
+/// in its memory after vetto has read it.
+fn may_change(call: &InterceptedCall, file_call: FileCall) -> bool {
+    let writes = |flags| flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) != 0;
+    match file_call {
+        FileCall::Open(_, Flags::Arg(index)) => writes(call.int(index)),
+        FileCall::Exec(..) | FileCall::Lookup(..) => false,
+        _ => true,
+    }
+}
+
 impl FileCalls {
     pub fn new(
         responder: &Arc<Responder>,
@@ -97,6 +108,9 @@ impl FileCalls {
         file_call: FileCall,
         granted: Vec<Grant>,
     ) {
+        if may_change(call, file_call) {
+            self.hooks.before_change();
+        }
         let mut reader = IntentReader::new(&self.root, links, call);
         let mut intent = reader.intent(file_call);
         if let Some(emulator) = &self.emulator
@@ -115,9 +129,6 @@ impl FileCalls {
             self.processes.with_thread(call.tid, |thread| thread.program = program);
         }
         let Some(intent) = intent else { return self.responder.answer(call, Answer::Continue) };
-        if !matches!(intent.main.access, Access::Read | Access::Exec | Access::Connect) {
-            self.hooks.before_change();
-        }
         let perform = |emulator: &MountEmulator| emulator.perform(&self.view.load(), call, &intent);
         match self.emulator.as_ref().and_then(perform) {
             Some(Ruling::Give(file)) => self.return_file(call, &intent.main, file),

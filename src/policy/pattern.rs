@@ -126,7 +126,7 @@ impl Pattern {
     }
 }
 
-/// Patterns, each with a value. Most names are ruled out by their last two bytes, so that a walk
+/// Patterns, each with a value. Most names are ruled out by two bytes at one end, so that a walk
 /// costs the same for many patterns as for one.
 #[derive(Clone, Debug)]
 pub struct Patterns<T> {
@@ -135,7 +135,10 @@ pub struct Patterns<T> {
     tails: Box<[u16; TAILS]>,
     /// The patterns that share a tail.
     groups: Vec<Vec<usize>>,
-    /// The patterns that have no fixed tail.
+    /// The patterns that have a fixed start instead, and the hashes of their first two bytes.
+    started: Vec<usize>,
+    starts: Box<[bool; TAILS]>,
+    /// The patterns that have neither.
     open_ended: Vec<usize>,
     /// The patterns as they were added.
     texts: Vec<Box<str>>,
@@ -154,6 +157,8 @@ impl<T> Default for Patterns<T> {
             all: Vec::new(),
             tails: Box::new([0; TAILS]),
             groups: Vec::new(),
+            started: Vec::new(),
+            starts: Box::new([false; TAILS]),
             open_ended: Vec::new(),
             texts: Vec::new(),
             ignores_case: false,
@@ -185,6 +190,12 @@ impl<T> Patterns<T> {
                 }
                 self.groups[usize::from(self.tails[tail]) - 1].push(self.all.len());
             }),
+            None if let Some(Part::Around(start, _)) = pattern.parts.last()
+                && let Some(start) = start.get(..2).and_then(tail) =>
+            {
+                self.starts[start] = true;
+                self.started.push(self.all.len());
+            }
             None => self.open_ended.push(self.all.len()),
         }
         self.all.push((pattern, value));
@@ -203,11 +214,14 @@ impl<T> Patterns<T> {
         if self.ignores_case { fold_case(text).into() } else { text.into() }
     }
 
-    /// The indices of the patterns that the tail of `name` does not rule out.
+    /// The indices of the patterns that the ends of `name` do not rule out.
     #[inline]
     fn candidates(&self, name: &[u8]) -> impl Iterator<Item = usize> {
         let group = tail(name).and_then(|tail| usize::from(self.tails[tail]).checked_sub(1));
-        group.map_or(&[][..], |at| &self.groups[at]).iter().chain(&self.open_ended).copied()
+        let may_start = name.get(..2).and_then(tail).is_some_and(|start| self.starts[start]);
+        let started = if may_start { &self.started[..] } else { &[] };
+        let group = group.map_or(&[][..], |at| &self.groups[at]);
+        group.iter().chain(started).chain(&self.open_ended).copied()
     }
 
     /// Whether a path with this last component can match.

@@ -263,8 +263,12 @@ impl Journal {
         let notes = &self.notes();
         let sweep = Sweep::new(view, baseline, notes, origins, None);
         let swept = sweep.run(&super::scan::find_protected_files(view))?;
-        fs::remove_file(self.file.path()).map_err(Error::at(self.file.path()))?;
-        Ok(swept)
+        self.close().map(|()| swept)
+    }
+
+    /// Removes the journal, so that the next start does not sweep for this session.
+    pub fn close(&self) -> Result<(), Error> {
+        fs::remove_file(self.file.path()).map_err(Error::at(self.file.path()))
     }
 }
 

@@ -63,7 +63,13 @@ impl Refresher {
         replace()
     }
 
-    /// As [`Self::refresh`], unless that was done a moment ago.
+    /// Whether [`Self::refresh_if_due`] has been called.
+    pub fn has_seen_change(&self) -> bool {
+        lock(&self.state).due.is_some()
+    }
+
+    /// As [`Self::refresh`], unless that was done a moment ago. The observer calls it before every call
+    /// that could change a file.
     pub fn refresh_if_due(&self) {
         let mut state = lock(&self.state);
         let began = Instant::now();

@@ -220,7 +220,9 @@ pub fn original_name(name: &[u8]) -> Option<&[u8]> {
     if let [b'#', inner @ .., b'#'] = name {
         return Some(inner);
     }
-    let stem = BACKUP_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))?;
+    let mut endings = BACKUP_ENDINGS.iter().map(|ending| ending.as_bytes());
+    let ending = endings.find(|ending| ending.last() == name.last() && name.ends_with(ending))?;
+    let stem = name.strip_suffix(ending)?;
     Some(stem).filter(|stem| !stem.is_empty())
 }
 

@@ -24,8 +24,14 @@ impl Worker {
             }
         }
         self.hold_removals();
-        self.files.session.refresher.refresh();
-        self.sweep();
+        let Context { view, refresher, .. } = &self.files.session;
+        if view.load().capabilities.intercepts_calls && !refresher.has_seen_change() {
+            // A session that made no call which could change a file has left nothing to sweep for.
+            self.notes.extend(self.files.journal.close().err().map(|error| error.to_string()));
+        } else {
+            refresher.refresh();
+            self.sweep();
+        }
         self.files.questions.record_releases();
         self.notes.extend(self.files.secrets.finish());
         self.notes.extend(self.recap(&shown));
