@@ -54,10 +54,24 @@ fn every_sh_block_runs() {
 }
 
 #[test]
+fn the_demo_shows_a_denial_and_an_undo_and_leaves_nothing() {
+    let world = World::new();
+    let mut demo = world.command("sh");
+    demo.arg(Path::new(TOP).join("docs/demo.sh"));
+    let ran = Ran::of(demo.env("VETTO", VETTO).env("TMPDIR", world.path("")));
+    assert!(ran.stderr.contains("step 3 (git clean -f): deleted notes.md"), "{ran:#?}");
+    assert!(ran.stderr.contains("~/.ssh/id_rsa (cat)"), "{ran:#?}");
+    let shown = ran.ok();
+    assert!(shown.contains("PAYMENT_API_KEY=vetto-stand-in"), "{shown}");
+    assert!(shown.ends_with("A week of notes, not in git.\n"), "{shown}");
+    assert_eq!(world.outside("ls -A . ~ | grep -v : | xargs").ok(), "project\n");
+}
+
+#[test]
 fn every_console_command_parses() {
     let (world, mut count) = (World::new(), 0);
     for (page, text) in pages() {
-        let text = text.replace("\\\n", " ").replace("cargo run --release --locked --", "vetto");
+        let text = text.replace("\\\n", " ");
         for line in blocks(&text, "console")
             .flat_map(str::lines)
             .filter_map(|line| line.strip_prefix("$ vetto "))
