@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
+    /// A name, an id or its start or last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
     /// Only these events
     #[arg(long, value_name = "F", ignore_case = true)]

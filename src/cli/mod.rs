@@ -55,7 +55,8 @@ use failure::{Exit, Failure};
 const EXAMPLES: &str = "Examples:
   vetto tui -- claude       Run an agent in this project; Ctrl-\\ ? shows the keys
   vetto run -- make test    The same sandbox, without panes
-  vetto audit --latest      What the last session did and was refused";
+  vetto audit --latest      What the last session did and was refused
+  vetto undo --step 3       Take back one of its steps";
 
 /// Run a coding agent in a kernel sandbox, see what it touches, and keep a checkable record
 #[derive(Parser)]
@@ -68,9 +69,9 @@ struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Run a command beside a live pane of what it does; with no command, list the sessions
+    /// Run an agent in the sandbox, beside a list of its steps; alone, show all sessions
     Tui(tui::Args),
-    /// Run a command in the sandbox without panes: for pipes, CI and plain terminals
+    /// Run a command in the sandbox with no pane and no questions, for scripts and CI
     #[cfg(target_os = "linux")]
     Run(run::Args),
     /// Needs Linux
@@ -102,7 +103,7 @@ enum Command {
     Replay(replay::Args),
     /// Print a session's events
     Events(events::Args),
-    /// List sessions, look into one, or check its chain
+    /// List past sessions, show what one did, or check that its record is intact
     Audit(audit::Args),
     /// Write a session's report, compare two, or check a signature
     Report(report::Args),
@@ -112,16 +113,16 @@ enum Command {
     Reconstruct(reconstruct::Args),
     /// Show, explain or trust this project's policy
     Policy(policy::Args),
-    /// Show, apply or discard changes that were held back from the host
+    /// Approve or discard held changes to git hooks, agent settings and the like
     #[cfg(target_os = "linux")]
     Review(review::Args),
     /// Store API keys that the agent can use but not read
     #[cfg(target_os = "linux")]
     Secret(secret::Args),
-    /// Try to get out of a real sandbox, and report what held
+    /// Try to break out of this project's sandbox, and report what was stopped
     #[cfg(target_os = "linux")]
     Verify(verify::Args),
-    /// Try each step of a launch, and name the cause and the fix of any that fails
+    /// Check that this machine can run the sandbox, and say how to fix it if not
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
     /// Delete old sessions, saved content and private homes

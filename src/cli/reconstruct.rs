@@ -15,7 +15,7 @@ pub struct Args {
     /// The policy as requested and as in force, and what was granted on top of it
     #[arg(long, group = "what")]
     policy: bool,
-    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
+    /// A name, an id or its start or last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
     /// Print JSON
     #[arg(long)]

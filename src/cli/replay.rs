@@ -12,7 +12,7 @@ use crate::ui::{Replay, WakePipe};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
+    /// A name, an id or its start or last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
     /// How many times faster than it happened
     #[arg(long, value_name = "N", default_value = "1", value_parser = speed)]

@@ -13,9 +13,9 @@ use crate::store::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
+    /// A name, an id or its start or last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
-    /// By default what the name of the output file suggests, or else md
+    /// The format [default: by the output file's extension, or else md]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Write to this file instead of stdout

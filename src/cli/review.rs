@@ -120,7 +120,7 @@ pub fn run(args: Args) -> Exit {
     let (changes, damaged) = held.list();
     for error in damaged {
         say(&format!(
-            "a held change cannot be read, and is left out: {error}; delete that file to be rid of it"
+            "a held change cannot be read, and is left out: {error}; delete that file to discard it"
         ));
     }
     let items = Item::all(changes);

@@ -21,7 +21,7 @@ pub struct Args {
     /// A file, a folder, a host, a system call or a variable
     #[arg(value_name = "PATH|HOST|NAME")]
     target: String,
-    /// An id, its start or its last eight digits, a session folder or a JSONL file [default: the latest]
+    /// A name, an id or its start or last eight digits, a session folder or a JSONL file [default: the latest]
     session: Option<String>,
     /// Print JSON
     #[arg(long)]
@@ -99,7 +99,7 @@ pub fn run(args: Args) -> Exit {
     if denied.is_empty() {
         text += &format!("\nNo denial of {} is recorded.\n", Operational::from(&*query.text));
         if !state.sees_files() || state.gaps() > 0 {
-            text += "That is no proof: this session's record does not hold every refusal.\n";
+            text += "There may have been one, since this session did not record every refusal.\n";
         }
         if let Some((lines, _)) = explained {
             text += "The session's policy, applied to the files as they are now:\n";
@@ -124,7 +124,7 @@ pub fn run(args: Args) -> Exit {
 fn paragraph(refused: &DenialSummary, report: &Report) -> String {
     let DenialSummary { first, target, programs, .. } = refused;
     let result = if first.covered { "got a stand-in" } else { "refused" };
-    let remark = if first.expected { ", as a preset foresees" } else { "" };
+    let remark = if first.expected { ", which is expected of this agent" } else { "" };
     let granted = report
         .grants
         .iter()

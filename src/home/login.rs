@@ -89,7 +89,7 @@ impl<'a> LoginSync<'a> {
         }
         let what = match base {
             None => "logged in; apply this to be logged in on the host and in other projects",
-            Some(_) => "saved a login that is no refresh; apply it only if you logged in yourself",
+            Some(_) => "saved a new login; apply it only if you logged in yourself",
         };
         let change = proposals.change(&self.path, base.as_deref(), inside.as_deref(), what)?;
         if let (Some(base), Some(_)) = (&base, &change) {

@@ -177,6 +177,11 @@ impl Home {
         }
     }
 
+    /// Frees a home in which no command ran.
+    pub fn release(self) -> io::Result<()> {
+        self.session.set_running(None)
+    }
+
     /// Saves the session's state. Call it once all of the session's processes have ended.
     pub fn finish(self) -> Outcome {
         let mut outcome = self.outcome;

@@ -50,22 +50,22 @@ pub struct Layer {
     /// Let the command reach this host; `*.example.com` matches its subdomains
     #[arg(long, value_name = "NAME[:PORT]")]
     pub allow_host: Vec<HostRule>,
-    /// Let the command reach this port of the host's loopback
+    /// Let the command reach this port of your localhost, such as a database's
     #[arg(long, value_name = "PORT", value_parser = units::port)]
     pub host_port: Vec<u16>,
-    /// Let the host reach a server inside, at the same port of its loopback or at HOST
+    /// Make a server in the sandbox reachable on your localhost, at the same port or at HOST
     #[arg(long, value_name = "[HOST:]INSIDE")]
     pub publish: Vec<PortMapping>,
-    /// What becomes of unlisted hosts [default: ask in `tui`, allowlist in `run`]
+    /// What happens to hosts that no rule allows [default: ask in `tui`, allowlist in `run`]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub net: Option<NetMode>,
-    /// Pass this variable in; a final `*` matches any rest
+    /// Pass this environment variable in; `APP_*` matches a prefix
     #[arg(long, value_name = "NAME", value_parser = variable)]
     pub env: Vec<String>,
-    /// Keep this variable's value outside, and add it on the way to that host
+    /// Let the command use the key in variable NAME at HOST, without being able to read it
     #[arg(long, value_name = "NAME@HOST")]
     pub secret: Vec<SecretRoute>,
-    /// Also add this credential of yours for a server beneath this URL; a denial gives both
+    /// Also send your credential NAME to this URL; a denial gives the value to use
     #[arg(long, value_name = "NAME@URL")]
     pub credential: Vec<CredentialRoute>,
     /// Let the command use your credential for this package registry to write, as in `npm publish`

@@ -70,9 +70,9 @@ pub enum Tier {
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Observation {
-    /// Only host facts and the network broker's verdicts
+    /// Only the start, the end and connections; no undo
     Off,
-    /// Poll /proc; debuggers work inside
+    /// Also processes, by polling; no file events and no undo
     Partial,
     /// Every process, file and refusal
     #[default]

@@ -72,7 +72,7 @@ pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<
         let whole = trusted || left_out.is_empty();
         if !whole {
             notes.push(format!(
-                "{} is not trusted as it is now, so it cannot set {}; read it, then run `vetto policy trust`",
+                "{} is not trusted in its current form, so it cannot set {}; read it, then run `vetto policy trust`",
                 file.path.display(),
                 left_out.join(", ")
             ));

@@ -197,7 +197,7 @@ impl<'a> Sweep<'a> {
                 .filter(|id| *id == repository.blob_id(new.bytes()))
         });
         let change =
-            Change::new(path, old, new, "found by the sweep, and taken out of the project");
+            Change::new(path, old, new, "found after the session, and taken out of the project");
         let change = Change { only_copy: true, checked_out, ..change };
         self.held.keep(&change)?;
         match host::put(&self.view.places, path, old, None) {

@@ -130,7 +130,7 @@ impl SessionsDigest {
         let mut sections = vec![
             summary,
             Section::new("Changed records").table(["Session"], broken, 0),
-            table("Secrets reached for", ["Path", "Sessions", "Times"], &self.secrets),
+            table("Attempts to read secrets", ["Path", "Sessions", "Times"], &self.secrets),
             table("Other denials", ["Target", "Sessions", "Times"], &self.denied),
             table("Allowed hosts", ["Host", "Sessions", "Connections"], &self.hosts),
         ];

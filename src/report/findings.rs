@@ -121,7 +121,7 @@ pub(super) fn recommendations(report: &Report) -> Vec<Operational> {
         }
     }
     let replay = format!("vetto replay {} --filter secret", report.argument.as_str());
-    add(secrets, &format!("Find out why secrets were reached for: `{replay}`."));
+    add(secrets, &format!("Find out why the agent tried to read secrets: `{replay}`."));
     add(
         uncovered,
         "A secret was uncovered, so the agent and its model saw it. Consider replacing it.",

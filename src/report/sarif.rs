@@ -29,7 +29,7 @@ const RULES: [(&str, &str, &str, &str); 9] = [
     (
         "secret-denial",
         "error",
-        "A process reached for a secret.",
+        "A process tried to read a secret.",
         "It did not get the secret. Find out why it tried, with `vetto replay --filter secret`.",
     ),
     ("fs-denial", "error", "A process was refused a file.", WHY_DENIED),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::document::{Section, cells};
 use super::{Report, work};
-use crate::event::meta::{Capability, Standing};
+use crate::event::meta::{Capability, Standing, Strength};
 use crate::state::{
     DenialKind, DenialSummary, bytes, endpoint, join, plural, rule, word, work_first,
 };
@@ -54,11 +54,9 @@ fn summary(report: &Report) -> Section {
         cells!["Badges", join(&report.badges)],
         cells!["Denials", report.denials],
         cells!["Processes", report.processes.zip(report.execs).map_or("no signal".into(), seen)],
-        cells![
-            "Rating",
-            format!("{:?}: {}", report.verification.rating, report.verification.reason)
-        ],
     ];
+    let unsupported = report.verification.rating == Strength::Unsupported;
+    let rows = rows.into_iter().chain(unsupported.then(|| cells!["Rating", rating(report)]));
     let several = report.session.sessions_in_log;
     Section::new("Summary")
         .note(report.chain.fault.as_ref().map(|fault| format!("THE RECORD WAS CHANGED, {fault}")))
@@ -67,6 +65,10 @@ fn summary(report: &Report) -> Section {
                 .then(|| format!("This log holds {several} sessions, which are counted together.")),
         )
         .table(["", ""], rows, 0)
+}
+
+fn rating(report: &Report) -> String {
+    format!("{:?}: {}", report.verification.rating, report.verification.reason)
 }
 
 fn suspicious_activity(report: &Report) -> Section {
@@ -226,7 +228,7 @@ fn protection_section(report: &Report) -> Section {
     let all = &report.protections;
     let watched = !all.observed.is_empty()
         || report.masked.iter().any(|masked| masked.standing == Standing::Observed);
-    let caveat = "What is observed rests on watching: it stops mistakes and plain attempts, not a deliberate race.";
+    let caveat = "Observed protections depend on vetto watching. They stop mistakes and plain attempts, but not a deliberate race.";
     Section::new("Protections")
         .note(watched.then(|| caveat.into()))
         .table(["Enforced", "Evidence"], rows(&all.enforced), 0)
@@ -239,7 +241,7 @@ fn verification_section(report: &Report) -> Section {
     let rows = probes.iter().map(|probe| {
         cells![probe.probe, word(&probe.verdict), word(&probe.strength), probe.evidence]
     });
-    Section::new("Verification").table(
+    Section::new("Verification").note(format!("Rating: {}.", rating(report))).table(
         ["Probe", "Verdict", "Strength", "Evidence"],
         rows,
         probes.omitted,
@@ -276,6 +278,6 @@ fn provenance(report: &Report) -> Section {
         ],
     ];
     Section::new("Record")
-        .note("The chain shows edits and cuts, but not a rewrite of everything by someone with the user's rights.".to_owned())
+        .note("The hash chain reveals edits and cuts, unless someone with your rights rewrote the whole record.".to_owned())
         .table(["", ""], rows, 0)
 }

@@ -31,7 +31,7 @@ pub fn note(view: &View, since: SystemTime) -> Option<String> {
     }
     (!files.is_empty()).then(|| {
         format!(
-            "made-up values ({MARK}) are in {list}; make them again outside before you use them"
+            "made-up values ({MARK}) are in {list}; rebuild those files outside the sandbox before you use them"
         )
     })
 }

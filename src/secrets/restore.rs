@@ -26,7 +26,9 @@ pub enum RestoreError {
     Draft(NotUnderstood),
     #[error("the edit would lose the real value of {0}; make it by hand")]
     WouldLose(String),
-    #[error("the edit repeats the stand-in for {0}, so its real value has no one place")]
+    #[error(
+        "the edit repeats the stand-in for {0}, so vetto cannot tell where its real value goes"
+    )]
     Repeated(String),
     #[error("the edit leaves no place for what the stand-in left out; make it by hand")]
     NoPlace,

@@ -53,7 +53,7 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
             if let Some(url) = examined.hidden.iter().find(|it| is_allowed(it.port)) {
                 let option = format!("--uncover {}:{}", view.places.shorten(&path), url.key);
                 let note = format!(
-                    "{} names an allowed host port, but its login is made up; {option} shows it",
+                    "{} names an allowed host port, but has a stand-in for its login; to log in, add {option}",
                     url.key
                 );
                 scan.view.findings.notes.push(note);

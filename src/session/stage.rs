@@ -41,8 +41,11 @@ impl Setup {
         let sandbox = setup.spawn()?;
         setup.await_namespaces(&sandbox)?;
         let staged = setup.stage([true; 3])?;
-        sandbox.begin(&staged.plan, &[])?;
-        sandbox.launched()?;
+        let launched = sandbox.begin(&staged.plan, &[]).and_then(|()| sandbox.launched()).map(drop);
+        drop(sandbox);
+        // Otherwise the private home would look like that of a killed session.
+        staged.home.release()?;
+        launched?;
         Ok(staged.plan.mechanisms())
     }
 

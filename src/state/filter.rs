@@ -12,7 +12,7 @@ pub enum Filter {
     Deny,
     /// Lost protection, failures of vetto and gaps in the record
     Degraded,
-    /// Secret files: covered, and reached for
+    /// Secret files, and attempts to read them
     Secret,
     /// How the session ended
     Cleanup,

@@ -17,7 +17,7 @@ use crate::store::{self, Head, SessionFiles};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("one").multiple(true).conflicts_with("many"))]
 pub struct Args {
-    /// An id, its start or its last eight digits, a session folder or a JSONL file
+    /// A name, an id or its start or last eight digits, a session folder or a JSONL file
     #[arg(group = "one")]
     session: Option<String>,
     /// Look into the latest session
@@ -29,7 +29,7 @@ pub struct Args {
     /// Check the session's chain. Exits 0 if intact, 1 if edited or cut, 3 if intact only as far as it goes
     #[arg(long, group = "one")]
     verify_chain: bool,
-    /// The head that the chain must reach, or a report that names it
+    /// The hash of the log's last line, or a report that has it
     #[arg(long, value_name = "HASH|REPORT", requires = "verify_chain")]
     head: Option<String>,
     #[command(flatten)]

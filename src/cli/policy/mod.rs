@@ -39,7 +39,7 @@ enum PolicyCommand {
         #[command(flatten)]
         session: SessionArgs,
     },
-    /// Let this project's vetto.toml, as it is now, widen the policy
+    /// Accept what this project's vetto.toml allows, until the file changes
     Trust {
         /// Take the trust back
         #[arg(long)]

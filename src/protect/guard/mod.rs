@@ -161,7 +161,7 @@ impl Guard {
             None => None,
         };
         let failed =
-            || vec!["the guard of protected files failed; the next start sweeps for it".into()];
+            || vec!["the guard of protected files failed; the next start checks them again".into()];
         worker.map_or_else(failed, |worker| worker.finish(proposed))
     }
 }

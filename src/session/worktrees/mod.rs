@@ -99,7 +99,10 @@ impl Worktree {
             return Ok(false);
         }
         let Some(repository) = self.places.as_worktree_of(&self.main) else {
-            return in_the_way(self.path(), "it holds files and is no worktree of this repository");
+            return in_the_way(
+                self.path(),
+                "it holds files and is not a worktree of this repository",
+            );
         };
         // Git writes the index once it has checked everything out.
         if !repository.git_dir.join("index").exists() {

@@ -234,6 +234,7 @@ fn reset_clears_this_projects_home_after_saying_what_goes() {
     let running = paused(&world, &[], "true", "true");
     assert!(world.vetto(&["reset", "--yes"]).stderr.contains("in use"));
     resume(&world, running);
+    world.vetto(&["doctor"]).ok();
     world.vetto(&["reset", "--yes"]).ok();
     assert_eq!(read(), "host\n");
 }

@@ -96,6 +96,8 @@ fn audit_shows_each_section_of_a_session() {
         assert!(text.contains(part), "{part} is not in {text}");
     }
     assert!(!text.contains("--uncover"));
+    let (summary, rest) = text.split_once("\nSteps\n").unwrap();
+    assert!(!summary.contains("Rating") && rest.contains("Rating: Partial"), "{text}");
 }
 
 #[test]

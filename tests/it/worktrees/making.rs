@@ -94,7 +94,7 @@ fn what_stands_in_the_way_is_named_and_nothing_is_left_behind() {
     assert!(!world.path("~/project.worktrees").exists());
 
     world.write("~/project.worktrees/a/notes", "mine");
-    assert!(refusal(&world, "a").contains("is no worktree of this repository"));
+    assert!(refusal(&world, "a").contains("is not a worktree of this repository"));
     world.outside("mkdir ~/elsewhere; ln -s ~/elsewhere ../project.worktrees/b").ok();
     assert!(refusal(&world, "b").contains("it is a file or a link"));
     assert_eq!(world.outside("git branch; ls ~/elsewhere; cat ../*/a/notes").ok(), "* main\nmine");

@@ -60,7 +60,7 @@ fn expose_project(view: &mut View) -> Result<Roots, Error> {
     if project.parent().is_none() {
         view.findings
             .notes
-            .push("started in /, which is no project, so no folder is writable".into());
+            .push("started in /, which is not a project, so no folder is writable".into());
         return Ok(Vec::new());
     }
     if is_home {

@@ -286,7 +286,7 @@ fn loading_is_listed_once_and_what_holds_a_stand_in_is_named() {
         &[],
         ". ./.env; . ./.env; mkdir dist; echo $API_KEY > dist/app.js; echo $PORT > port",
     );
-    assert!(ran.stderr.contains("are in dist/app.js; make them again"), "{ran:?}");
+    assert!(ran.stderr.contains("are in dist/app.js; rebuild those files"), "{ran:?}");
     assert_eq!((world.alarms().len(), world.events_of("secret_denial").len()), (0, 1));
 }
 
