@@ -14,8 +14,8 @@ use super::resolve::Resolved;
 use crate::sys::trace::PathArgs;
 
 /// Programs that read each operand, and those whose last operand is where they write.
-const READERS: [&str; 10] =
-    ["diff", "du", "fd", "file", "find", "realpath", "rg", "stat", "tar", "zip"];
+const READERS: [&str; 11] =
+    ["diff", "du", "fd", "file", "find", "readlink", "realpath", "rg", "stat", "tar", "zip"];
 const COPIERS: [&str; 4] = ["cp", "install", "mv", "rsync"];
 /// Later arguments are not looked at.
 const MAX_ARGUMENTS: usize = 64;
@@ -36,7 +36,7 @@ impl Operands {
     ) -> Option<Self> {
         // One binary may be many programs, each by the name of a link to it.
         let called = Path::file_name(file.link.as_ref().unwrap_or(&file.path))?;
-        let mut known = READERS.into_iter().chain(COPIERS).chain(["git"]);
+        let mut known = READERS.into_iter().chain(COPIERS).chain(["git", "node"]);
         let program = known.find(|program| file.exists && called == *program)?;
         let mut words = arguments::strings(call.tid, call.syscall.args[name.next()], MAX_ARGUMENTS);
         if program == "git" && words.get(1).is_none_or(|word| word != b"clone") {
@@ -44,6 +44,9 @@ impl Operands {
         }
         if COPIERS.contains(&program) {
             words.pop();
+        } else if program == "node" {
+            // What follows the script is the script's own.
+            words.truncate(2);
         }
         let may_lead_out = |word: &&Vec<u8>| word.starts_with(b"/") || word.starts_with(b"../");
         let files = words.iter().skip(1).rev().filter(may_lead_out);
