@@ -71,7 +71,7 @@ impl Choice {
                 if here.cwd.join(name).exists() && !history::has_name(&here.vetto_home, name) =>
             {
                 return Err(Failure::usage(format!(
-                    "{name} is a path and no session's id; write `-- {name}`"
+                    "{name} is a path, not a session; write `-- {name}`"
                 )));
             }
             Some(name) => locate(Some(name))?,

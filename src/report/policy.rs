@@ -35,7 +35,7 @@ pub(super) fn section(report: &Report) -> Section {
             );
         }
     }
-    Section::new("Policy").table(["Setting", "Layer", "Standing", "Value"], rows, 0)
+    Section::new("Policy").table(["Setting", "Layer", "Protection", "Value"], rows, 0)
 }
 
 /// The layer and the text of each of a setting's values.

@@ -146,7 +146,7 @@ fn file_use(report: &Report) -> Section {
         .map(|masked| cells![report.shorten(&masked.path), word(&masked.standing), masked.rule]);
     Section::new("File use")
         .table(["Allowed attempt", "Path", "Events"], used, report.files.omitted)
-        .table(["Masked secret", "Standing", "Rule"], masked, report.masked.omitted)
+        .table(["Covered secret", "Protection", "Rule"], masked, report.masked.omitted)
 }
 
 fn network(report: &Report) -> Section {

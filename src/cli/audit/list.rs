@@ -35,7 +35,7 @@ pub struct Args {
     /// Only sessions that ran this command, or changed, used or were refused this path or host
     #[arg(long, value_name = "TEXT")]
     query: Option<String>,
-    /// Sum the sessions up, by default those of the last 24 hours
+    /// Summarise the sessions, by default those of the last 24 hours
     #[arg(long)]
     digest: bool,
 }
