@@ -15,6 +15,7 @@ import socket
 import subprocess
 import time
 import urllib.request
+from functools import partial
 
 from agents import CLAUDE, CODEX, GEMINI, PROMPT
 from mock_model import Json
@@ -34,6 +35,10 @@ class SideBySide(World):
 
     def worktree(self, name: str) -> str:
         return f"~/project.worktrees/{name}"
+
+    def has_copy(self, name: str) -> bool:
+        copy = self.path(f"{self.worktree(name)}/spec.txt")
+        return copy.exists() and copy.read_text() == "the specification\n"
 
     def trust_the_worktrees(self) -> None:
         folders = [str(self.path(self.worktree(name))) for name in AGENTS]
@@ -85,7 +90,7 @@ class SideBySide(World):
             self.write(f"{self.worktree(name)}/go", "")
             dashboard.wait(f"REQUEST  {name}: ")
             dashboard.answer("s")
-            self.wait_until("the copy", self.path(f"{self.worktree(name)}/spec.txt").read_text)
+            self.wait_until("the copy", partial(self.has_copy, name))
         states = {name: (name, "waiting") for name in AGENTS}
         self.wait_until(
             "every turn to end",
