@@ -55,13 +55,16 @@ class SideBySide(World):
         keys = self.path("~/.ssh")
         settings = ["ListenAddress=127.0.0.1", "StrictModes=no", "PidFile=none"]
         settings.append(f"AuthorizedKeysFile={keys}/user.pub")
-        server = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", f"{keys}/host", "-p", port]
+        # As an ordinary user in the group of terminals, sshd needs no privilege.
+        user = next(it for it in pwd.getpwall() if it.pw_uid >= 1000 and it.pw_shell.endswith("sh"))
+        server = ["unshare", f"--map-user={user.pw_uid}", "--map-group=tty"]
+        server += ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", f"{keys}/host", "-p", port]
         sshd = subprocess.Popen(server + [f"-o{setting}" for setting in settings], env=self.env)
         self.addCleanup(sshd.wait)
         self.addCleanup(sshd.terminate)
         client = ["ssh", "-tt", "-F/dev/null", f"-i{keys}/user", f"-p{port}"]
         client += ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"]
-        client += ["-oConnectionAttempts=20", f"{pwd.getpwuid(os.getuid()).pw_name}@127.0.0.1"]
+        client += ["-oConnectionAttempts=20", f"{user.pw_name}@127.0.0.1"]
         return [*client, shlex.join(["env", f"HOME={self.home}", *command])]
 
     def test_a_day(self) -> None:
