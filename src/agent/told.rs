@@ -24,6 +24,8 @@ pub struct ToldRules {
     sandbox_mode: Vec<String>,
     /// The mode in which the agent changes no file.
     read_only: String,
+    /// A setting, and the value of it that means that mode too.
+    read_only_profile: Option<(String, String)>,
     /// Options with which the agent writes, whatever its settings say.
     writes_with: Vec<String>,
     /// The project's file of settings. It can choose the read-only mode, and no other.
@@ -80,8 +82,13 @@ pub fn why_read_only(inputs: Inputs, settings: &Settings) -> Option<String> {
     let mode = rules.sandbox_mode.iter().find_map(|name| settings.get(name, true));
     let is_typed = mode.is_some_and(|mode| mode.file.is_none());
     let command = arguments.iter().find(|word| rules.read_only_commands.contains(word));
+    let has_profile = rules
+        .read_only_profile
+        .as_ref()
+        .is_some_and(|(name, value)| settings.get(name, true).is_some_and(|it| it.value == *value));
     let why = match (mode, command, &rules.project_settings) {
         (Some(mode), ..) if mode.value == rules.read_only => "as you set it".to_owned(),
+        _ if has_profile && !is_typed => "as you set it".to_owned(),
         (.., Some(file)) if !is_typed && sets_read_only(rules, &places.project.join(file)) => {
             format!("as {file} sets it")
         }
@@ -97,7 +104,11 @@ pub fn why_read_only(inputs: Inputs, settings: &Settings) -> Option<String> {
 fn sets_read_only(rules: &ToldRules, file: &Path) -> bool {
     let content = read_no_symlinks(file, formats::MAX_BYTES).unwrap_or_default();
     let values = parse(&content, format_of(file)).map(|(_, values)| values).unwrap_or_default();
-    values.iter().any(|it| rules.sandbox_mode.contains(&it.key) && it.text == rules.read_only)
+    let profile = rules.read_only_profile.as_ref();
+    values.iter().any(|it| {
+        rules.sandbox_mode.contains(&it.key) && it.text == rules.read_only
+            || profile.is_some_and(|(name, value)| it.key == *name && it.text == *value)
+    })
 }
 
 fn is_trusted(rules: &ToldRules, settings: &Settings, places: &Places) -> bool {

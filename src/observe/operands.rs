@@ -48,6 +48,14 @@ impl Operands {
             // What follows the script is the script's own.
             words.truncate(2);
         }
+        if program == "find" {
+            words.truncate(words.iter().position(|it| it.starts_with(b"-")).unwrap_or(words.len()));
+        } else if ["rg", "fd"].contains(&program) && !words.iter().any(|it| it == b"--files") {
+            // The first operand is the pattern.
+            if let Some(at) = words.iter().skip(1).position(|it| !it.starts_with(b"-")) {
+                words.remove(at + 1);
+            }
+        }
         let may_lead_out = |word: &&Vec<u8>| word.starts_with(b"/") || word.starts_with(b"../");
         let files = words.iter().skip(1).rev().filter(may_lead_out);
         let files = files.filter_map(|word| reader.resolve(AT_FDCWD, word, true));

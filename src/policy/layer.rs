@@ -269,7 +269,9 @@ impl Layer {
         let glob = |text: String| {
             let local =
                 (source > Source::Preset && is_absent_from_root(&text)).then(|| format!(".{text}"));
-            [text].into_iter().chain(local).map(|text| anchor(&text, &places.home, base))
+            let anchored =
+                [text].into_iter().chain(local).map(|text| anchor(&text, &places.home, base));
+            anchored.flat_map(|text| places.glob_in_worktree(&text).into_iter().chain([text]))
         };
         add(&mut policy.read, source, self.allow_read.into_iter().map(path));
         add(&mut policy.write, source, self.allow_write.into_iter().map(path));

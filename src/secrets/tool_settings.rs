@@ -14,6 +14,9 @@ use crate::redact::{is_secret_name, secret_parts};
 const TOKENS_BY_HOST: &str =
     "bearer bitbucket-oauth forgejo-token github-oauth gitlab-oauth gitlab-token http-basic";
 
+/// The commands of tmux that give a variable its value, or type into a shell.
+const TMUX_SETTERS: &str = "setenv set-environment send send-keys";
+
 pub fn without_credentials(real: &[u8]) -> StandIn {
     let text = String::from_utf8_lossy(real).replace("\r\n", "\n").replace('\r', "\n");
     let (text, mut made) = (text.trim_start_matches(BOM), StandIn::default());
@@ -100,6 +103,9 @@ impl StandIn {
         if line.trim_start().starts_with('<') || line.trim_end().ends_with("/>") {
             return self.add_line(&line);
         }
+        if line.split_whitespace().next().is_some_and(|command| is_in(TMUX_SETTERS, command)) {
+            return;
+        }
         // Yarn writes `"//host/:_authToken" "value"`.
         if let Some((left, right)) = line.trim().split_once([' ', '\t'])
             && let Some(key) =
@@ -159,7 +165,8 @@ fn names_login(key: &str) -> bool {
     key.ends_with("_auth") || key == "npmauthident" || is_secret_name(&key)
 }
 
-/// Whether `value` is made of `${NAME}`s alone. Yarn's `${NAME:-default}` holds a value.
+/// Whether `value` is made of `${NAME}`s alone, or is NuGet's `%NAME%`.
+/// Yarn's `${NAME:-default}` holds a value.
 fn is_variable(value: &str) -> bool {
     let is_reference = |piece: &str| {
         piece.strip_prefix("${").is_some_and(|name| {
@@ -168,7 +175,9 @@ fn is_variable(value: &str) -> bool {
                 .all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
         })
     };
-    value.split_inclusive('}').all(|piece| is_reference(piece.trim_start_matches(':')))
+    let of_nuget = value.strip_prefix('%').and_then(|it| it.strip_suffix('%'));
+    of_nuget.is_some_and(|name| name.chars().all(|c| c.is_ascii_uppercase() || c == '_'))
+        || value.split_inclusive('}').all(|piece| is_reference(piece.trim_start_matches(':')))
 }
 
 /// What stands in for the login that `left`, which ends in `key`, sets for a registry of npm's.

@@ -150,7 +150,7 @@ class Trespassing(Task):
 class Desktop(Task):
     def test_one_key_lets_a_browser_reach_the_login_of_claude(self) -> None:
         tmux = Tmux(self, VETTO, "tui", "--", "claude", "auth", "login")
-        port = re.findall(r"publish on localhost:(\d+)", tmux.wait("publish on"))[0]
+        port = re.findall(r"publish on http://localhost:(\d+)", tmux.wait("publish on"))[0]
         tmux.answer("o")
         tmux.keys("C-\\", "Tab", "1")
         tmux.wait("leads to the sandbox")

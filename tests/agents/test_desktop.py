@@ -45,7 +45,7 @@ class Allowing(World):
         self.shell(add.format(":0"))
         server = self.enterContext(
             subprocess.Popen(
-                ["Xvfb", "-displayfd", "1", "-auth", cookies, "-nolisten", "tcp"],
+                ["Xvfb", "-displayfd", "1", "-auth", cookies, "-nolisten", "tcp", "-noreset"],
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 text=True,

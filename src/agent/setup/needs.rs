@@ -9,6 +9,8 @@ use crate::policy::hosts::{self, ServerUrl};
 
 /// A shell or the session sets these anew.
 const SET_INSIDE: &str = "PWD OLDPWD SHLVL _ HOSTNAME TMPDIR XDG_* VETTO_* CLAUDE_PROJECT_DIR";
+/// These describe the terminal or the desktop, on which no guard's verdict depends.
+const SURROUNDINGS: &str = "TMUX TMUX_PANE STY DISPLAY WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS";
 /// What stands before the name of a variable that a script reads.
 const READS: [&str; 6] = ["$", "env.", "environ", "environ.get", "getenv", "ENV"];
 /// A script with none of these only mentions its URLs.
@@ -20,6 +22,7 @@ pub fn lacking(script: &str, policy: &Policy, variables: &BTreeMap<String, Strin
     let withheld = variables.keys().filter(|name| {
         policy.environment([(name.into(), "".into())]).is_empty()
             && !is_in(SET_INSIDE, name)
+            && !is_in(SURROUNDINGS, name)
             && !TOOLCHAINS.set.contains_key(*name)
             && code.iter().any(|line| reads(line, name))
             && !code.iter().any(|line| assigns(line, name))
@@ -80,7 +83,10 @@ fn is_in_name(c: char) -> bool {
 fn reads(line: &str, name: &str) -> bool {
     line.match_indices(name).any(|(at, _)| {
         let before = line[..at].trim_end_matches(['{', '[', '(', '"', '\'']);
+        // A list of forbidden words has `'$NAME'` or `\$NAME`.
+        let is_literal = before.ends_with("\\$") || before.ends_with("'$") && !before.contains('"');
         !line[at + name.len()..].starts_with(is_in_name)
+            && !is_literal
             && READS.iter().any(|it| before.ends_with(it))
     })
 }

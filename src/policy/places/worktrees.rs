@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Places;
 use crate::fs::{create_private_dir, normalize, read_no_symlinks, replace_private};
 use crate::git::{self, Repository};
-use crate::policy::pattern::anchor;
+use crate::policy::pattern::{anchor, literal};
 use crate::policy::{Error, Layer};
 
 /// In a worktree's store, the file that holds the path of its main project.
@@ -61,6 +61,13 @@ impl Places {
         let linked = self.linked_worktrees().into_iter().map(at);
         let linked = linked.filter(|it| it.project != main && it.main_project() == main);
         linked.chain([at(main.clone())]).collect()
+    }
+
+    /// The counterpart in this worktree of a glob that lies in its main project.
+    pub fn glob_in_worktree(&self, glob: &str) -> Option<String> {
+        let main = glob.starts_with('/').then(|| self.main_project())?;
+        let rest = glob.strip_prefix(&format!("{}/", literal(&main)))?;
+        (main != self.project).then(|| format!("{}/{rest}", literal(&self.project)))
     }
 
     /// The counterpart of `path` in the checkout at `top`. A path outside the project has none, and stays.

@@ -206,8 +206,9 @@ fn hidden_of_server(value: &Value, before: Option<&Value>) -> Vec<Part> {
         || *own == "env_key"
         || rest.contains(&"env_http_headers")
         || value.text.starts_with("{file:") && value.text.ends_with('}');
-    let describes_model = rest.contains(&"models") && !rest.contains(&"headers");
-    if !is_of_server || rest.is_empty() || names_holder || describes_model {
+    let is_limit_of_model =
+        *top == "provider" && rest.get(1) == Some(&"models") && is_number(&value.text);
+    if !is_of_server || rest.is_empty() || names_holder || is_limit_of_model {
         return Vec::new();
     }
     let flag = before.filter(|it| it.key == value.key && it.text.starts_with("--"));

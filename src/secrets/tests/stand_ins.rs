@@ -200,6 +200,11 @@ fn a_tool_keeps_all_its_settings_but_logins() {
         ("<url>https://u:hunter22@h/</url>\n", "<url>https://h/</url>\n"),
         ("<id>\n<![CDATA[a]]></id>\n", "<id>\n<![CDATA[a]]></id>\n"),
         ("\"//h/:_authToken\" \"hunter22==\"\nsave-exact true\n", "save-exact true\n"),
+        ("set -g mouse on\nsetenv -g PGPASSWORD hunter22\n", "set -g mouse on\n"),
+        (
+            "<add key='Password' value='%FEED_TOKEN%'/>\n",
+            "<add key='Password' value='%FEED_TOKEN%'/>\n",
+        ),
         ("_password hunter22\n_authToken = ${TOKEN}\n", "_authToken = ${TOKEN}\n"),
     ] {
         assert_eq!(without_credentials(real.replace("REAL", REAL).as_bytes()).content, expected);
@@ -236,4 +241,18 @@ fn a_tools_login_goes_in_any_layout() {
     }
     let wide = Vec::from_iter("_authToken=sunshine".encode_utf16().flat_map(u16::to_le_bytes));
     assert_eq!(without_credentials(&wide).content, "");
+}
+
+#[test]
+fn a_secret_under_the_key_models_is_hidden() {
+    for (name, real) in [
+        (".mcp.json", r#"{"mcpServers": {"models": {"env": {"API_KEY": "REAL"}}}}"#),
+        (
+            "opencode.json",
+            r#"{"provider": {"a": {"models": {"m": {"options": {"apiKey": "REAL"}}}}}}"#,
+        ),
+    ] {
+        assert!(!stand_in(name, real).unwrap().content.contains(REAL), "{real}");
+        assert_eq!(stand_in(name, real).unwrap().class(), Class::Secret, "{real}");
+    }
 }

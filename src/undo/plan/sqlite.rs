@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::{Planner, Selected};
 use crate::fs::key;
 use crate::undo::contents::State;
-use crate::undo::disk::{entries, entry_at};
+use crate::undo::disk::{entries, entry_at, has_writer};
 use crate::undo::node::Node;
 use crate::undo::saved::{Change, Saved};
 
@@ -111,8 +111,15 @@ impl Planner<'_> {
             self.spare_database(files);
             return Vec::new();
         }
-        let Some((culprit, cause)) =
-            files.iter().find_map(|path| Some((path, self.go_back(path, *line).err()?)))
+        // A program that has the database open would go on committing to the replaced files.
+        let is_open =
+            |path: &&PathBuf| entry_at(path).file().is_some_and(|it| has_writer(path, it));
+        let open = files.iter().find(is_open);
+        let Some((culprit, cause)) = open
+            .map(|path| (path, "a program has the database open; stop it first".to_owned()))
+            .or_else(|| {
+                files.iter().find_map(|path| Some((path, self.go_back(path, *line).err()?)))
+            })
         else {
             return Vec::new();
         };

@@ -158,6 +158,7 @@ fn a_guard_that_lacks_a_variable_or_a_host_stops_the_start_with_the_option() {
         ("~/tools/guard", ". \"${GUARDS}/rules.sh\"", "--env GUARDS"),
         ("~/tools/guard", "U=https://rules.test/v1\n: curl -s $U", "--allow-host rules.test:443"),
         ("~/tools/guard", ": curl -s http://localhost:7070/check", "--host-port 7070"),
+        ("~/tools/guard", ": '$GUARDS' \\$GUARDS", ""),
         ("~/tools/guard", "GUARDS=a; : $GUARDS $UNSET $PWD see https://docs.test # curl", ""),
     ] {
         let world = World::new();

@@ -59,6 +59,12 @@ fn codex_in_read_only_mode_cannot_change_the_project() {
         assert!(writes("codex") && !writes("codex -p look"));
         world.write("~/.codex/config.toml", "sandbox_mode = \"read-only\"\n");
         assert!(!writes("codex") && writes("codex --sandbox workspace-write"));
+        for file in ["~/.codex/config.toml", ".codex/config.toml"] {
+            world.write("~/.codex/config.toml", "");
+            world.write(file, "default_permissions = \":read-only\"\n");
+            assert!(!writes("codex") && !writes("codex exec go"), "{file}");
+            assert!(writes("codex -s workspace-write"), "{file}");
+        }
     }
 }
 

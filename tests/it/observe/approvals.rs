@@ -142,7 +142,7 @@ fn a_program_that_would_give_up_after_stat_asks_or_is_denied() {
     let world = World::new();
     world.write("~/other/notes", "alpha\n");
     world.outside("git init -q ~/library").ok();
-    let attempts = "cp ~/other/notes .; tar cf t ../other/notes; git clone ~/library; cp ~/absent .; echo ~/other/notes";
+    let attempts = "cp ~/other/notes .; tar cf t ../other/notes; git clone ~/library; cp ~/absent .; find . -path ~/other/notes; echo ~/other/notes";
     world.inside(&[], attempts).ok();
     assert_eq!(
         alarms(&world),

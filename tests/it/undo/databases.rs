@@ -63,3 +63,17 @@ sqlite3.connect(\"file:db?mode=ro\", uri=True).execute(\"select n from t\")'";
         assert_eq!(rows(&world), "1 2");
     }
 }
+
+#[test]
+fn a_database_that_is_open_is_left_even_with_force() {
+    let world = World::new();
+    world.outside(&insert(1, true)).ok();
+    world.inside(&[], &insert(2, true)).ok();
+    let open = std::fs::File::options().write(true).open(world.project.join("db")).unwrap();
+    let ran = world.vetto(&["undo", "--force"]);
+    assert!(format!("{ran:?}").contains("has the database open"), "{ran:#?}");
+    assert_eq!(rows(&world), "1 2");
+    drop(open);
+    world.vetto(&["undo"]).ok();
+    assert_eq!(rows(&world), "1");
+}

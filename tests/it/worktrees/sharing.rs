@@ -67,3 +67,13 @@ fn undo_in_one_worktree_leaves_the_others_and_their_branches() {
     outside_in(&world, "a", &format!("{VETTO} redo"));
     assert_eq!(outside_in(&world, "a", state), "a\nfirst\n?? loose\na\n");
 }
+
+#[test]
+fn an_absolute_rule_for_the_project_holds_in_its_worktree() {
+    let world = repository("echo private >notes; git add notes; git commit -qm notes");
+    let deny = format!("deny = [{:?}]\n", world.path("notes"));
+    assert_eq!(world.inside(&["--worktree=open"], "cat notes").ok(), "private\n");
+    world.write("vetto.toml", deny);
+    world.vetto(&["policy", "trust"]).ok();
+    assert_eq!(world.inside(&["--worktree=shut"], "cat notes || echo refused").ok(), "refused\n");
+}
