@@ -7,6 +7,7 @@
 //! shared/base/      each copy as it last came from the host
 //! AGENT/            the same, for one agent's login, settings and transcripts
 //! linked-*/         the same, for tiers without mounts, where files/ itself is $HOME
+//! */mount-points    the paths in files/ that were made only to be mounted on
 //! */replaced/       the host's logins as they were before a session's took their place
 //! slots/N/home/     one session's $HOME, in which the folders of files/ are mounted
 //! slots/N/caches/   what sessions added to the host's caches
@@ -26,6 +27,7 @@ mod json;
 mod links;
 mod login;
 mod merge;
+mod mount_points;
 mod mounts;
 mod outcome;
 mod proposals;
@@ -113,7 +115,7 @@ impl Home {
 
         states.all().for_each(|state| state.import(&mut outcome));
         let layout = if capabilities.mounts {
-            Layout::Mounts(mounts::populate(&states, &session, entries, caches)?)
+            Layout::Mounts(mounts::populate(&states, &session, entries, caches, is_alone)?)
         } else {
             let caches = links::populate(&states, entries, caches, is_alone)?;
             let caches = Arc::new(LinkedCaches::new(states.shared.clone(), caches));

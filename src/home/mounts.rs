@@ -34,10 +34,14 @@ pub fn populate(
     session: &SessionHome,
     entries: &[Entry],
     Caches { mut toolchains, mut agent, .. }: Caches,
+    is_alone: bool,
 ) -> io::Result<Vec<Mount>> {
     let home = &states.context().places.home;
     let shown = shown::outermost(entries, &states.context().policy);
     let is_free = |path: &Path| !shown::covers(&shown, path);
+    for state in states.all().filter(|_| is_alone) {
+        state.remove_mount_points(|path| shown.iter().any(|(it, _)| it.starts_with(path)))?;
+    }
     for (state, caches) in states.all().zip([&mut toolchains, &mut agent]) {
         caches.retain(|cache| is_free(&cache.inside));
         for cache in caches {
@@ -66,6 +70,9 @@ pub fn populate(
         mounts.push(Mount::Bind { from, to: home.join(path) });
     }
     for (path, shown) in &shown {
+        if let Some(state) = states.all().find(|state| ptr::eq(&state.files, enclosing(path))) {
+            state.note_mount_point(path)?;
+        }
         make_mount_point(enclosing(path), path, shown)?;
     }
     mounts.extend(overlays(session, home, toolchains.into_iter().chain(agent))?);

@@ -153,7 +153,7 @@ class Desktop(Task):
         port = re.findall(r"publish on http://localhost:(\d+)", tmux.wait("publish on"))[0]
         tmux.answer("o")
         tmux.keys("C-\\", "Tab", "1")
-        tmux.wait("leads to the sandbox")
+        tmux.wait(f"leads to port {port}")
         # The page for a path that is not the callback shows that it is Claude Code that answers.
         self.assertIn(" 404 ", self.outside("curl", "-si", f"http://localhost:{port}/"))
 

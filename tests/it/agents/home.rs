@@ -238,3 +238,14 @@ fn reset_clears_this_projects_home_after_saying_what_goes() {
     world.vetto(&["reset", "--yes"]).ok();
     assert_eq!(read(), "host\n");
 }
+
+#[test]
+fn a_grant_leaves_no_empty_copy_for_a_later_session() {
+    for granted in ["~/.config/guard/rules", "~/.config/guard"] {
+        let world = World::new();
+        world.write("~/.config/guard/rules", "alpha\n");
+        let ran = world.inside(&["--allow-read", granted], "cat ~/.config/guard/rules");
+        assert_eq!(ran.ok(), "alpha\n");
+        world.inside(&[], "test ! -e ~/.config/guard").ok();
+    }
+}

@@ -21,6 +21,11 @@ fn outcomes(world: &World) -> Vec<String> {
     world.events_of("approval_resolved").into_iter().map(outcome).collect()
 }
 
+/// The log is written a moment after the screen.
+fn wait_for_outcome(world: &World, outcome: &str) {
+    crate::support::wait_for(outcome, || (outcomes(world) == [outcome]).then_some(()));
+}
+
 #[test]
 fn curl_waits_while_typing_answers_nothing_and_one_key_completes_it() {
     let (world, port) = (World::new(), server());
@@ -32,7 +37,7 @@ fn curl_waits_while_typing_answers_nothing_and_one_key_completes_it() {
     assert_eq!(outcomes(&world), [""; 0]);
     tmux.keys(&[PREFIX, "y"]);
     tmux.wait("served");
-    assert_eq!(outcomes(&world), ["approved"]);
+    wait_for_outcome(&world, "approved");
 }
 
 #[test]
@@ -70,7 +75,7 @@ fn ctrl_c_withdraws_a_request() {
     tmux.wait("REQUEST");
     tmux.keys(&["C-c"]);
     gone(&tmux, "If allowed");
-    assert_eq!(outcomes(&world), ["cancelled"]);
+    wait_for_outcome(&world, "cancelled");
 }
 
 #[test]
@@ -97,7 +102,7 @@ fn a_pasted_path_offers_its_read_grant() {
     tmux.wait("let it read ~/Pictures/screen shot.png");
     tmux.keys(&[PREFIX, "o", "Enter"]);
     tmux.wait("pixels");
-    assert_eq!(outcomes(&world), ["approved"]);
+    wait_for_outcome(&world, "approved");
 }
 
 #[test]

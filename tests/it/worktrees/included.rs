@@ -46,7 +46,7 @@ fn a_hidden_file_is_copied_only_if_its_copy_is_hidden_too() {
     assert_eq!(world.inside(&options, &script).ok(), "plain\n");
 
     let ran = world.inside(&[&options[..], &["--worktree=a"]].concat(), read);
-    assert!(ran.stderr.contains("and 3 more (the rule that hides it would not"), "{ran:#?}");
+    assert!(ran.stderr.contains("and 2 more (the rule that hides it would not"), "{ran:#?}");
     assert_eq!(ran.ok(), "plain\n");
-    assert_eq!(outside_in(&world, "a", "ls data"), "by-flag\nby-pattern\nplain\n");
+    assert_eq!(outside_in(&world, "a", "ls data"), "by-flag\nby-path\nby-pattern\nplain\n");
 }
