@@ -23,7 +23,7 @@ fn outcomes(world: &World) -> Vec<String> {
 
 /// The log is written a moment after the screen.
 fn wait_for_outcome(world: &World, outcome: &str) {
-    crate::support::wait_for(outcome, || (outcomes(world) == [outcome]).then_some(()));
+    wait_for(outcome, || (outcomes(world) == [outcome]).then_some(()));
 }
 
 #[test]
@@ -156,14 +156,16 @@ fn a_secrets_denial_offers_each_key_in_turn() {
     tmux.enter("cat .env");
     tmux.wait("latest denials");
     tmux.keys(&[PREFIX, "d", "Enter", "a"]);
-    tmux.wait("uncover ./.env:A_KEY");
-    tmux.keys(&[PREFIX, "n"]);
-    tmux.wait("uncover ./.env:B_KEY");
-    // A question that has just appeared ignores answers for a moment.
-    wait_for("the grant", || {
-        tmux.keys(&[PREFIX, "a"]);
-        world.events_of("approval_resolved").pop()
-    });
+    for (key, answer) in [("A_KEY", "n"), ("B_KEY", "a")] {
+        // The denial's details name both keys too, so only the banner counts.
+        wait_for(key, || {
+            let screen = tmux.screen();
+            let mut banner = screen.lines().skip_while(|line| !line.contains("ALLOW?"));
+            banner.nth(1)?.contains(&format!("uncover ./.env:{key}")).then_some(())
+        });
+        tmux.keys(&[PREFIX, answer]);
+    }
+    wait_for("the grant", || world.events_of("approval_resolved").pop());
     let shown = world.inside(&[], "grep = .env").ok();
     assert_eq!(shown, "A_KEY=vetto-stand-in\nB_KEY=sunshine\n");
 }
