@@ -32,14 +32,15 @@ fn statuses(registry: &Registry) -> Vec<Status> {
     let roster = Roster::read(registry.clone(), PATIENCE);
     roster.take_notes().iter().for_each(|note| say(note));
     let mut statuses = Vec::new();
-    for (name, watched) in roster.running() {
+    let (running, ended) = roster.sessions();
+    for (name, watched) in running {
         match watched.status {
             Some(status) => statuses.push(Status::clone(&status)),
             None => say(&format!("the session {name} does not answer")),
         }
     }
     statuses.sort_by_key(|status| status.started);
-    statuses.extend(roster.ended());
+    statuses.extend(ended);
     statuses
 }
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import threading
 import time
-import unittest
 
 from agents import AIDER, CLAUDE, CODEX, GEMINI, OPENCODE, PROMPT, Agent
 from test_agents import Task
@@ -81,7 +80,6 @@ class States(Task):
     def test_opencode(self) -> None:
         self.turns(OPENCODE, ["Escape", "Escape"])
 
-    @unittest.skip("known miss: on a busy machine, aider can show as working at its prompt")
     def test_aider(self) -> None:
         gate = self.slow_model()
         tmux = self.interactive(AIDER, [])

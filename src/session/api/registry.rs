@@ -5,10 +5,13 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use rustix::fs::inotify;
 
 use super::{Command, Connection, Status};
 use crate::fs::{create_private_dir, open_private, replace_private};
@@ -80,10 +83,19 @@ impl Registry {
         self.folder().join(format!("{stem}.{extension}"))
     }
 
-    /// Calls `use_it` with a short path for `name`'s socket, since an address holds only 108 bytes.
-    fn at_socket<T>(&self, name: &str, use_it: fn(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    /// Calls `use_it` with a short path for `socket`, since an address holds only 108 bytes.
+    fn at_socket<T>(&self, socket: &str, use_it: fn(PathBuf) -> io::Result<T>) -> io::Result<T> {
         let folder = File::open(self.folder())?;
-        use_it(Path::new(&own_name(&folder)).join(format!("{name}.sock")))
+        use_it(Path::new(&own_name(&folder)).join(socket))
+    }
+
+    /// An inotify instance that is readable when a session has started or ended, or a recap was seen.
+    pub fn watch(&self) -> io::Result<OwnedFd> {
+        create_private_dir(&self.folder())?;
+        let news = inotify::init(inotify::CreateFlags::CLOEXEC)?;
+        let changes = inotify::WatchFlags::MOVED_TO | inotify::WatchFlags::DELETE;
+        inotify::add_watch(&news, self.folder(), changes)?;
+        Ok(news)
     }
 
     /// The lock on `name`, unless a supervisor holds it.
@@ -146,7 +158,7 @@ impl Registry {
 
     /// Connects to the session called `name`.
     pub fn dial(&self, name: &str) -> io::Result<Connection> {
-        self.at_socket(name, UnixStream::connect).and_then(Connection::new)
+        self.at_socket(&format!("{name}.sock"), UnixStream::connect).and_then(Connection::new)
     }
 
     /// As [`Self::dial`], but removes the socket of a killed session, which the error tells of.
@@ -223,12 +235,13 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// The socket gets its name only once it listens, so whoever finds it can connect.
     pub fn listen(&self) -> io::Result<UnixListener> {
-        let bind = || self.registry.at_socket(&self.name, UnixListener::bind);
-        // A killed session with this name may have left its socket.
-        bind().or_else(|_| {
-            fs::remove_file(self.registry.path(&self.name, "sock")).and_then(|()| bind())
-        })
+        let [new, socket] = ["new", "sock"].map(|it| self.registry.path(&self.name, it));
+        // Only a killed session with this name can have left one.
+        let _ = fs::remove_file(&new);
+        let listener = self.registry.at_socket(&format!("{}.new", self.name), UnixListener::bind)?;
+        fs::rename(new, socket).map(|()| listener)
     }
 
     /// Leaves the last `status` for the user to find.

@@ -13,7 +13,7 @@ use crate::store::Waker;
 use crate::sys::lock;
 use crate::term::{Screen, Size, readable};
 
-/// How often to look for new sessions.
+/// How soon to look for sessions again after one has gone, or if there is no inotify to tell of them.
 const RESCAN: Duration = Duration::from_secs(1);
 
 /// A running session.
@@ -77,17 +77,16 @@ impl Roster {
         Ok(self)
     }
 
-    /// By name.
-    pub fn running(&self) -> Vec<(String, Watched)> {
-        lock(&self.shared.known).running.clone().into_iter().collect()
+    /// The running sessions by name, and those whose recap waits. A session that is just ending is
+    /// in exactly one of the two.
+    pub fn sessions(&self) -> (Vec<(String, Watched)>, Vec<Status>) {
+        let known = lock(&self.shared.known);
+        let running = || known.running.values().filter_map(|watched| watched.status.as_ref());
+        let ended = known.ended.iter().filter(|ended| running().all(|it| it.id != ended.id));
+        (known.running.clone().into_iter().collect(), ended.cloned().collect())
     }
 
-    /// The sessions whose recap waits.
-    pub fn ended(&self) -> Vec<Status> {
-        lock(&self.shared.known).ended.clone()
-    }
-
-    /// Takes the session `id` off [`Self::ended`].
+    /// Takes the session `id` off those whose recap waits.
     pub fn dismiss(&self, id: &str) {
         self.shared.registry.dismiss(id);
         lock(&self.shared.known).ended.retain(|status| status.id != id);
@@ -105,7 +104,7 @@ impl Shared {
         known.running.iter().map(|(name, it)| (name.clone(), it.connection.clone())).collect()
     }
 
-    /// Connects to the sessions that are new. Returns whether the list of ended ones has changed.
+    /// Connects to the sessions that are new. Returns whether there is anything new to show.
     fn rescan(&self) -> bool {
         for name in self.registry.names() {
             if self.own.as_ref() == Some(&name) || lock(&self.known).running.contains_key(&name) {
@@ -127,62 +126,78 @@ impl Shared {
                 Err(error @ RegistryError::Stale(_)) => {
                     lock(&self.known).notes.push(error.to_string())
                 }
-                // It is just starting or ending.
+                // It is just ending.
                 Err(_) => {}
             }
         }
         let ended = self.registry.ended();
-        std::mem::replace(&mut lock(&self.known).ended, ended.clone()) != ended
+        let mut known = lock(&self.known);
+        std::mem::replace(&mut known.ended, ended.clone()) != ended || !known.notes.is_empty()
     }
 
     /// Takes the next update from a session. Returns whether that session is still there.
     fn receive(&self, name: &str, connection: &Connection) -> bool {
-        let update = connection.receive();
+        let Some(update) = connection.receive() else {
+            // A session that has gone may have left its recap.
+            let ended = self.registry.ended();
+            let mut known = lock(&self.known);
+            known.running.remove(name);
+            known.ended = ended;
+            return false;
+        };
         let mut known = lock(&self.known);
         let Some(watched) = known.running.get_mut(name) else { return false };
         match update {
-            Some(Update::Status(status)) => watched.status = Some(status.into()),
-            Some(Update::Preview { columns, rows, output }) => {
+            Update::Status(status) => watched.status = Some(status.into()),
+            Update::Preview { columns, rows, output } => {
                 let screen = Screen::from_ansi(Size { columns, rows }, output.as_bytes());
                 watched.preview = Some(screen.into());
             }
-            Some(Update::Refused { reason }) => {
+            Update::Refused { reason } => {
                 let note = format!("{name}: {reason}");
                 known.notes.retain(|other| *other != note);
                 known.notes.push(note);
             }
-            Some(_) => {}
-            None => return known.running.remove(name).is_none(),
+            _ => {}
         }
         true
     }
 
     fn follow(&self, stop: &PipeReader, waker: &Waker) {
-        let mut next_scan = Instant::now();
+        let news = self.registry.watch().ok();
+        let mut next_scan = Some(Instant::now());
         loop {
-            let mut changed = false;
-            if next_scan <= Instant::now() {
-                (changed, next_scan) = (self.rescan(), Instant::now() + RESCAN);
+            if next_scan.is_some_and(|due| due <= Instant::now()) {
+                next_scan = news.is_none().then(|| Instant::now() + RESCAN);
+                if self.rescan() {
+                    waker();
+                }
             }
             let connections = self.connections();
             let fds = connections.iter().map(|(_, connection)| connection.as_fd());
-            let mut polled: Vec<_> = fds.chain([stop.as_fd()]).map(readable).collect();
-            let left = if changed { Duration::ZERO } else { next_scan - Instant::now() };
+            let fds = fds.chain(news.iter().map(AsFd::as_fd)).chain([stop.as_fd()]);
+            let mut polled: Vec<_> = fds.map(readable).collect();
+            let left = next_scan.and_then(|due| Timespec::try_from(due - Instant::now()).ok());
             // After an interruption nothing is ready, and the loop goes on.
-            let _ = poll(&mut polled, Timespec::try_from(left).ok().as_ref());
-            if polled.pop().is_some_and(|stop| !stop.revents().is_empty()) {
+            let _ = poll(&mut polled, left.as_ref());
+            let mut is_ready = Vec::from_iter(polled.iter().map(|it| !it.revents().is_empty()));
+            if is_ready.pop() == Some(true) {
                 return;
             }
-            for ((name, connection), polled) in connections.iter().zip(&polled) {
-                if !polled.revents().is_empty() {
-                    changed = true;
-                    // A session that has gone may have left its recap.
-                    if !self.receive(name, connection) {
-                        lock(&self.known).ended = self.registry.ended();
-                    }
+            if let Some(news) = &news
+                && is_ready.pop() == Some(true)
+            {
+                // Events that do not fit keep it readable.
+                let _ = rustix::io::read(news, &mut [0; 4096]);
+                next_scan = Some(Instant::now());
+            }
+            for ((name, connection), _) in connections.iter().zip(&is_ready).filter(|it| *it.1) {
+                if !self.receive(name, connection) {
+                    // It may have been killed, or another session may have its name by now.
+                    next_scan.get_or_insert(Instant::now() + RESCAN);
                 }
             }
-            if changed {
+            if is_ready.contains(&true) {
                 waker();
             }
         }

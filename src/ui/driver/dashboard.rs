@@ -87,10 +87,11 @@ impl Dashboard {
 
     /// Reads the sessions into the model, and asks the selected one for its screen.
     fn poll(&mut self, requests: &mut Vec<AppRequest>) {
-        self.running = self.roster.running().into_iter().map(|(_, watched)| watched).collect();
+        let (running, ended) = self.roster.sessions();
+        self.running = running.into_iter().map(|(_, watched)| watched).collect();
         let mut sessions: Vec<_> = self.running.iter().filter_map(|it| it.status.clone()).collect();
         sessions.sort_by_key(|status| status.started);
-        sessions.extend(self.roster.ended().into_iter().map(Arc::new));
+        sessions.extend(ended.into_iter().map(Arc::new));
         let mut notes = self.roster.take_notes();
         notes.extend(
             self.browser.leave_out(sessions.iter().map(|it| it.id.clone()).collect()).err(),

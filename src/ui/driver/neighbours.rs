@@ -27,8 +27,8 @@ impl Neighbours {
 
     /// The words for the status line, and those of them that are new.
     pub fn poll(&mut self) -> (Vec<(String, Tone)>, Vec<String>) {
-        let running = self.roster.running().into_iter().filter_map(|(_, watched)| watched.status);
-        let (running, ended): (Vec<_>, _) = (running.collect(), self.roster.ended());
+        let (running, ended) = self.roster.sessions();
+        let running = Vec::from_iter(running.into_iter().filter_map(|(_, watched)| watched.status));
         let all = || running.iter().map(|status| &**status).chain(&ended);
         let is_news = |status: &Status| !status.attached && status.since > self.since;
         let (mut chips, mut news, mut announced) = (Vec::new(), Vec::new(), HashSet::new());
