@@ -17,18 +17,19 @@ SERVER = "python3 -m http.server --bind 127.0.0.1 3000 >/dev/null 2>&1 &"
 
 
 class States(Task):
-    def state(self) -> str:
+    def status(self) -> dict[str, object]:
         (session,) = json.loads(self.outside(VETTO, "ps", "--json"))
-        return str(session["state"])
+        return dict(session)
 
     def assert_steady(self, state: str, during: str, tmux: Tmux) -> None:
         """The session comes into `state`, and stays in it."""
         deadline = time.monotonic() + PATIENCE / 8
-        while self.state() != state and time.monotonic() < deadline:
+        while self.status()["state"] != state and time.monotonic() < deadline:
             time.sleep(0.2)
         deadline = time.monotonic() + STEADY
         while time.monotonic() < deadline:
-            self.assertEqual(self.state(), state, f"{during}\n{tmux.screen()}")
+            status = self.status()
+            self.assertEqual(status["state"], state, f"{during}\n{status}\n{tmux.screen()}")
             time.sleep(0.3)
 
     def slow_model(self) -> threading.Event:
