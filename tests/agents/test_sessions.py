@@ -87,7 +87,8 @@ class States(Task):
         self.wait_until("a message to the model", lambda: self.model.received)
         self.assert_steady("working", "a slow model", tmux)
         gate.set()
-        tmux.wait("ALL DONE")
+        # After the answer, aider asks its model for a commit message, and commits.
+        tmux.wait("You can use /undo")
         self.assert_steady("waiting", "the next prompt", tmux)
 
     def test_claude_dialog(self) -> None:
