@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Home, Target, median_times, row, vetto};
+use crate::harness::{Home, Target, interleaved, median_times, row, time_to_exit, vetto};
 
 pub fn run() {
     if let Some(real) = Home::with_real_tree() {
@@ -59,7 +59,9 @@ pub fn own() {
 fn searches(home: &Home, files: &str) {
     home.settle();
     for argv in [["grep", "-r", "value19999", "."], ["rg", "-n", "value19999", "."]] {
-        let [ours, bare] = median_times(7, [home.session(&[], &argv), home.command(&argv)]);
+        let mut commands = [home.session(&[], &argv), home.command(&argv)];
+        // A search exits 2 if a secret among the files is hidden from it.
+        let [ours, bare] = interleaved(7, |which| time_to_exit(&mut commands[which], &[0, 2]));
         let work = format!("`{}` over {files}", argv[0]);
         row(&work, "s", ours, ("bare", bare), Target::AtMost(3.3));
     }

@@ -8,7 +8,8 @@ use super::fallback::with_fallback;
 use super::{Exit, Failure};
 use crate::event::meta::ProbeVerdict;
 use crate::fs::create_private_dir;
-use crate::session::api::{Connection, Ending, Registry, Server};
+use crate::policy::{Places, vetto_home};
+use crate::session::api::{Connection, Ending, Registry, RegistryError, Server};
 use crate::session::{Error, Options, Session, Setup, Stdio};
 
 /// A running session, and the server on its socket.
@@ -46,6 +47,15 @@ fn launch(
     attended: bool,
     stdio: Stdio<'_>,
 ) -> Result<Option<Started>, Failure> {
+    // A name that is taken is refused before a worktree is made.
+    let unclaimed = |error: RegistryError| failure(Error::Part(error.into()));
+    let named = match options.name.as_deref().filter(|_| !options.dry_run) {
+        Some(name) => {
+            let places = Places::find().map_err(|error| failure(error.into()))?;
+            Some(Registry::new(&places.vetto_home).claim(name).map_err(unclaimed)?)
+        }
+        None => None,
+    };
     super::worktree::enter(&mut options, attended)?;
     let mut setup = Setup::new(options, command, attended).map_err(failure)?;
     setup.notes.iter().for_each(|note| say(note));
@@ -55,9 +65,8 @@ fn launch(
         io::stdout().write_all(setup.redactor.redact(&plan).as_bytes())?;
         return Ok(None);
     }
-    let registry = Registry::new(&setup.places.vetto_home);
-    let claim = registry.claim(setup.options.name.as_deref(), &setup.places.project);
-    let claim = claim.map_err(|error| failure(Error::Part(error.into())))?;
+    let by_project = || Registry::new(&setup.places.vetto_home).claim_for(&setup.places.project);
+    let claim = named.map_or_else(by_project, Ok).map_err(unclaimed)?;
     if setup.options.verify {
         let verified = with_fallback(&mut setup, attended, Setup::verify)?;
         let failed =
@@ -111,7 +120,7 @@ pub fn failure(error: Error) -> Failure {
 
 /// Why nothing can be written to `$VETTO_HOME`, with the way out.
 pub fn unwritable_home() -> Option<String> {
-    let home = crate::policy::vetto_home().ok()?;
+    let home = vetto_home().ok()?;
     let write = || tempfile::tempfile_in(&home)?.write_all(b"\n");
     let error = create_private_dir(&home).and_then(|()| write()).err()?;
     let fix = match error.kind() {

@@ -37,7 +37,9 @@ pub use folder::Folder;
 #[cfg(target_os = "linux")]
 pub use listings::Listings;
 pub use metadata::{born_at, changed_at, identity_if_linked, set_executable};
-pub use open::{open_beneath, open_no_symlinks, read_beneath, read_no_symlinks, relative};
+pub use open::{
+    has_no_links, open_beneath, open_no_symlinks, read_beneath, read_no_symlinks, relative,
+};
 pub use path::{Route, ancestors, key, normalize, parent_and_name, real_path, split_name};
 pub use private::{create_private, create_private_dir, open_private, replace_private};
 pub use replace::{Destination, FileMode, is_temporary_name, temporary_name};

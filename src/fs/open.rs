@@ -53,6 +53,14 @@ pub fn read_no_symlinks(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     read_beneath(root()?, relative(path), limit)
 }
 
+/// Whether one call shows that `path` is absolute, and has no link in as much of it as exists.
+pub fn has_no_links(path: &Path) -> bool {
+    // With the `.`, a link at the end is refused too.
+    let open = |root| open_beneath(root, &relative(path).join("."), OFlags::DIRECTORY);
+    let is_missing = |kind| matches!(kind, io::ErrorKind::NotFound | io::ErrorKind::NotADirectory);
+    path.is_absolute() && root().and_then(open).err().is_none_or(|error| is_missing(error.kind()))
+}
+
 /// An absolute path without its leading slash, to be opened beneath a root folder.
 pub fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)

@@ -7,6 +7,9 @@ use std::{fs, io};
 
 /// `path` with the links resolved in as much of it as exists.
 pub fn real_path(path: &Path) -> PathBuf {
+    if super::has_no_links(path) {
+        return normalize(path);
+    }
     let resolved = path
         .ancestors()
         .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)));

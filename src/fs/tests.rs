@@ -101,3 +101,17 @@ fn trees_merge_and_are_removed_whatever_their_permissions() {
     remove_tree(&to, "tree".as_ref()).unwrap();
     assert!(to.list().unwrap().is_empty() && outside.exists());
 }
+
+#[test]
+fn the_short_way_to_a_real_path_sees_every_link() {
+    let (_top, folder, outside) = with_links();
+    symlink("nowhere", folder.path().join("dead-link")).unwrap();
+    for linked in ["file-link", "folder-link", "folder-link/file", "folder-link/new", "dead-link"] {
+        assert!(!has_no_links(&folder.path().join(linked)), "{linked}");
+    }
+    for plain in [".", "missing/deeper", "../out/file", "../out/file/beneath"] {
+        assert!(has_no_links(&folder.path().join(plain)), "{plain}");
+    }
+    assert_eq!(real_path(&folder.path().join("file-link")), outside);
+    assert_eq!(real_path(&folder.path().join("../out/./file")), outside);
+}

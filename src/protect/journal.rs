@@ -277,7 +277,8 @@ impl Journal {
 fn file_clock(file: &File) -> io::Result<SystemTime> {
     // From Linux 6.13, a file whose stamp was just read gets a fine-grained one at its next change.
     file.metadata()?;
-    file.set_len(0)?;
+    // Not by truncating it, after which ext4 would write it to the disk when it is closed.
+    file.set_modified(SystemTime::now())?;
     Ok(changed_at(&file.metadata()?))
 }
 

@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 
 use super::named::{Named, Stamp};
 use super::rules::{can_protect, is_by_name, protection};
-use crate::fs::{Hit, identity_if_linked, key, normalize};
+use crate::fs::{Hit, has_no_links, identity_if_linked, key, normalize};
 use crate::git::{self, Index, Repository, Role, repository_marked_by};
 use crate::policy::pattern::literal;
 use crate::policy::view::{Kind, Zone};
@@ -90,8 +90,8 @@ pub(super) fn names_unprotected(view: &View, path: &Path) -> bool {
 fn spellings(mut path: PathBuf) -> Vec<(PathBuf, bool)> {
     let mut all = Vec::new();
     while all.len() < MAX_LINKS {
-        let link =
-            path.ancestors().filter_map(|start| Some((start, start.read_link().ok()?))).last();
+        let links = path.ancestors().filter_map(|start| Some((start, start.read_link().ok()?)));
+        let link = if has_no_links(&path) { None } else { links.last() };
         all.push((path.clone(), link.as_ref().is_none_or(|(start, _)| *start == path)));
         let Some((start, target)) = link else { break };
         let rest = path.strip_prefix(start).unwrap_or(&path);

@@ -75,18 +75,15 @@ impl Rules {
         self.secret_names.may_match(name)
             || self.denied.may_match(name)
             || self.may_protect(name)
-            || original_name(name).is_some()
+            || original_names(name).any(|original| self.secret_names.may_match(original))
     }
 
     /// The built-in rule by whose name `path` may be a secret, or a backup of one.
     pub fn secret_name(&self, path: &Path) -> Option<&Rule> {
         let (folder, name) = split_name(key(path))?;
         let find = |name: &[u8]| self.secret_names.find(&[folder, b"/", name].concat());
-        let rule = self.secret_names.find(key(path)).or_else(|| {
-            // Vim puts a dot before the name of a swap file.
-            let original = original_name(name)?;
-            find(original).or_else(|| find(original.strip_prefix(b".")?))
-        })?;
+        let rule =
+            self.secret_names.find(key(path)).or_else(|| original_names(name).find_map(find))?;
         (!has_word(name, "example sample template tmpl tpl dist schema")).then_some(rule)
     }
 
@@ -224,6 +221,12 @@ pub fn original_name(name: &[u8]) -> Option<&[u8]> {
     let ending = endings.find(|ending| ending.last() == name.last() && name.ends_with(ending))?;
     let stem = name.strip_suffix(ending)?;
     Some(stem).filter(|stem| !stem.is_empty())
+}
+
+/// [`original_name`], and that without the dot that Vim puts before the name of a swap file.
+#[inline]
+fn original_names(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::successors(original_name(name), |name| name.strip_prefix(b".")).take(2)
 }
 
 /// Whether `relative` lies where a package manager puts other people's files.

@@ -119,13 +119,14 @@ impl Registry {
         Ok(Some(Claim { registry: self.clone(), name: name.into(), _lock: lock }))
     }
 
-    /// Takes the `wanted` name, or else one that is made from the name of the `project`.
-    pub fn claim(&self, wanted: Option<&str>, project: &Path) -> Result<Claim, RegistryError> {
-        let failed = |error| RegistryError::Io(self.folder(), error);
-        create_private_dir(&self.folder()).map_err(failed)?;
-        if let Some(name) = wanted {
-            return self.try_claim(name).map_err(failed)?.ok_or(RegistryError::Taken(name.into()));
-        }
+    pub fn claim(&self, name: &str) -> Result<Claim, RegistryError> {
+        let claimed = create_private_dir(&self.folder()).and_then(|()| self.try_claim(name));
+        let claimed = claimed.map_err(|error| RegistryError::Io(self.folder(), error))?;
+        claimed.ok_or(RegistryError::Taken(name.into()))
+    }
+
+    /// Takes a free name that is made from that of the `project`.
+    pub fn claim_for(&self, project: &Path) -> Result<Claim, RegistryError> {
         let folder = project.file_name().unwrap_or_default().to_string_lossy();
         let folder = crate::redact::Redactor::default().redact(&folder).replace(' ', "-");
         let plain = folder.chars().filter(|it| is_in_name(*it)).take(MAX_NAME - 10);
@@ -134,10 +135,11 @@ impl Registry {
         let (mut name, mut number) = (stem.clone(), 1);
         let ended = self.ended();
         loop {
-            if ended.iter().all(|status| status.name != name)
-                && let Some(claim) = self.try_claim(&name).map_err(failed)?
-            {
-                return Ok(claim);
+            if ended.iter().all(|status| status.name != name) {
+                match self.claim(&name) {
+                    Err(RegistryError::Taken(_)) => {}
+                    claimed => return claimed,
+                }
             }
             number += 1;
             name = format!("{stem}-{number}");
@@ -240,7 +242,8 @@ impl Claim {
         let [new, socket] = ["new", "sock"].map(|it| self.registry.path(&self.name, it));
         // Only a killed session with this name can have left one.
         let _ = fs::remove_file(&new);
-        let listener = self.registry.at_socket(&format!("{}.new", self.name), UnixListener::bind)?;
+        let listener =
+            self.registry.at_socket(&format!("{}.new", self.name), UnixListener::bind)?;
         fs::rename(new, socket).map(|()| listener)
     }
 

@@ -91,6 +91,8 @@ fn what_stands_in_the_way_is_named_and_nothing_is_left_behind() {
     assert!(
         world.vetto(&["run", "--dry-run", "--worktree=a", "true"]).stderr.contains("would be made")
     );
+    world.vetto(&["tui", "--detach", "--name=taken", "--", "cat"]).ok();
+    assert!(world.refused(&["--name=taken", "--worktree=a"], "true").stderr.contains("is already"));
     assert!(!world.path("~/project.worktrees").exists());
 
     world.write("~/project.worktrees/a/notes", "mine");
