@@ -35,7 +35,7 @@ struct SavedFallback {
     observe: Observation,
 }
 
-/// Shows what `lesser` loses and asks, unless an earlier answer was kept.
+/// Shows what `downgrade` loses and asks, unless an earlier answer was kept.
 fn agreed(setup: &Setup, downgrade: &Downgrade) -> Result<bool, Failure> {
     let path = setup.places.vetto_home.join("fallback.toml");
     let kept = TomlFile::read(&path)?.map(|file| file.parse::<SavedFallback>()).transpose()?;

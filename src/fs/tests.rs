@@ -115,3 +115,12 @@ fn the_short_way_to_a_real_path_sees_every_link() {
     assert_eq!(real_path(&folder.path().join("file-link")), outside);
     assert_eq!(real_path(&folder.path().join("../out/./file")), outside);
 }
+
+#[test]
+fn spellings_fold_to_one_form_and_trying_an_empty_folder_leaves_nothing() {
+    assert_eq!(fold_case("DONNE\u{301}ES".as_bytes()), fold_case("données".as_bytes()));
+    assert_ne!(fold_case(b"donnees"), fold_case("données".as_bytes()));
+    let folder = tempfile::tempdir().unwrap();
+    assert!(!ignores_case(folder.path()));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

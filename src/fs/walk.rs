@@ -12,7 +12,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use rustix::fs::{AtFlags, FileType, OFlags, RawDir};
+use rustix::fs::{AtFlags, FileType, OFlags, RawDir, statat};
+use rustix::io::Errno;
 
 use super::listings::{Listing, Listings, Name};
 use super::{key, open_beneath, open_no_symlinks};
@@ -167,14 +168,22 @@ impl<F: Fn(&[u8], u64) -> bool, G: Fn(&Path) -> bool> Walk<'_, F, G> {
         let mut keep = self.listings.filter(|_| keeps).and_then(|it| it.keeper(&folder, &open));
         let (mut entries, mut listing) = (RawDir::new(&open, buffer), Listing::default());
         while let Some(entry) = entries.next() {
-            let Ok(entry) = entry else { return };
+            let entry = match entry {
+                Ok(entry) => entry,
+                // The folder has been deleted.
+                Err(Errno::NOENT) => return,
+                Err(_) => return share.found.closed.push(folder.clone()),
+            };
             let name = entry.file_name().to_bytes();
             if matches!(name, b"." | b"..") {
                 continue;
             }
             let kind = match entry.file_type() {
-                FileType::Unknown => rustix::fs::statat(&open, name, AtFlags::SYMLINK_NOFOLLOW)
-                    .map_or(FileType::Unknown, |found| FileType::from_raw_mode(found.st_mode)),
+                FileType::Unknown => match statat(&open, name, AtFlags::SYMLINK_NOFOLLOW) {
+                    Ok(found) => FileType::from_raw_mode(found.st_mode),
+                    Err(Errno::NOENT) => continue,
+                    Err(_) => return share.found.closed.push(folder.clone()),
+                },
                 known => known,
             };
             let name = Name { name, inode: entry.ino(), kind };

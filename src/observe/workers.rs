@@ -90,6 +90,10 @@ impl Trial {
     fn after(self, is_contended: bool, took: Duration) -> Self {
         match self {
             Self::Resting(left @ 1..) => Self::Resting(left - 1),
+            // Several workers can be so slow that the calls no longer count as contention.
+            Self::Running { alone, .. } if !is_contended && took > alone => {
+                Self::Resting(REST_WINDOWS)
+            }
             _ if !is_contended => Self::Resting(0),
             Self::Resting(_) => Self::Running { alone: took, left: TRIAL_WINDOWS },
             Self::Running { alone, .. } if took < alone.mul_f32(0.9) => Self::Passed,
@@ -193,6 +197,7 @@ mod tests {
         };
         assert_eq!(after(&[9, 10, 5, 12, 12]), Trial::Passed);
         assert_eq!(after(&[9, 12, 9, 12, 5]), Trial::Resting(REST_WINDOWS - 1));
+        assert_eq!(after(&[9]).after(false, CONTENTION_TIME), Trial::Resting(REST_WINDOWS));
         assert_eq!(Trial::Passed.after(false, CONTENTION_TIME), Trial::Resting(0));
     }
 }

@@ -93,7 +93,7 @@ impl Setup {
         Self::new(options, vec![std::env::current_exe()?.into()], false)
     }
 
-    /// What `lesser` loses against the policy, a line each, and the secret files that the kernel would not hide.
+    /// What `downgrade` loses against the policy, a line each, and the secret files that the kernel would not hide.
     pub fn cost_of(&self, downgrade: &Downgrade) -> Result<(Vec<String>, Vec<PathBuf>), Error> {
         let asked = &self.policy;
         let losses =

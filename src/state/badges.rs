@@ -78,7 +78,7 @@ pub struct DenialCounts {
     pub files: Option<u64>,
     pub syscalls: Option<u64>,
     pub network: u64,
-    /// Denials whose details were withheld.
+    /// Denials whose details were withheld, and those that are known of a kind with no signal.
     pub other: u64,
     /// Foreseen by a preset, and in none of the other counts.
     pub expected: u64,
@@ -143,12 +143,17 @@ impl SessionState {
 
     pub fn denial_counts(&self) -> DenialCounts {
         let of = |kind| self.denials.alarms[kind as usize];
+        let mut other = of(DenialKind::Other);
+        let mut if_watched = |kind, is_watched: bool| {
+            other += if is_watched { 0 } else { of(kind) };
+            is_watched.then(|| of(kind))
+        };
         DenialCounts {
-            secrets: self.sees_files().then(|| of(DenialKind::Secret)),
-            files: self.sees_files().then(|| of(DenialKind::File)),
-            syscalls: self.sees_calls().then(|| of(DenialKind::Syscall)),
+            secrets: if_watched(DenialKind::Secret, self.sees_files()),
+            files: if_watched(DenialKind::File, self.sees_files()),
+            syscalls: if_watched(DenialKind::Syscall, self.sees_calls()),
             network: of(DenialKind::Network),
-            other: of(DenialKind::Other),
+            other,
             expected: self.denials.expected,
             lost: self.lost_denials,
         }

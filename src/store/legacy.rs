@@ -65,8 +65,8 @@ fn report_lines(report: &Value) -> Vec<Value> {
     lines.extend(list("notices").map(|entry| notice(text(entry))));
     lines.extend(list("dns_resolutions").map(|entry| line("dns_resolved", entry.clone())));
     lines.extend(list("net_requests").map(|entry| line("net_request", entry.clone())));
-    // The entries of these lists have no known shape, so each is shown as it stands.
-    let blocked = |entry| json!({"path": text(entry), "source": "report"});
+    // The entries of these lists have no known shape, so each is shown as it stands, or by its `path`.
+    let blocked = |entry: &Value| json!({"path": text(entry.get("path").unwrap_or(entry)), "source": "report"});
     lines.extend(list("blocked_attempts").map(|entry| line("blocked_attempt", blocked(entry))));
     for key in ["egress_connections", "suspicious_signals"] {
         lines.extend(list(key).map(|entry| notice(format!("{key}: {}", text(entry)))));

@@ -7,6 +7,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use sha2::{Digest, Sha256};
 
@@ -99,13 +100,18 @@ pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
 
 /// `$VETTO_HOME`, by default `~/.vetto`. It need not exist.
 pub fn vetto_home() -> Result<PathBuf, Error> {
-    match std::env::var_os("VETTO_HOME").filter(|value| !value.is_empty()) {
-        Some(value) => {
-            std::path::absolute(expand_home(&value)).map_err(Error::at(Path::new(&value)))
-        }
-        None => Ok(home()?.join(".vetto")),
+    // A relative path keeps its meaning when this process moves into a worktree.
+    static FOUND: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(found) = FOUND.get() {
+        return Ok(found.clone());
     }
-    .map(|path| real_path(&path))
+    let path = match std::env::var_os("VETTO_HOME").filter(|value| !value.is_empty()) {
+        Some(value) => {
+            std::path::absolute(expand_home(&value)).map_err(Error::at(Path::new(&value)))?
+        }
+        None => home()?.join(".vetto"),
+    };
+    Ok(FOUND.get_or_init(|| real_path(&path)).clone())
 }
 
 fn home() -> Result<PathBuf, Error> {

@@ -217,10 +217,10 @@ pub fn original_name(name: &[u8]) -> Option<&[u8]> {
     if let [b'#', inner @ .., b'#'] = name {
         return Some(inner);
     }
-    let mut endings = BACKUP_ENDINGS.iter().map(|ending| ending.as_bytes());
-    let ending = endings.find(|ending| ending.last() == name.last() && name.ends_with(ending))?;
-    let stem = name.strip_suffix(ending)?;
-    Some(stem).filter(|stem| !stem.is_empty())
+    BACKUP_ENDINGS.iter().find_map(|ending| {
+        let (stem, end) = name.split_at(name.len().checked_sub(ending.len())?);
+        (end.eq_ignore_ascii_case(ending.as_bytes()) && !stem.is_empty()).then_some(stem)
+    })
 }
 
 /// [`original_name`], and that without the dot that Vim puts before the name of a swap file.

@@ -89,13 +89,10 @@ impl Registry {
         use_it(Path::new(&own_name(&folder)).join(socket))
     }
 
-    /// An inotify instance that is readable when a session has started or ended, or a recap was seen.
-    pub fn watch(&self) -> io::Result<OwnedFd> {
-        create_private_dir(&self.folder())?;
-        let news = inotify::init(inotify::CreateFlags::CLOEXEC)?;
+    /// Makes `inotify` readable when a session has started or ended, or a recap was seen.
+    pub fn watch(&self, inotify: &OwnedFd) -> io::Result<()> {
         let changes = inotify::WatchFlags::MOVED_TO | inotify::WatchFlags::DELETE;
-        inotify::add_watch(&news, self.folder(), changes)?;
-        Ok(news)
+        Ok(inotify::add_watch(inotify, self.folder(), changes).map(drop)?)
     }
 
     /// The lock on `name`, unless a supervisor holds it.

@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::event::{Timespec, poll};
+use rustix::fs::inotify;
 
 use super::{Command, Connection, Registry, RegistryError, Status, Update};
 use crate::store::Waker;
 use crate::sys::lock;
 use crate::term::{Screen, Size, readable};
 
-/// How soon to look for sessions again after one has gone, or if there is no inotify to tell of them.
+/// How soon to look for sessions again if one has gone or could not be reached, or if inotify cannot tell of them.
 const RESCAN: Duration = Duration::from_secs(1);
 
 /// A running session.
@@ -104,17 +105,19 @@ impl Shared {
         known.running.iter().map(|(name, it)| (name.clone(), it.connection.clone())).collect()
     }
 
-    /// Connects to the sessions that are new. Returns whether there is anything new to show.
-    fn rescan(&self) -> bool {
+    /// Connects to the sessions that are new. Returns whether it has reached all that may run, and whether there is anything new to show.
+    fn rescan(&self) -> (bool, bool) {
+        let mut has_reached_all = true;
         for name in self.registry.names() {
             if self.own.as_ref() == Some(&name) || lock(&self.known).running.contains_key(&name) {
                 continue;
             }
             let connected = match self.own {
                 // A supervisor could tell nobody of a killed session, so it leaves that socket there.
-                Some(_) => {
-                    self.registry.dial(&name).map_err(|_| RegistryError::Unknown(name.clone()))
-                }
+                Some(_) => self.registry.dial(&name).map_err(|error| match error.kind() {
+                    io::ErrorKind::ConnectionRefused => RegistryError::Unknown(name.clone()),
+                    _ => RegistryError::Io(name.clone().into(), error),
+                }),
                 None => self.registry.connect(&name),
             };
             match connected {
@@ -126,13 +129,15 @@ impl Shared {
                 Err(error @ RegistryError::Stale(_)) => {
                     lock(&self.known).notes.push(error.to_string())
                 }
+                Err(RegistryError::Io(..)) => has_reached_all = false,
                 // It is just ending.
                 Err(_) => {}
             }
         }
         let ended = self.registry.ended();
         let mut known = lock(&self.known);
-        std::mem::replace(&mut known.ended, ended.clone()) != ended || !known.notes.is_empty()
+        let has_changed = std::mem::replace(&mut known.ended, ended.clone()) != ended;
+        (has_reached_all, has_changed || !known.notes.is_empty())
     }
 
     /// Takes the next update from a session. Returns whether that session is still there.
@@ -164,12 +169,15 @@ impl Shared {
     }
 
     fn follow(&self, stop: &PipeReader, waker: &Waker) {
-        let news = self.registry.watch().ok();
+        let news = inotify::init(inotify::CreateFlags::CLOEXEC).ok();
         let mut next_scan = Some(Instant::now());
         loop {
             if next_scan.is_some_and(|due| due <= Instant::now()) {
-                next_scan = news.is_none().then(|| Instant::now() + RESCAN);
-                if self.rescan() {
+                // The folder may be new since the last time.
+                let is_watched = news.as_ref().is_some_and(|it| self.registry.watch(it).is_ok());
+                let (has_reached_all, has_changed) = self.rescan();
+                next_scan = (!is_watched || !has_reached_all).then(|| Instant::now() + RESCAN);
+                if has_changed {
                     waker();
                 }
             }

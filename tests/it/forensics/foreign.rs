@@ -99,6 +99,7 @@ fn the_older_report_opens_like_a_log_and_claims_nothing() {
     world.write("other.json", other.to_string());
     let compared = world.vetto(&["report", "--compare", "old.json", "other.json"]);
     assert!(compared.code == 1 && compared.stdout.contains("/etc/shadow"), "{compared:?}");
+    assert_eq!(read("other.json")["denials"]["other"], 1);
     assert!(!every_view(&world, "other.json").concat().contains(&token()[4..]));
 }
 

@@ -10,20 +10,23 @@ fn no_other_spelling_gets_past_a_rule() {
         let folder = tempfile::tempdir_in(std::env::var("VETTO_CASELESS").unwrap()).unwrap();
         let mut world = World::new();
         world.project = folder.path().canonicalize().unwrap();
+        world.inside(&["--tier", tier], "echo mark >.ENVRC; true").ok();
+        assert_eq!(world.outside("ls -A").ok(), "", "{tier}: in an empty project");
         world.write("file", "text\n");
         let git = "git -c user.name=Test -c user.email=test@example.com";
         world.outside(&format!("git init -q && git add file && {git} commit -qm first")).ok();
         let secret = format!("API_TOKEN={}\n", token());
-        for file in [".env", "app/.Env.Local", "private/plan", "a.Closed"] {
+        for file in [".env", "app/.Env.Local", "private/plan", "a.Closed", ".env.BAK"] {
             world.write(file, &secret);
         }
         world.write(".git/hooks/pre-commit", "old\n");
         world.write("vetto.toml", "version = 1\ndeny = ['./private', '*.closed']\n");
         let options = ["--tier", tier];
 
-        let files = ".ENV .Env APP/.env.local app/.Env.Local PRIVATE/plan Private/PLAN A.CLOSED";
+        let files =
+            ".ENV .Env APP/.env.local app/.Env.Local PRIVATE/plan Private/PLAN A.CLOSED .env.bak";
         let read = format!("for file in {files}; do cat $file; done; true");
-        assert_eq!(world.outside(&read).ok(), secret.repeat(7));
+        assert_eq!(world.outside(&read).ok(), secret.repeat(8));
         let ran = world.inside(&options, &format!("{read}; cat .env"));
         assert!(!ran.stdout.contains(&token()), "{tier}: {ran:?}");
         assert!(ran.stdout.contains("API_TOKEN="), "{tier}: {ran:?}");

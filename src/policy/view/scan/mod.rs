@@ -128,7 +128,7 @@ impl Scan {
         found.hits.splice(..0, self.uncovered.take());
         self.view.findings.files_scanned += found.files;
         for folder in &found.closed {
-            let why = "cannot be searched for secrets: it needs `chmod u+rx`, or a shorter path";
+            let why = "cannot be searched for secrets: it needs `chmod u+rx` or a shorter path, or reading it failed";
             if *folder == self.view.places.project {
                 return Err(Error::Invalid(format!("{} {why}", folder.display())));
             }
