@@ -30,7 +30,7 @@ pub use model::{
 pub use places::{Places, expand_home, vetto_home};
 pub use port_mapping::PortMapping;
 pub use resolve::{Resolved, built_in, resolve};
-pub use saved::{ProjectFile, save_grant};
+pub use saved::{ProjectFile, TrustedRules, save_grant};
 pub use verdict::{Access, Entry, Exposure, Refusal, Verdict};
 #[cfg(target_os = "linux")]
 pub use view::{Masked, Protection, Scan, View};

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::pattern::literal;
 use super::saved::GRANTS;
 use super::toml_file::TomlFile;
-use super::{Error, Layer, NetMode, Options, Places, Policy, ProjectFile, Source};
+use super::{Error, Layer, NetMode, Options, Places, Policy, ProjectFile, Source, TrustedRules};
 use crate::fs::real_path;
 
 /// The outcome of [`resolve`].
@@ -39,16 +39,16 @@ pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<
     policy.net = if interactive { NetMode::Ask } else { NetMode::Allowlist };
     let main = Places { project: places.main_project(), ..places.clone() };
     // A policy file's `../library` lies beside the main project, not beside a worktree.
-    let parse = |file: &TomlFile, base: &Path| {
-        let mut layer = Layer::parse(file)?;
+    let anchored = |mut layer: Layer, base: &Path| {
         if main.project != places.project {
             layer.anchor_outside(&Places {
                 cwd: places.in_other_checkout(base, &main.project),
                 ..main.clone()
             });
         }
-        Ok::<_, Error>(layer)
+        layer
     };
+    let parse = |file: &TomlFile, base: &Path| Layer::parse(file).map(|it| anchored(it, base));
     if let Some(file) = TomlFile::read(&places.vetto_home.join("policy.toml"))? {
         parse(&file, &places.project)?.apply(&mut policy, Source::User, places, &places.project);
     }
@@ -57,7 +57,22 @@ pub fn resolve(options: &Options, places: &Places, interactive: bool) -> Result<
     let mut notes = Vec::new();
     // Kept apart only from the first layer on that asks for more than it gets.
     let mut requested: Option<Policy> = None;
-    for ProjectFile { file, trusted } in ProjectFile::all(places)? {
+    let files = ProjectFile::all(places)?;
+    for (path, TrustedRules { deny, protect }) in TrustedRules::dropped(places, &files)? {
+        notes.push(format!(
+            "{} no longer has its rules for {}, which stay until you run `vetto policy trust`",
+            path.display(),
+            [&deny[..], &protect].concat().join(", ")
+        ));
+        let base = path.parent().unwrap_or(&places.project);
+        anchored(Layer { deny, protect, ..Layer::default() }, base).apply(
+            &mut policy,
+            Source::Project,
+            places,
+            base,
+        );
+    }
+    for ProjectFile { file, trusted } in files {
         if named.as_ref().is_some_and(|named| real_path(named) == file.path) {
             continue;
         }

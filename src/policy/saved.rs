@@ -2,12 +2,14 @@
 //! policy file.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::toml_file::TomlFile;
-use super::{Error, Grant, Places, Scope};
+use super::{Error, Grant, Layer, Places, Scope};
 use crate::fs::{create_private_dir, replace_private};
 
 /// The saved grants, in `$VETTO_HOME` for all projects and in a project's store for that one.
@@ -72,10 +74,8 @@ pub struct ProjectFile {
 impl ProjectFile {
     /// The files from the top of the project down to the current folder.
     pub fn all(places: &Places) -> Result<Vec<Self>, Error> {
-        let folders =
-            places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.project));
         let mut files = Vec::new();
-        for path in folders.map(|folder| folder.join("vetto.toml")) {
+        for path in policy_paths(places) {
             if fs::symlink_metadata(&path).is_ok_and(|found| !found.is_file()) {
                 let path = path.display();
                 return Err(Error::Invalid(format!(
@@ -104,6 +104,60 @@ impl ProjectFile {
             }
         })
     }
+}
+
+/// The `deny` and `protect` rules of a `vetto.toml` as the user last trusted it. They stay when a
+/// checkout, which the agent can make, takes them out of the file.
+#[derive(Default, PartialEq, Deserialize)]
+pub struct TrustedRules {
+    pub deny: Vec<String>,
+    pub protect: Vec<String>,
+}
+
+impl TrustedRules {
+    fn list(places: &Places) -> PathBuf {
+        places.shared_store().join("trusted-rules.toml")
+    }
+
+    /// Those that the project's `files` no longer have, by the path of the file that had them.
+    pub fn dropped(places: &Places, files: &[ProjectFile]) -> Result<Vec<(PathBuf, Self)>, Error> {
+        let (mut list, mut dropped) = (read_table(&Self::list(places))?, Vec::new());
+        for path in policy_paths(places) {
+            let kept = trust_keys(places, &path).iter().find_map(|key| list.remove(key));
+            let Some(kept) = kept else { continue };
+            let damaged = |error| Error::at(&Self::list(places))(io::Error::other(error));
+            let (mut kept, now): (Self, _) =
+                (kept.try_into().map_err(damaged)?, Self::at(&path, files)?);
+            kept.deny.retain(|rule| !now.deny.contains(rule));
+            kept.protect.retain(|rule| !now.protect.contains(rule));
+            dropped.extend((kept != Self::default()).then_some((path, kept)));
+        }
+        Ok(dropped)
+    }
+
+    /// Keeps the rules of the `trusted` files in place of the earlier ones.
+    pub fn replace(places: &Places, trusted: &[ProjectFile]) -> Result<(), Error> {
+        for path in policy_paths(places) {
+            let Self { deny, protect } = Self::at(&path, trusted)?;
+            let (rules, [key, _]) =
+                (toml::toml! { deny = deny protect = protect }, trust_keys(places, &path));
+            update(&Self::list(places), |table| drop(table.insert(key, rules.into())))?;
+        }
+        Ok(())
+    }
+
+    fn at(path: &Path, files: &[ProjectFile]) -> Result<Self, Error> {
+        let file = files.iter().find(|it| it.file.path == path);
+        let Layer { deny, protect, .. } =
+            file.map(|it| Layer::parse(&it.file)).transpose()?.unwrap_or_default();
+        Ok(Self { deny, protect })
+    }
+}
+
+/// Where a `vetto.toml` counts, from the current folder up to the top of the project.
+fn policy_paths(places: &Places) -> impl Iterator<Item = PathBuf> {
+    let folders = places.cwd.ancestors().take_while(|folder| folder.starts_with(&places.project));
+    folders.map(|folder| folder.join("vetto.toml"))
 }
 
 /// A file in a worktree is also trusted if the same file of the main project is, with that content.

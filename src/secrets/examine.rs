@@ -91,7 +91,7 @@ pub struct Examiner<'a> {
     redactor: &'a Redactor,
     repositories: Repositories,
     remembered: OnceCell<Remembered>,
-    /// What the user should know of the files that were left as they are.
+    /// What the user should know of the files that git tracks.
     pub(super) notes: Vec<String>,
 }
 
@@ -141,7 +141,14 @@ impl<'a> Examiner<'a> {
         let start = view.tree.locate(file.name.parent()?).start;
         let found = file.path.symlink_metadata().ok()?;
         if let Some(rule) = view.rules.denied_by(file.name, start) {
-            let tracked = file.checked_out || self.is_tracked(view, file.path, &found);
+            let mut tracked = file.checked_out || self.is_tracked(view, file.path, &found);
+            if tracked && !file.checked_out && self.repositories.is_edited(file.path, &found) {
+                let path = view.places.shorten(file.path);
+                self.notes.push(format!(
+                    "{path} is denied and has uncommitted changes, so git can neither read nor replace it"
+                ));
+                tracked = false;
+            }
             return Some(Secret { rule: rule.clone(), stand_in: None, tracked }.into());
         }
         if git_files::is_config(file.path) || covered.is_some_and(|it| it.rule == git_files::rule())

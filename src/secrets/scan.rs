@@ -86,7 +86,7 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
     let notes = &mut examiner.notes;
     if notes.len() > MAX_NOTES + 1 {
         let more = notes.drain(MAX_NOTES..).count();
-        notes.push(format!("{more} more files are committed with a credential in them"));
+        notes.push(format!("{more} more tracked files hold a credential or are denied"));
     }
     scan.view.findings.notes.append(notes);
     show_uncovered_keys(scan, &mut examiner);

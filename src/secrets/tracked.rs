@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use crate::git::{Index, Objects, Repository};
+use crate::fs::read_no_symlinks;
+use crate::git::{self, Index, Objects, Repository};
 
 /// The repositories read so far, by the top of their working tree.
 #[derive(Default)]
@@ -48,6 +49,15 @@ impl Repositories {
             *objects = Objects::open(&repository.common_dir).ok();
         }
         objects.as_ref()?.blob(&id).ok()
+    }
+
+    /// Whether the tracked file at `path` may hold anything that git does not.
+    pub fn is_edited(&mut self, path: &Path, found: &Metadata) -> bool {
+        found.is_file()
+            && self.listed(path, found) != Listed::WithMtime
+            && read_no_symlinks(path, git::MAX_BYTES)
+                .ok()
+                .is_none_or(|now| self.staged(path) != Some(now))
     }
 
     /// How the file or folder at `path` is listed.

@@ -11,11 +11,11 @@ use super::{Error, Session, Setup, view};
 use crate::event::meta::{MAX_CHANGES, StepsUndone, UndoLevel, UndoStatus};
 use crate::event::{Body, Bus, Digest};
 use crate::fs::key;
-use crate::policy::view::Zone;
-use crate::policy::{Places, Policy, Protection, View, vetto_home};
+use crate::policy::view::{Kind, Zone};
+use crate::policy::{Places, Policy, Protection, Source, View, vetto_home};
 use crate::protect::{self, Change, Content, Held};
 use crate::redact::Redactor;
-use crate::secrets::Examiner;
+use crate::secrets::{Examiner, Secret};
 use crate::state::SessionState;
 use crate::store::{SessionFiles, cannot};
 use crate::undo::{
@@ -45,13 +45,23 @@ impl ViewRules {
 impl Rules for ViewRules {
     fn writable_root<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let view = self.view.load();
-        let at = view.tree.locate(path);
+        let mut at = view.tree.locate(path);
+        // A denied file that git tracks is covered with nothing. See `is_secret`.
+        if at.zone == Zone::Covered
+            && at.rule.source > Source::Default
+            && view.tree.node(path).is_some_and(|it| it.kind == Kind::Covered(None))
+        {
+            at = view.tree.locate(path.parent()?);
+        }
         let mut roots = path.ancestors().filter(|_| at.zone == Zone::Shared { write: true });
         roots.find(|root| key(root).len() <= at.start)
     }
 
     fn is_secret(&self, path: &Path) -> bool {
-        Examiner::new(&self.redactor).secret_at(&self.view.load(), path).is_some()
+        // Git may replace a denied file that it holds anyway, so undo must be able to put it back.
+        let is_gits = |it: &Secret| it.tracked && it.rule.source > Source::Default;
+        let secret = Examiner::new(&self.redactor).secret_at(&self.view.load(), path);
+        secret.is_some_and(|it| !is_gits(&it))
     }
 
     fn is_protected(&self, path: &Path, is_link: bool) -> bool {

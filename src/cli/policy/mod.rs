@@ -14,7 +14,7 @@ use super::{Exit, Failure};
 use crate::agent;
 use crate::event::Json;
 use crate::event::field::Field;
-use crate::policy::{Layer, Options, Places, ProjectFile, Resolved, resolve};
+use crate::policy::{Layer, Options, Places, ProjectFile, Resolved, TrustedRules, resolve};
 use crate::redact::{Redactor, escape};
 
 #[derive(clap::Args)]
@@ -98,7 +98,8 @@ impl SessionArgs {
 
 fn trust(places: &Places, trusted: bool) -> Result<PolicyOutput, Failure> {
     let files = ProjectFile::all(places)?;
-    if files.is_empty() {
+    let dropped = TrustedRules::dropped(places, &files)?;
+    if files.is_empty() && dropped.is_empty() {
         return Err(Failure::usage(format!("{} has no vetto.toml", places.project.display())));
     }
     let mut lines = Vec::new();
@@ -112,6 +113,10 @@ fn trust(places: &Places, trusted: bool) -> Result<PolicyOutput, Failure> {
             lines.push(format!("{path} can now only tighten the policy."));
         }
         found.set_trust(places, trusted)?;
+    }
+    TrustedRules::replace(places, if trusted { &files } else { &[] })?;
+    for (path, _) in dropped {
+        lines.push(format!("The rules that {} used to have no longer apply.", path.display()));
     }
     let paths: Vec<_> = files.iter().map(|found| found.file.path.to_string_lossy()).collect();
     Ok(PolicyOutput { lines, json: json!({ "trusted": trusted, "files": paths }) })

@@ -62,6 +62,21 @@ fn a_project_file_widens_only_while_its_content_is_trusted() {
 }
 
 #[test]
+fn a_trusted_deny_outlasts_a_checkout_that_drops_it() {
+    let world = World::new();
+    world.git_init();
+    world.write("vetto.toml", "deny = ['plans']\n");
+    world.outside("git add vetto.toml; git commit -qm policy; echo plan >plans").ok();
+    world.vetto(&["policy", "trust"]).ok();
+    world.inside(&[], "git checkout -q HEAD~1").ok();
+    assert!(!world.path("vetto.toml").exists());
+    let ran = world.inside(&[], "cat plans");
+    assert!(ran.stdout.is_empty() && ran.stderr.contains("its rules for plans"), "{ran:?}");
+    world.vetto(&["policy", "trust"]).ok();
+    assert_eq!(world.inside(&[], "cat plans").ok(), "plan\n");
+}
+
+#[test]
 fn a_mistake_is_told_with_file_line_and_suggestion() {
     let world = World::new();
     for (text, told) in [

@@ -145,6 +145,29 @@ fn denied_files_are_unreadable_and_git_still_works() {
 }
 
 #[test]
+fn git_neither_shows_nor_loses_the_edit_of_a_denied_file() {
+    for tier in ["full", "fs-only"] {
+        let (world, options) = (repository(), ["--deny", "*.db", "--tier", tier]);
+        world.outside("echo old >a.db; git add a.db; git commit -qm db").ok();
+        // What is committed can go, and undo brings it back.
+        world.inside(&options, "git reset -q --hard HEAD~1").ok();
+        assert!(!world.path("a.db").exists());
+        world.vetto(&["undo"]).ok();
+        assert_eq!(world.outside("cat a.db; git status --short").ok(), "old\n");
+
+        let edit = format!("echo {REAL} >>a.db");
+        let script =
+            format!("{PAUSE}; git diff; git checkout -- .; git reset --hard; git stash; true");
+        let during = meanwhile(&world, &options, &script, &edit);
+        let before = world.inside(&options, &script.replace(PAUSE, "true"));
+        assert!(before.stderr.contains("has uncommitted changes"), "{before:?}");
+        assert!(!(during.stdout + &before.stdout).contains(REAL), "{tier}");
+        assert_eq!(world.read("a.db"), format!("old\n{REAL}\n"), "{tier}");
+        assert!(world.outside("git diff").ok().contains(REAL));
+    }
+}
+
+#[test]
 fn moving_a_folder_does_not_uncover_a_secret_for_the_next_session() {
     let world = World::new();
     world.write("deploy/master.key", REAL);
