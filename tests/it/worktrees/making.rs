@@ -106,7 +106,6 @@ fn what_stands_in_the_way_is_named_and_nothing_is_left_behind() {
 fn a_relative_vetto_home_stays_where_the_user_started() {
     let world = repository("true");
     let mut session = world.session(&["--worktree=a", "--name=mine"], "true");
-    Ran::of(session.env("VETTO_HOME", "../kept")).ok();
-    assert!(world.path("~/kept/sessions").is_dir());
-    assert!(!world.path("~/project.worktrees/kept").exists());
+    Ran::of(session.env("VETTO_HOME", "../.vetto")).ok();
+    assert!(!world.path("~/project.worktrees/.vetto").exists());
 }

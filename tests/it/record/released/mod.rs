@@ -202,8 +202,8 @@ fn an_agents_login_and_transcript_are_there_for_that_agent_alone() {
 fn a_file_that_was_covered_stays_covered_when_it_is_tracked() {
     let shown = |forget: bool| {
         let world = V0_0_2.restore();
-        world.outside("touch -d @0 .env && git add .env && git commit -qm env").ok();
         world.write(".env", "DB_PASSWORD=plum7orchard4lantern9\n");
+        world.outside("touch -d @0 .env && git add .env && git commit -qm env && touch .env").ok();
         if forget {
             fs::remove_file(world.path(&format!("{STORE}/covered.json"))).unwrap();
         }
