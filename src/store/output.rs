@@ -55,7 +55,11 @@ impl Output {
 
 /// An earlier session could have left a link in the current folder, in place of `folder`.
 fn refuse_link_out_of_cwd(folder: &Path) -> io::Result<()> {
-    let here = std::env::current_dir()?;
+    let here = match std::env::current_dir() {
+        // A deleted folder holds no link.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        here => here?,
+    };
     if normalize(&here.join(folder)).starts_with(&here)
         && let real = folder.canonicalize()?
         && !real.starts_with(&here)

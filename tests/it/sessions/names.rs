@@ -91,3 +91,17 @@ fn an_undo_from_a_shell_reaches_the_running_session_and_redo_finds_its_project()
     status_with(&world, "src", "state", "waiting");
     assert!(world.vetto(&["audit"]).ok().contains("side (src)"));
 }
+
+#[test]
+fn a_session_whose_worktree_was_removed_still_gets_its_report() {
+    let world = World::new();
+    world.git_init();
+    detached(&world, "w1", &["--worktree", "w1"], "touch made; sleep 300");
+    let status = status_with(&world, "w1", "changed_files", 1);
+    world.outside("git worktree unlock w1 && git worktree remove --force w1").ok();
+    let ran = world.vetto(&["stop", "w1"]);
+    let said = format!("{}{}", ran.stdout, ran.stderr);
+    assert!(ran.code == 0 && !said.contains("cannot") && !said.contains("the work is"), "{said}");
+    let id = status["id"].as_str().unwrap();
+    assert!(world.read(&format!("~/.vetto/sessions/{id}/report.json")).contains(id));
+}
