@@ -10,7 +10,7 @@ use super::failure::say;
 use super::undo::Choice;
 use crate::git::Repository;
 use crate::redact::{Redactor, escape};
-use crate::state::plural;
+use crate::state::{join, plural};
 use crate::undo::{DiffBody, DiffKind, FileDiff};
 
 #[derive(clap::Args)]
@@ -127,6 +127,12 @@ pub fn run(args: Args) -> Exit {
     }
     out.flush()?;
     saved.iter().flat_map(|saved| saved.gap(request.selection)).for_each(|gap| say(&gap));
+    let undone = saved.iter().flat_map(|it| it.undone_steps(request.selection, &request.paths));
+    match Vec::from_iter(undone).as_slice() {
+        [] => {}
+        [step] => say(&format!("this includes step {step}, which was undone")),
+        steps => say(&format!("this includes steps {}, which were undone", join(steps))),
+    }
     Ok(0)
 }
 

@@ -83,9 +83,10 @@ impl Report {
         let moved = self.changes().flat_map(|changes| &changes.refs);
         let latest: BTreeMap<_, _> = moved.map(|change| (&change.name, change)).collect();
         parts.extend(latest.values().take(2).map(|change| change.words()));
-        match self.steps.iter().filter(|step| step.undone).count() {
-            0 => {}
-            undone => parts.push(format!("{undone} undone")),
+        match Vec::from_iter(self.steps.iter().filter(|step| step.undone)).as_slice() {
+            [] => {}
+            [step] => parts.push(format!("step {} undone", step.number)),
+            undone => parts.push(format!("{} undone", undone.len())),
         }
         Some(join(parts))
     }

@@ -19,14 +19,15 @@ const FAILED: u8 = 125;
 const BLOCKED: u8 = 126;
 
 impl Session {
-    /// Ends what still runs and closes the record. A second call gives the same result.
+    /// Ends what still runs and closes the record. A second call only renews the recap.
     pub fn finish(&mut self) -> Result<Ending, Error> {
         if let Some(running) = self.running.take() {
             self.finished = Some(self.close(running)?);
         }
-        self.finished
-            .clone()
-            .ok_or_else(|| std::io::Error::other("the record could not be closed").into())
+        let unclosed = || std::io::Error::other("the record could not be closed");
+        let mut ending = self.finished.clone().ok_or_else(unclosed)?;
+        ending.recap.splice(..0, self.record.recap());
+        Ok(ending)
     }
 
     fn close(&mut self, running: Running) -> Result<Ending, Error> {
@@ -80,7 +81,7 @@ impl Session {
             };
             notes.push(format!("--fail-on-block: exit {code}, since {why}"));
         }
-        Ok(Ending { code, recap: [summary.recap, notes].concat(), waits_as: None })
+        Ok(Ending { code, recap: notes, waits_as: None })
     }
 
     /// Keeps the worktrees in them, and removes the session's entries from the host's `/tmp`.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jiff::Timestamp;
 
@@ -20,8 +20,8 @@ use crate::report::{Format, RecordOptions, Report};
 use crate::state::SessionState;
 use crate::store::history::{self, HistoryEntry, Phase};
 use crate::store::{
-    self, LiveSteps, LogCopy, Output, Recorder, RecorderHooks, SessionFiles, SessionIdentity,
-    SystemLog, Waker, Writer, cannot,
+    self, ChainVerdict, LiveSteps, LogCopy, Output, Recorder, RecorderHooks, SessionFiles,
+    SessionIdentity, SystemLog, Waker, Writer, cannot,
 };
 use crate::sys::lock;
 
@@ -57,8 +57,6 @@ pub struct Begin<'a> {
 /// How a recorded session went.
 #[derive(Debug)]
 pub struct Summary {
-    /// Escaped lines for the user; none for a clean, fully observed session.
-    pub recap: Vec<String>,
     /// Denials that no preset foresaw.
     pub alarms: u64,
     /// Every denial could be seen, and none was lost.
@@ -80,6 +78,8 @@ pub struct Record {
     jsonl: Option<Output>,
     report: Option<ReportFile>,
     signer: Option<Signer>,
+    /// Set when the log is closed.
+    chain: OnceLock<ChainVerdict>,
 }
 
 /// Where a report goes, and its signature if it gets one.
@@ -177,6 +177,7 @@ impl Record {
             jsonl,
             report,
             signer,
+            chain: OnceLock::new(),
         })
     }
 
@@ -207,8 +208,7 @@ impl Record {
         let closed = self.recorder.close([Body::CleanupReport(cleanup), Body::SessionEnded(ended)]);
         let (writer, failure) =
             closed.ok_or_else(|| Error::Unrecorded("it has ended already".into()))?;
-        let mut state = lock(&self.state).clone();
-        super::undo::mark_undone(&mut state, &self.vetto_home);
+        let state = self.current_state();
         let (seq_max, chain_head) = writer.head().unzip();
         let entry = HistoryEntry {
             phase: Phase::Ended,
@@ -219,11 +219,11 @@ impl Record {
         let listed = history::append(&self.listed_in, entry, &self.redactor);
         drop(writer);
 
-        let session = SessionFiles::in_folder(&self.folder, Some(&self.vetto_home));
-        let report = Report::of(&session, &state, store::verify(&session, None)?);
+        let session = self.files();
+        let chain = store::verify(&session, None)?;
+        let report = Report::of(&session, &state, self.chain.get_or_init(|| chain).clone());
         let written = self.write_outputs(&session, &report);
         Ok(Summary {
-            recap: if report.is_clean() { Vec::new() } else { report.recap() },
             alarms: report.denials.alarms(),
             denials_observable: state.sees_files() && state.lost_denials == 0 && failure.is_none(),
             failure: failure
@@ -231,6 +231,25 @@ impl Record {
                 .or(listed.err().map(Error::from))
                 .or(written.err()),
         })
+    }
+
+    /// Escaped lines for the user, once the record is finished; none for a clean, fully observed
+    /// session. They take in what was undone since the end, as under `--hold`.
+    pub fn recap(&self) -> Vec<String> {
+        let Some(chain) = self.chain.get() else { return Vec::new() };
+        let report = Report::of(&self.files(), &self.current_state(), chain.clone());
+        if report.is_clean() { Vec::new() } else { report.recap() }
+    }
+
+    fn files(&self) -> SessionFiles {
+        SessionFiles::in_folder(&self.folder, Some(&self.vetto_home))
+    }
+
+    /// The fold of the log, with the steps that are undone now.
+    fn current_state(&self) -> SessionState {
+        let mut state = lock(&self.state).clone();
+        super::undo::mark_undone(&mut state, &self.vetto_home);
+        state
     }
 
     fn write_outputs(&self, session: &SessionFiles, report: &Report) -> Result<(), Error> {

@@ -174,6 +174,13 @@ impl Saved {
         })
     }
 
+    /// The undone steps among those with a selected change.
+    pub fn undone_steps(&self, selection: Selection, paths: &[PathBuf]) -> BTreeSet<u32> {
+        let undone = undone_in(&self.folder);
+        let changes = self.selected(selection, paths).flat_map(|(_, changes)| changes);
+        changes.map(|change| change.step).filter(|step| undone.contains(step)).collect()
+    }
+
     /// Whether something was changed at `path`, beneath it or above it.
     pub fn touches(&self, path: &Path) -> bool {
         let mut changed = self.changes.keys().chain(self.skipped.iter().map(|it| &it.0));
@@ -216,7 +223,11 @@ pub(super) fn undo_prefix(places: &Places) -> String {
 
 /// The steps of `session` that are undone.
 pub fn undone(vetto_home: &Path, session: &str) -> BTreeSet<u32> {
-    let text = fs::read(stores(vetto_home).join(session).join(UNDONE)).unwrap_or_default();
+    undone_in(&stores(vetto_home).join(session))
+}
+
+fn undone_in(folder: &Path) -> BTreeSet<u32> {
+    let text = fs::read(folder.join(UNDONE)).unwrap_or_default();
     serde_json::from_slice(&text).unwrap_or_default()
 }
 

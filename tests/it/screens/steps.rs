@@ -59,3 +59,19 @@ fn a_replay_shows_a_redacted_diff_and_undoes_from_a_step() {
     assert_eq!([world.read("README"), world.read("draft")], ["hello\n", "the only copy\n"]);
     assert!(!world.vetto(&["audit", "--recap"]).ok().contains("not in git"));
 }
+
+#[test]
+fn the_recap_and_the_diff_know_of_an_undo_after_the_commands_end() {
+    let world = project();
+    let command = "$VETTO tui --hold -- sh -c '. ./task; touch /etc/x; true'; read line";
+    let tmux = Tmux::start(&world, 180, 30, command);
+    tmux.wait("deleted draft, not in git");
+    crate::support::wait_for("the end", || world.events_of("session_ended").pop());
+    world.vetto(&["undo", "--step", "2"]).ok();
+    tmux.keys(&["q"]);
+    let screen = tmux.wait("details: vetto audit");
+    assert!(screen.contains("step 2 undone") && !screen.contains("bring it back"), "{screen}");
+    let said = world.vetto(&["diff", "--stat"]).stderr;
+    assert!(said.contains("includes step 2, which was undone"), "{said}");
+    assert_eq!(world.vetto(&["diff", "--", "README"]).stderr, "");
+}
