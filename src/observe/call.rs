@@ -86,6 +86,8 @@ pub struct Guarded {
     pub verdict: Verdict,
     pub proc: Proc,
     pub host_pid: HostPid,
+    /// The step of a call that would change a protected file.
+    pub step: Option<u32>,
 }
 
 impl Guarded {

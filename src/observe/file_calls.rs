@@ -371,6 +371,7 @@ impl FileCalls {
             verdict,
             proc: process.proc.clone(),
             host_pid: process.host_pid,
+            step: None,
         };
 
         case.guarded = matches!(attempt.verdict, Verdict::Protected(_));

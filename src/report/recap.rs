@@ -1,6 +1,6 @@
 //! The few lines that follow a session.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Report;
@@ -86,10 +86,14 @@ pub(super) fn outcome(report: &Report) -> String {
     }
 }
 
+fn short_name(report: &Report, name: &Operational) -> String {
+    let name: Vec<_> = report.shorten(name).to_string().chars().collect();
+    let cut = name.len().saturating_sub(NAME);
+    format!("{}{}", if cut > 0 { "…" } else { "" }, String::from_iter(&name[cut..]))
+}
+
 fn brief(report: &Report, refused: &DenialSummary) -> String {
-    let target: Vec<_> = report.shorten(&refused.target).to_string().chars().collect();
-    let cut = target.len().saturating_sub(NAME);
-    let target = format!("{}{}", if cut > 0 { "…" } else { "" }, String::from_iter(&target[cut..]));
+    let target = short_name(report, &refused.target);
     match refused.programs.as_slice() {
         [] => target,
         [first, second, _, ..] => format!("{target} ({first}, {second}, …)"),
@@ -100,13 +104,15 @@ fn brief(report: &Report, refused: &DenialSummary) -> String {
 fn incidents(report: &Report) -> Vec<String> {
     let mut all: Vec<_> =
         report.chain.fault.iter().map(|fault| format!("the log was changed, {fault}")).collect();
-    let mut count = |count: u64, noun, what| {
+    let mut count = |count: u64, noun, what: &str| {
         all.extend((count > 0).then(|| format!("{} {what}", plural(count, noun))))
     };
     count(report.losses.events_lost, "event", "lost");
     // A later change to a file takes the place of the earlier one.
-    let held: HashSet<_> = report.held.iter().map(|held| &held.path).collect();
-    count(held.len() as u64 + report.held.omitted, "change", "held back (vetto review)");
+    let held: BTreeSet<_> = report.held.iter().map(|held| &held.path).collect();
+    let names = some_of(held.iter().map(|path| short_name(report, path)), report.held.omitted);
+    let held_back = format!("held back (vetto review): {names}");
+    count(held.len() as u64 + report.held.omitted, "change", &held_back);
     count(
         report.cleanup.as_ref().map_or(0, |cleanup| cleanup.survivors.into()),
         "process",

@@ -12,9 +12,11 @@ use super::network::Network;
 use super::{SessionContext, view};
 use crate::agent;
 use crate::event::{Proc, Ticket};
-use crate::observe::{Change, Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup, SlowWork};
+use crate::observe::{
+    Call, Change, Done, Guarded, Hooks, Observer, Ruling, Sandboxed, Setup, SlowWork,
+};
 use crate::policy::Access;
-use crate::policy::{Grant, View};
+use crate::policy::{Grant, Verdict, View};
 use crate::protect::guard::Guard;
 use crate::sys::socket::Route;
 
@@ -71,7 +73,13 @@ impl Hooks for ObserverHooks {
         self.context.saver.as_ref()?.before_change(change)
     }
 
-    fn guard(&self, attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
+    fn guard(&self, mut attempt: Guarded, done: Done<Ruling>) -> Option<Ticket> {
+        if matches!(attempt.verdict, Verdict::Protected(_))
+            && !matches!(attempt.call, Call::MakeDir)
+            && attempt.access().changes()
+        {
+            attempt.step = self.context.steps.changing(&attempt.proc, &attempt.path);
+        }
         self.guard.decide(attempt, done);
         None
     }

@@ -183,6 +183,9 @@ record! {
         /// No change to the file waits any more: it was applied, discarded or taken back.
         #[serde(skip_serializing_if = "is_default")]
         pub released: bool,
+        /// The step that made the change, if that is known.
+        #[serde(skip_serializing_if = "is_default")]
+        pub step: Option<u32>,
     }
 
     pub struct SessionTimeout {

@@ -1,6 +1,6 @@
 //! Asks the user about held changes. The changes that one process makes in a row are one question.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -31,17 +31,21 @@ pub struct Questions {
     count: u64,
     /// The paths that the record lists as held.
     recorded: HashSet<PathBuf>,
+    /// The step that last changed each path, until that change is recorded.
+    steps: HashMap<PathBuf, u32>,
 }
 
 impl Questions {
     pub fn new(session: Context, held: Held, inbox: Inbox) -> Self {
-        Self { session, held, inbox, all: Vec::new(), count: 0, recorded: HashSet::new() }
+        let (recorded, steps) = Default::default();
+        Self { session, held, inbox, all: Vec::new(), count: 0, recorded, steps }
     }
 
     /// Asks soon about `change`, in place of any earlier change to its path. What an agent saves
     /// of the user's answers to its own prompts is not asked about again.
     pub fn add(&mut self, change: Change, attempt: &Guarded) {
         self.withdraw(change.path());
+        self.steps.extend(attempt.step.map(|step| (change.path().to_owned(), step)));
         if self.session.is_answers_file(change.path()) && self.session.is_agent(&attempt.proc) {
             return self.record(&change);
         }
@@ -60,6 +64,7 @@ impl Questions {
 
     /// Takes `path` out of any question. The rest of that question is asked anew.
     pub fn withdraw(&mut self, path: &Path) {
+        self.steps.remove(path);
         for question in &mut self.all {
             if question.changes.remove(path).is_some() {
                 (question.due, question.ticket) = (Some(Instant::now() + DELAY), None);
@@ -129,6 +134,7 @@ impl Questions {
             path: change.path().into(),
             reason: change.reason.as_str().into(),
             released: false,
+            step: self.steps.remove(change.path()),
         };
         self.session.bus.emit(Body::ChangeHeld(held).into());
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::earlier::EarlierLog;
-use super::step::{Step, StepDenial};
+use super::step::{SHORT, Step, StepDenial};
 use super::table::{SHELLS, has};
-use crate::event::meta::{Exec, Role, StepChanged, StepKind, StepStarted, StepsUndone};
+use crate::event::meta::{ChangeHeld, Exec, Role, StepChanged, StepKind, StepStarted, StepsUndone};
 use crate::event::{Body, Event, Operational, Proc};
 use crate::policy::Access;
 use crate::state::collections::CowMap;
@@ -98,6 +98,7 @@ impl Steps {
                 }
             }
             (Body::StepChanged(changed), _) => self.changed(changed),
+            (Body::ChangeHeld(held), _) => self.held(held),
             (Body::StepsUndone(undone), _) => self.undone(undone),
             (Body::ChildStarted(_), Some(proc)) => self.forked(proc, row),
             (Body::ExecObserved(recorded), Some(proc)) => {
@@ -327,6 +328,20 @@ impl Steps {
         self.update(number, |step| step.changes = (!is_empty).then_some(changed));
     }
 
+    fn held(&mut self, held: &ChangeHeld) {
+        if held.released {
+            for number in self.numbers(|step| step.held.contains(&held.path)) {
+                self.update(number, |step| step.held.withdraw(|path| *path == held.path));
+            }
+        } else if let Some(step) = held.step {
+            self.update(self.number(step), |step| step.held.push_new(&held.path, SHORT));
+        }
+    }
+
+    fn numbers(&self, is_wanted: impl Fn(&Step) -> bool) -> Vec<u32> {
+        self.iter().filter(|step| is_wanted(step)).map(|step| step.number).collect()
+    }
+
     fn undone(&mut self, undone: &StepsUndone) {
         let range = self.number(undone.first)..=self.number(undone.last);
         self.mark_undone(
@@ -336,9 +351,8 @@ impl Steps {
 
     /// Sets which of the steps that changed something are undone.
     pub fn mark_undone(&mut self, is_undone: impl Fn(&Step) -> bool) {
-        let flipped =
-            self.iter().filter(|step| step.changes.is_some() && is_undone(step) != step.undone);
-        for number in Vec::from_iter(flipped.map(|step| step.number)) {
+        for number in self.numbers(|step| step.changes.is_some() && is_undone(step) != step.undone)
+        {
             self.update(number, |step| step.undone = !step.undone);
         }
     }

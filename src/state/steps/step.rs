@@ -13,7 +13,7 @@ use crate::policy::Access;
 use crate::state::{Capped, DenialKind};
 
 /// The most entries in each of a step's short lists.
-const SHORT: usize = 4;
+pub(super) const SHORT: usize = 4;
 const MAX_ATTEMPTED: usize = 8;
 
 /// A command that the agent launched, with all its descendants, or a run of its own edits.
@@ -51,6 +51,8 @@ pub struct Step {
     pub changes: Option<Arc<StepChanged>>,
     /// With undo off: the project's files that it tried to change. The results are not known.
     pub attempted: Capped<FileChange>,
+    /// The protected files whose change was held.
+    pub held: Capped<Operational>,
     pub hosts: Capped<Operational>,
     /// The port on which it began to listen.
     pub port: Option<u16>,
@@ -85,12 +87,16 @@ impl Step {
 
     /// Whether it is the agent's housekeeping or edit, and turned out to do nothing of note.
     pub fn is_folded(&self) -> bool {
-        let changed = self.changes.is_some() || !self.attempted.is_empty();
         let is_edit = self.is_own() && self.programs.is_empty();
         (self.kind == StepKind::Housekeeping || is_edit)
-            && !changed
+            && !self.has_edited()
             && self.denials == 0
             && !self.force_push
+    }
+
+    /// Whether it changed a file, or tried to.
+    pub(super) fn has_edited(&self) -> bool {
+        self.changes.is_some() || !self.attempted.is_empty() || !self.held.is_empty()
     }
 
     pub(super) fn ran(&mut self, exec: &Exec) {

@@ -111,11 +111,10 @@ impl StepChanged {
 impl Step {
     /// Built only from program names and the words of vetto's own table.
     pub fn name(&self) -> String {
-        let edited = self.changes.is_some() || !self.attempted.is_empty();
         match &self.shell {
             _ if self.programs.omitted > 0 => format!("{}, …", join(self.programs.iter())),
             _ if !self.programs.is_empty() => join(self.programs.iter()),
-            _ if self.is_own() && edited => "edit".into(),
+            _ if self.is_own() && self.has_edited() => "edit".into(),
             Some(shell) => shell.to_string(),
             None if self.is_own() => "a process".into(),
             None => "subshell".into(),
@@ -196,6 +195,10 @@ impl Step {
         if let Some(denial) = &self.first_denial {
             let verb = if denial.kind == DenialKind::Secret { "SECRET" } else { "DENIED" };
             add(format!("{verb} {}", first_of(short(&denial.target), self.denials)), Tone::Bad);
+        }
+        if let Some(first) = self.held.first() {
+            let more = if self.held.total() > 1 { " and more" } else { "" };
+            add(format!("HELD {}{more}", short(first)), Tone::Warn);
         }
         let succeeded = self.exit_code.map_or(self.is_own(), |code| code == 0);
         if !succeeded || self.is_open(is_over) {

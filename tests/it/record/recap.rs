@@ -16,7 +16,8 @@ fn changes_to_one_file_count_once_as_in_review() {
     let world = World::new();
     world.git_init();
     let ran = world.inside(&[], "git config core.editor a; git config core.pager b");
-    assert!(ran.stderr.contains("1 change held back"), "{}", ran.stderr);
+    let line = "1 change held back (vetto review): ./.git/config";
+    assert!(ran.stderr.contains(line), "{}", ran.stderr);
     assert_eq!(world.vetto(&["review"]).ok().matches(".git/config").count(), 1);
     assert!(!world.vetto(&["audit", "--latest"]).ok().contains("needs it: vetto review"));
 }
@@ -49,4 +50,18 @@ fn the_hint_is_for_the_denial_that_a_program_failed_after_or_there_is_none() {
     assert!(recap.contains("to allow: --allow-read ~/needed/a"), "{recap}");
     let recap = world.inside(&[], &format!("{harmless}; false")).stderr;
     assert!(recap.contains("2 denials") && !recap.contains("to allow"), "{recap}");
+}
+
+#[test]
+fn the_step_that_made_a_held_change_names_it() {
+    for undo in [&[][..], &["--no-undo"]] {
+        let world = World::new();
+        world.git_init();
+        let hook = "sh -c 'echo x > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit'";
+        world.inside(undo, &format!("{hook}; ls; true")).ok();
+        let audit = world.vetto(&["audit", "--latest"]).ok();
+        let marked = Vec::from_iter(audit.lines().filter(|line| line.contains("✓")));
+        assert!(marked[0].contains("HELD ./.git/hooks/pre-commit"), "{audit}");
+        assert!(!marked[1].contains("HELD"), "{audit}");
+    }
 }
