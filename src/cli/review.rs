@@ -9,6 +9,7 @@ use super::failure::say;
 use super::{Exit, Failure};
 use crate::event::Digest;
 use crate::fs::real_path;
+use crate::home::CHANGED_SETTINGS;
 use crate::policy::Places;
 use crate::protect::{Change, Content, Held, describe};
 use crate::redact::{Redactor, escape};
@@ -151,9 +152,14 @@ pub fn run(args: Args) -> Exit {
             {
                 let (path, effect) = (change.path().to_string_lossy(), change.effect_of_commit());
                 held.discard(change)?;
-                let warning = effect
-                    .map(|it| format!("; git still has it, and `git commit -a` would {it} it"));
-                writeln!(out, "discarded {}{}", escape(&path), warning.unwrap_or_default())?;
+                let warning = if let Some(effect) = effect {
+                    &format!("; git still has it, and `git commit -a` would {effect} it")
+                } else if change.reason.ends_with(CHANGED_SETTINGS) {
+                    "; the change is not applied on the host, but stays in this project's sandbox until `vetto reset`"
+                } else {
+                    ""
+                };
+                writeln!(out, "discarded {}{warning}", escape(&path))?;
             }
         }
     }

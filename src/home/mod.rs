@@ -51,6 +51,7 @@ use context::HomeContext;
 pub use merge::union_json;
 pub use mounts::Mount;
 pub use outcome::{Change, Outcome};
+pub use proposals::CHANGED_SETTINGS;
 pub use prune::{StoredHome, stored_homes};
 use refresh::TokenRefreshDetector;
 use session_home::{RunningSession, SessionHome};

@@ -17,7 +17,8 @@ use crate::fs::{Folder, regular_files};
 
 /// Holds, for each file, the digest of its last proposed content, so that none is proposed twice.
 const MARKERS: &str = "offered";
-const CHANGED_SETTINGS: &str = "changed its own settings";
+/// How the reason for a change to an agent's settings ends.
+pub const CHANGED_SETTINGS: &str = "changed its own settings";
 
 pub struct Proposals<'a> {
     pub copies: Copies<'a>,

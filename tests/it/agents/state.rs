@@ -114,6 +114,8 @@ fn changed_settings_last_inside_and_the_hosts_later_edits_win() {
     world.write(SETTINGS, before.to_string());
     world.inside(CLAUDE, &save(SETTINGS, &json!({"model": "b", "theme": "b"}))).ok();
     assert_eq!(held(&world), ["settings.json"]);
+    let said = world.vetto(&["review", "discard", "--all"]).ok();
+    assert!(said.contains("stays in this project's sandbox until `vetto reset`"), "{said}");
     assert_eq!(parsed(&world.read(SETTINGS)), before);
 
     let inside = || parsed(&world.inside(CLAUDE, &format!("cat {SETTINGS}")).ok());
