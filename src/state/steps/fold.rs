@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::earlier::EarlierLog;
 use super::step::{SHORT, Step, StepDenial};
@@ -21,6 +21,10 @@ const MAX_NOTABLE: usize = 1000;
 /// How many changed paths are kept over all steps. Past that, a step keeps only its first few.
 const MAX_PATHS: usize = 20_000;
 const FIRST_FEW: usize = 3;
+/// The exit codes after SIGHUP, SIGINT and SIGTERM.
+const STOPPED: [i32; 3] = [129, 130, 143];
+/// How long before its own exit an agent may stop its servers.
+const SHUTDOWN: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Member {
@@ -252,6 +256,14 @@ impl Steps {
         self.members.remove(&u64::from(proc.pid));
         if self.command == Some((proc.pid, false)) {
             self.command = Some((proc.pid, true));
+            let was_stopped = |step: &Step| {
+                code == Some(0)
+                    && step.exit_code.is_some_and(|code| STOPPED.contains(&code))
+                    && step.ended.is_some_and(|ended| at.duration_since(ended) < SHUTDOWN)
+            };
+            for number in self.numbers(was_stopped) {
+                self.update(number, |step| step.stopped_at_exit = true);
+            }
             // A plain command's last step ends as the command does. An agent's edits do not.
             if let Some(own) = self.own.take() {
                 self.update(own, |step| {

@@ -45,6 +45,9 @@ pub struct Step {
     pub exit_code: Option<i32>,
     /// Its first process was still running when the session's command exited.
     pub ended_with_session: bool,
+    /// Its exit code is that of SIGHUP, SIGINT or SIGTERM, and the session's command exited with 0
+    /// within a second. That is how an agent stops its servers.
+    pub stopped_at_exit: bool,
     /// How many of its processes have not exited.
     pub running: u32,
     /// What really changed. Absent if nothing did, or if undo was off.

@@ -127,7 +127,9 @@ impl Step {
     }
 
     fn failed(&self) -> bool {
-        self.exit_code.is_some_and(|code| code != 0) && !self.ended_with_session
+        self.exit_code.is_some_and(|code| code != 0)
+            && !self.ended_with_session
+            && !self.stopped_at_exit
     }
 
     /// Whether it still runs, in a session that `is_over` or not.
@@ -157,6 +159,7 @@ impl Step {
             None if self.is_own() => String::new(),
             _ if self.ended_with_session => "ended with the session".into(),
             Some(0) if self.is_open(is_over) => "running in the background".into(),
+            Some(code) if self.stopped_at_exit => format!("exit {code} as the session ended"),
             Some(code) => format!("exit {code}"),
             None if self.is_open(is_over) => "running".into(),
             None => "its end was not seen".into(),

@@ -93,3 +93,14 @@ fn only_your_own_or_a_trusted_policy_has_arguments_recorded() {
     world.write("~/.vetto/policy.toml", "include-argv = true\n");
     assert!(records());
 }
+
+#[test]
+fn a_step_that_is_stopped_just_before_a_normal_exit_has_not_failed() {
+    let world = World::new();
+    for (rest, has_failed) in [("true", false), ("exit 1", true), ("sleep 1.1; true", true)] {
+        world.inside(&[], &format!("sh -c 'kill $$'; {rest}"));
+        let audit = world.vetto(&["audit", "--latest"]).ok();
+        assert_eq!(audit.contains("1 ✗"), has_failed, "{audit}");
+        assert_eq!(audit.contains("exit 143 as the session ended"), !has_failed, "{audit}");
+    }
+}
