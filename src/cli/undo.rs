@@ -11,6 +11,7 @@ use crate::policy::Places;
 use crate::redact::{Redactor, escape};
 use crate::session::api::Registry;
 use crate::session::undo::{PlannedUndo, Undoer, finish_interrupted};
+use crate::state::join;
 use crate::store::history;
 use crate::undo::{Request, Saved, Selection};
 
@@ -160,12 +161,13 @@ fn carry_out(undoer: &Undoer, planned: PlannedUndo, dry_run: bool) -> Exit {
 }
 
 /// Asks whether to move branches that others may rely on. With no terminal the answer is no.
-fn agrees(reasons: &[String]) -> io::Result<bool> {
+fn agrees(moves: &[(String, String)]) -> io::Result<bool> {
     if !io::stdin().is_terminal() {
         return Ok(false);
     }
-    reasons.iter().for_each(|reason| say(reason));
-    write!(io::stderr(), "Move it back anyway? [y/N]: ")?;
+    moves.iter().for_each(|(why, _)| say(why));
+    let moves = join(moves.iter().map(|(_, what)| what));
+    write!(io::stderr(), "Move {} anyway? [y/N]: ", escape(&Redactor::default().redact(&moves)))?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))

@@ -84,7 +84,7 @@ fn of_variable(policy: &Policy, name: &str) -> Explanation {
     }
     let by_name = with_only(&Sourced { value: name.to_owned(), source: Source::Flag });
     let fix = passes(&by_name).then(|| format!("--env {name}"));
-    let rule = Rule::built_in("the host's value passes only if a rule names it");
+    let rule = Rule::built_in("if it is set outside, it passes only when a rule names it");
     Explanation { fix, ..Explanation::new(subject, "withheld", &rule) }
 }
 

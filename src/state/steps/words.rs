@@ -69,8 +69,12 @@ impl StepChanged {
             }
             let listed = self.files.iter().find(|change| change.path == *path);
             let kept = listed.is_some_and(|change| change.kind != ChangeKind::Deleted);
-            let verb = if kept { "overwrote" } else { "deleted" };
-            format!("{verb} {}, not in git", first_of(path, self.destroyed_count))
+            let paths = first_of(path, self.destroyed_count);
+            if kept {
+                format!("overwrote uncommitted content in {paths}")
+            } else {
+                format!("deleted {paths}, not in git")
+            }
         });
         let refs = self.refs.iter().filter(|change| change.dropped).map(|change| {
             let name = change.name.as_str();

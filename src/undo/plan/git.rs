@@ -167,7 +167,13 @@ impl Planner<'_> {
                 return Err(format!("git has pruned the commit that {} was at", file.short_name()));
             }
             if let Some(value) = now.ref_value() {
-                self.plan.shared.extend(self.why_shared(file, value).filter(|_| !saved.is_undo()));
+                if let Some(why) = self.why_shared(file, value).filter(|_| !saved.is_undo()) {
+                    let (from, to) =
+                        (short_value(value), to.ref_value().map_or("nothing", short_value));
+                    self.plan
+                        .shared
+                        .push((why, format!("{} from {from} to {to}", file.short_name())));
+                }
                 if to.ref_value().is_none() {
                     let names = dropped.entry(file.dir.join("packed-refs")).or_default();
                     names.insert(file.name.to_string_lossy().into_owned());
@@ -178,7 +184,7 @@ impl Planner<'_> {
         dropped.iter().for_each(|(packed, names)| self.unpack(packed, names));
         match self.plan.shared.first().filter(|_| !self.request.move_shared && !self.request.force)
         {
-            Some(why) => Err(format!("{why}; --force moves it")),
+            Some((why, _)) => Err(format!("{why}; --force moves it")),
             None => Ok(()),
         }
     }

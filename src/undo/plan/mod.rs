@@ -55,8 +55,8 @@ pub struct Plan {
     pub(super) skipped: Vec<PathBuf>,
     /// See [`Saved::gap`].
     pub(super) gap: Option<String>,
-    /// Why moving a branch needs the user's consent.
-    pub shared: Vec<String>,
+    /// The moves of branches that need the user's consent: why, and such as `main from A to B`.
+    pub shared: Vec<(String, String)>,
     /// The steps that it takes back or, for a redo, puts in force again.
     pub steps: BTreeSet<u32>,
     /// For a redo, the store of the undo that it takes back.

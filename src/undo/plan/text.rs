@@ -64,8 +64,11 @@ impl Plan {
             };
             Some(format!("{}: {what}", self.shown(file.dir)))
         });
-        let shared =
-            self.shared.iter().filter(|_| self.left.is_empty()).map(|why| format!("note: {why}"));
+        let shared = self
+            .shared
+            .iter()
+            .filter(|_| self.left.is_empty())
+            .map(|(why, _)| format!("note: {why}"));
         let skipped = self.skipped.iter().map(|folder| {
             format!("not covered: {}/, which its tool can make again", self.shown(folder))
         });

@@ -65,3 +65,12 @@ fn the_step_that_made_a_held_change_names_it() {
         assert!(!marked[1].contains("HELD"), "{audit}");
     }
 }
+
+#[test]
+fn a_reset_is_said_to_overwrite_what_was_uncommitted() {
+    let world = World::new();
+    world.git_init();
+    world.write("README", "edited\n");
+    let recap = world.inside(&[], "git reset -q --hard").stderr;
+    assert!(recap.contains("overwrote uncommitted content in README"), "{recap}");
+}

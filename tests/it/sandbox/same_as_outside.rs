@@ -112,6 +112,7 @@ fn why_denied_explains_a_withheld_variable() {
     assert_eq!(print(&[]).ok(), "\n");
     let answer = world.vetto(&["why-denied", "MY_REGION"]).ok();
     assert!(answer.contains("withheld") && answer.contains("--env MY_REGION"), "{answer}");
+    assert!(answer.contains("if it is set outside"), "{answer}");
     assert_eq!(print(&["--env", "MY_REGION"]).ok(), "north\n");
     let answer = world.vetto(&["why-denied", "MY_REGION"]).ok();
     assert!(answer.contains("allowed  variable MY_REGION"), "{answer}");

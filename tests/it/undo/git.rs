@@ -78,6 +78,11 @@ fn a_pushed_branch_or_a_held_lock_stops_it() {
     assert_eq!(world.outside("rm .git/index.lock; find .git -name '*.lock'").ok(), "");
     let ran = world.vetto(&["undo"]);
     assert!(ran.code == 1 && ran.stdout.contains("main is pushed"), "{ran:#?}");
+    let pushed = world.outside("git rev-parse main").ok();
+    let tmux = crate::support::tmux::Tmux::start(&world, 120, 30, "$VETTO undo; read line");
+    tmux.wait(&format!("Move main from {} to {} anyway?", &pushed[..7], &first[..7]));
+    tmux.enter("n");
+    tmux.wait("--force moves it");
     assert_eq!(git_state(&world), state);
     world.vetto(&["undo", "--force"]).ok();
     assert_eq!(world.outside("git rev-parse main").ok(), first);
