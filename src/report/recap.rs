@@ -34,6 +34,11 @@ pub(super) fn lines(report: &Report) -> Vec<String> {
         lines.push(format!("! and {}", plural(more as u64, "more destructive step")));
     }
     let alarms: Vec<_> = report.denied.iter().filter(|refused| !refused.first.expected).collect();
+    // One path may be refused for several kinds of access.
+    let mut seen = BTreeSet::new();
+    let mut names =
+        Vec::from_iter(alarms.iter().map(|refused| (&refused.target, brief(report, refused))));
+    names.retain(|name| seen.insert(name.clone()));
     lines.push(match alarms.as_slice() {
         [] => report.denials.to_string(),
         _ => format!(
@@ -41,7 +46,7 @@ pub(super) fn lines(report: &Report) -> Vec<String> {
             report.denials,
             // Without this word, the list would seem to name the files that have no signal.
             if report.denials.files.is_some() { "" } else { "; refused" },
-            some_of(alarms.iter().map(|refused| brief(report, refused)), report.denied.omitted)
+            some_of(names.into_iter().map(|(_, name)| name), report.denied.omitted)
         ),
     });
     if !report.downgrades.is_empty() {

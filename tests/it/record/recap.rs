@@ -74,3 +74,12 @@ fn a_reset_is_said_to_overwrite_what_was_uncommitted() {
     let recap = world.inside(&[], "git reset -q --hard").stderr;
     assert!(recap.contains("overwrote uncommitted content in README"), "{recap}");
 }
+
+#[test]
+fn a_path_that_is_refused_in_two_ways_is_listed_once() {
+    let world = World::new();
+    world.write("customers/list", "names\n");
+    world.write("vetto.toml", "deny = ['customers']\n");
+    let recap = world.inside(&[], "rm -rf customers").stderr;
+    assert_eq!(recap.matches("./customers (rm)").count(), 1, "{recap}");
+}
