@@ -60,7 +60,7 @@ fn since(text: &str) -> Result<Timestamp, &'static str> {
 struct MatchedSession {
     #[serde(flatten)]
     listed: ListedSession,
-    /// The first event that matches `--query`.
+    /// The first event that matches `--query`. A read counts only if nothing else does.
     #[serde(skip_serializing_if = "Option::is_none")]
     r#match: Option<String>,
 }
@@ -129,7 +129,7 @@ fn list(args: Args, json: bool, home: &Path, damaged: impl FnMut()) -> Exit {
     Ok(code)
 }
 
-/// Gives the description of a session's first event that names `text`.
+/// Gives the description of a session's first event that names `text`, passing over reads if it can.
 fn search(text: &str) -> impl Fn(&SessionFiles) -> Option<String> {
     let home = std::env::home_dir().zip(text.strip_prefix("~/"));
     let text =
@@ -137,18 +137,23 @@ fn search(text: &str) -> impl Fn(&SessionFiles) -> Option<String> {
     let find = subject_finder(&text);
     move |session| {
         let mut rows = session.rows().ok()?;
-        loop {
-            if let Some(found) = find(&rows.read().ok()??) {
+        let mut first_read = None;
+        while let Ok(Some(raw)) = rows.read() {
+            let Some(found) = find(&raw) else { continue };
+            let row = raw.parse();
+            let files = row.event().and_then(|event| event.body.observed_files());
+            if files.is_none_or(|(access, _)| access.changes()) {
                 return Some(found);
             }
+            first_read.get_or_insert(found);
         }
+        first_read
     }
 }
 
 fn table(found: &[MatchedSession]) -> String {
     let zone = TimeZone::system();
-    let last =
-        if found.iter().any(|found| found.r#match.is_some()) { "FIRST MATCH" } else { "PROJECT" };
+    let last = if found.iter().any(|found| found.r#match.is_some()) { "MATCH" } else { "PROJECT" };
     let header =
         ["SESSION", "STARTED", "AGENT", "END", "TIME", "DENIALS", "TIER", last].map(String::from);
     let row =

@@ -53,6 +53,12 @@ fn a_query_finds_commands_and_files_but_not_vettos_own_words() {
     for text in ["hunter2", "git reset", "session", "exit", "write", "enforced", "arguments"] {
         assert!(!finds(&world, text), "{text}");
     }
+    for (script, verb) in [("cat plan.md", "read"), ("cat plan.md; rm plan.md", "delete")] {
+        world.write("plan.md", "a plan\n");
+        world.inside(&[], script).ok();
+        let found = &json(&world, &["audit", "--json", "--query", "plan.md"])[0]["match"];
+        assert!(found.as_str().unwrap().starts_with(verb), "{found}");
+    }
     let (world, _) = worked(&["--include-argv"]);
     assert!(finds(&world, "commit -qam hunter2"));
     assert!(world.vetto(&["audit", "--latest"]).ok().contains("✓   git commit -qam hunter2"));
