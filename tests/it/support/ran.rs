@@ -92,8 +92,9 @@ fn sessions(command: &Command) -> HashSet<PathBuf> {
     let Some(home) = variable("HOME").filter(|_| is_session(command)) else {
         return HashSet::new();
     };
-    let store = variable("VETTO_HOME").unwrap_or(Path::new(".vetto"));
-    let folder = home.join(store.strip_prefix("~").unwrap_or(store)).join("sessions");
+    let store = variable("VETTO_HOME").unwrap_or(Path::new("~/.vetto"));
+    let from_cwd = |_| command.get_current_dir().unwrap_or(home).join(store);
+    let folder = store.strip_prefix("~").map_or_else(from_cwd, |it| home.join(it)).join("sessions");
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.join("events.jsonl").exists()).collect()
 }
