@@ -47,6 +47,7 @@ pub struct Step {
     pub ended_with_session: bool,
     /// Its exit code is that of SIGHUP, SIGINT or SIGTERM, and the session's command exited with 0
     /// within a second. That is how an agent stops its servers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stopped_at_exit: bool,
     /// How many of its processes have not exited.
     pub running: u32,
@@ -55,6 +56,7 @@ pub struct Step {
     /// With undo off: the project's files that it tried to change. The results are not known.
     pub attempted: Capped<FileChange>,
     /// The protected files whose change was held.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub held: Capped<Operational>,
     pub hosts: Capped<Operational>,
     /// The port on which it began to listen.
