@@ -66,8 +66,11 @@ fn the_recap_and_the_diff_know_of_an_undo_after_the_commands_end() {
     let command = "$VETTO tui --hold -- sh -c '. ./task; touch /etc/x; true'; read line";
     let tmux = Tmux::start(&world, 180, 30, command);
     tmux.wait("deleted draft, not in git");
-    crate::support::wait_for("the end", || world.events_of("session_ended").pop());
-    world.vetto(&["undo", "--step", "2"]).ok();
+    tmux.wait("exited with 0");
+    tmux.keys(&["Up", "u"]);
+    tmux.wait("Undo step 2?");
+    tmux.keys(&["y"]);
+    tmux.wait("2 ↶ rm");
     tmux.keys(&["q"]);
     let screen = tmux.wait("details: vetto audit");
     assert!(screen.contains("step 2 undone") && !screen.contains("bring it back"), "{screen}");
