@@ -16,7 +16,7 @@ pub fn command_line(preset: Option<&Preset>, command: &[OsString]) -> Vec<OsStri
     line.extend(preset.arguments.iter().map(OsString::from));
     let start = line.len();
     line.extend_from_slice(given);
-    super::told::with_sandbox_off(&preset.told, &mut line[start..]);
+    preset.sandbox.turn_off(&mut line[start..]);
     line
 }
 

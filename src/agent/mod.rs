@@ -15,6 +15,7 @@ pub mod hooks;
 mod host_files;
 mod identity;
 mod keys;
+mod own_sandbox;
 mod paths;
 mod preset;
 mod programs;

@@ -79,6 +79,7 @@ pub struct Preset {
     pub users: UsersSetup,
     /// The agent's options and settings that change the policy. `told.rs` describes the keys.
     pub(super) told: ToldRules,
+    pub(super) sandbox: super::own_sandbox::SandboxRules,
     pub without_mounts: WithoutMounts,
     pub steps: StepRules,
     pub titles: Titles,

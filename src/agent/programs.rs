@@ -34,6 +34,11 @@ pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
+/// Whether `folder` is on `PATH`, and so will be readable.
+pub fn is_on_path(folder: &Path) -> bool {
+    search_path().iter().any(|it| it == folder)
+}
+
 fn search_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     std::env::split_paths(&path).collect()

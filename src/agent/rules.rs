@@ -8,6 +8,7 @@ use super::builtin::NAMES;
 use super::command::{own_arguments, program_name};
 use super::host_files::may_show;
 use super::keys::{Inputs, Settings};
+use super::own_sandbox::Promises;
 use super::paths::{path_from_variable, path_inside, path_on_host};
 use super::{Preset, TOOLCHAINS, add, find_preset, keys, programs, setup, told};
 use crate::policy::{Error, Places, Policy, Resolved, Source, Sourced};
@@ -78,8 +79,7 @@ fn add_agent(
     add_rules(preset, policy, places);
     let mut settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
     let inputs = Inputs { preset, policy, places, environment, arguments };
-    let read_only = told::why_read_only(inputs, &settings);
-    policy.read_only_project = read_only.is_some();
+    let kept = Promises::of(inputs, &settings).keep(preset, policy, places);
     if told::grant_folders(&preset.told, &settings, policy, places) {
         // A file in one of those folders is no longer the user's alone.
         settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
@@ -88,7 +88,7 @@ fn add_agent(
     setup::apply(preset, policy, places, &settings);
     let inputs = Inputs { preset, policy, places, environment, arguments };
     let notes = told::cloud_notes(inputs, &settings);
-    preset.users.notes.extend(notes.into_iter().chain(read_only));
+    preset.users.notes.extend(notes.into_iter().chain(kept));
     Ok(())
 }
 

@@ -1,15 +1,12 @@
 //! What the user told the agent, on its command line or in their own settings, and what follows from
-//! that for the sandbox: more folders, a read-only project, a profile, a cloud's credentials.
+//! that for the sandbox: more folders, a profile, a cloud's credentials.
 
 use std::path::Path;
 
 use serde::Deserialize;
 
 use super::Preset;
-use super::keys::{Inputs, Settings, format_of, parse};
-use crate::formats;
-use crate::fs::read_no_symlinks;
-use crate::git::Repository;
+use super::keys::{Inputs, Settings};
 use crate::policy::{Places, Policy, Source, Sourced};
 
 /// The table `[told]` of a preset. A name is that of a setting or an option, as in `keys/schema.rs`.
@@ -20,22 +17,6 @@ pub struct ToldRules {
     folders: Vec<String>,
     /// Options that take every word up to the next option.
     pub variadic: Vec<String>,
-    /// These choose the mode of the agent's own sandbox. The first one that is set counts.
-    sandbox_mode: Vec<String>,
-    /// The mode in which the agent changes no file.
-    read_only: String,
-    /// A setting, and the value of it that means that mode too.
-    read_only_profile: Option<(String, String)>,
-    /// Options with which the agent writes, whatever its settings say.
-    writes_with: Vec<String>,
-    /// The project's file of settings. It can choose the read-only mode, and no other.
-    project_settings: Option<String>,
-    /// Subcommands that are read-only when no mode is set, unless one of `trusted_by` is set.
-    read_only_commands: Vec<String>,
-    /// `{folder}` stands for the working folder, the project or its main checkout.
-    trusted_by: Vec<String>,
-    /// The mode that turns that sandbox off. It replaces any other on the command line.
-    sandbox_off: String,
     /// Options that choose a profile, and the file of settings of the profile `{name}`.
     profile: Option<(Vec<String>, String)>,
     cloud: Vec<Cloud>,
@@ -72,57 +53,6 @@ pub fn add_profile(preset: &mut Preset, arguments: &[String]) {
     }
 }
 
-/// A note for the user, if the agent's own sandbox would let it change no file.
-pub fn why_read_only(inputs: Inputs, settings: &Settings) -> Option<String> {
-    let Inputs { preset, places, arguments, .. } = inputs;
-    let rules = &preset.told;
-    if settings.values(&rules.writes_with).next().is_some() {
-        return None;
-    }
-    let mode = rules.sandbox_mode.iter().find_map(|name| settings.get(name, true));
-    let is_typed = mode.is_some_and(|mode| mode.file.is_none());
-    let command = arguments.iter().find(|word| rules.read_only_commands.contains(word));
-    let has_profile = rules
-        .read_only_profile
-        .as_ref()
-        .is_some_and(|(name, value)| settings.get(name, true).is_some_and(|it| it.value == *value));
-    let why = match (mode, command, &rules.project_settings) {
-        (Some(mode), ..) if mode.value == rules.read_only => "as you set it".to_owned(),
-        _ if has_profile && !is_typed => "as you set it".to_owned(),
-        (.., Some(file)) if !is_typed && sets_read_only(rules, &places.project.join(file)) => {
-            format!("as {file} sets it")
-        }
-        (None, Some(command), _) if !is_trusted(rules, settings, places) => {
-            format!("the default of `{command}` in a project that it does not trust yet")
-        }
-        _ => return None,
-    };
-    let (name, mode) = (preset.name, &rules.read_only);
-    Some(format!("the project is read-only, since {name} is in {mode} mode, {why}"))
-}
-
-fn sets_read_only(rules: &ToldRules, file: &Path) -> bool {
-    let content = read_no_symlinks(file, formats::MAX_BYTES).unwrap_or_default();
-    let values = parse(&content, format_of(file)).map(|(_, values)| values).unwrap_or_default();
-    let profile = rules.read_only_profile.as_ref();
-    values.iter().any(|it| {
-        rules.sandbox_mode.contains(&it.key) && it.text == rules.read_only
-            || profile.is_some_and(|(name, value)| it.key == *name && it.text == *value)
-    })
-}
-
-fn is_trusted(rules: &ToldRules, settings: &Settings, places: &Places) -> bool {
-    let repository = Repository::at(&places.project);
-    let main = repository.as_ref().and_then(|it| it.common_dir.parent());
-    let folders = [&*places.cwd, &places.project].into_iter().chain(main);
-    let named = |folder: &Path| {
-        Vec::from_iter(
-            rules.trusted_by.iter().map(|it| it.replace("{folder}", &folder.to_string_lossy())),
-        )
-    };
-    folders.map(named).any(|names| settings.values(&names).next().is_some())
-}
-
 /// Grants the folders that the user gave the agent. Returns whether there are any.
 pub fn grant_folders(
     rules: &ToldRules,
@@ -143,21 +73,6 @@ pub fn grant_folders(
         }
     }
     grants.len() > before
-}
-
-/// The agent's `arguments` with its own sandbox off, which could not start in a session.
-pub fn with_sandbox_off(rules: &ToldRules, arguments: &mut [std::ffi::OsString]) {
-    let is_mode = |name: &str| rules.sandbox_mode.iter().any(|it| it == name);
-    let mut is_value = false;
-    for word in arguments.iter_mut().take_while(|word| *word != "--") {
-        let text = word.to_string_lossy().into_owned();
-        let name = text.rsplit_once('=').map(|(name, _)| name);
-        if std::mem::replace(&mut is_value, text.starts_with('-') && is_mode(&text)) {
-            *word = (&rules.sandbox_off).into();
-        } else if let Some(name) = name.filter(|it| it.rsplit('=').next().is_some_and(is_mode)) {
-            *word = format!("{name}={}", rules.sandbox_off).into();
-        }
-    }
 }
 
 /// For each cloud in use, the options that the session still needs.

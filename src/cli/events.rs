@@ -41,7 +41,7 @@ pub(super) fn print(
 ) -> Exit {
     let (set, zone) = (RowSet::from(filter), TimeZone::system());
     let mut rows = session.rows()?;
-    let mut out = Vec::new();
+    let (mut out, mut has_match) = (Vec::new(), false);
     // This state is used only for the badges, which routine events do not affect, so those are
     // skipped.
     let mut state = SessionState::default();
@@ -56,6 +56,7 @@ pub(super) fn print(
                 continue;
             }
             let row = raw.parse();
+            has_match |= row.tags().has(set);
             match (row.tags().has(set), json) {
                 (true, true) => raw.write_json(&row, &mut out)?,
                 (true, false) => write_text(&mut out, &row, &zone)?,
@@ -73,6 +74,9 @@ pub(super) fn print(
             break;
         }
         std::thread::sleep(POLL);
+    }
+    if !has_match {
+        say("no event of this session matches");
     }
     if !json {
         let verdict = store::verify(session, None)?;

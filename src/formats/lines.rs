@@ -44,13 +44,18 @@ pub fn read(text: &str, is_script: bool) -> Result<Document, NotUnderstood> {
                 return Err(unclear());
             }
             (section, rest) = (name, &rest[name.len() + 2..]);
-        } else if is_script && is_key(line.trim_end()) {
-            // A command with no arguments.
-            rest = &rest[line.len()..];
         } else {
+            let statement = if is_script { first_command(rest) } else { rest };
+            let line = first_line(statement);
+            if is_script && is_key(line.trim_end()) {
+                // A command with no arguments.
+                rest = &rest[line.len()..];
+                continue;
+            }
             let (name, after) = assignment(line, is_script).ok_or_else(unclear)?;
-            rest = &rest[line.len() - after.len()..];
-            let (value, length) = value(rest).ok_or_else(unclear)?;
+            let skipped = line.len() - after.len();
+            rest = &rest[skipped..];
+            let (value, length) = value(&statement[skipped..]).ok_or_else(unclear)?;
             document.add(&nested(section, name)?, value, offset(rest)..offset(rest) + length)?;
             rest = &rest[length..];
         }
@@ -63,6 +68,34 @@ fn first_line(text: &str) -> &str {
 
 fn first_word(line: &str) -> &str {
     line.split([' ', '\t', ';']).next().unwrap_or(line)
+}
+
+/// `text` up to the `;`, `&&` or `||` that ends its first command, or else all of it. What follows
+/// must be a command that the reader knows, since it may be the rest of an unquoted password.
+fn first_command(text: &str) -> &str {
+    let (mut quote, mut depth, mut previous) = (None, 0, ' ');
+    for (at, c) in text.char_indices() {
+        let before = std::mem::replace(&mut previous, c);
+        match (quote, c) {
+            _ if before == '\\' => previous = '_',
+            (Some(open), _) => quote = quote.filter(|_| c != open),
+            (None, '"' | '\'' | '`') => quote = Some(c),
+            (None, '(' | '{') => depth += 1,
+            (None, ')' | '}') => depth -= 1,
+            (None, '\r' | '\n') => break,
+            (None, '#') if BLANK.contains(&before) => break,
+            (None, ';' | '&' | '|') if depth == 0 => {
+                let rest = [";", "&&", "||"].iter().find_map(|it| text[at..].strip_prefix(it));
+                let Some(rest) = rest.map(|it| it.trim_start_matches(BLANK)) else { continue };
+                let next = rest.split([' ', '\t', ';', '\r', '\n']).next().unwrap_or_default();
+                if next == "export" || is_in(KEYWORDS, next) || is_in(DIRENV, next) {
+                    return &text[..at];
+                }
+            }
+            _ => {}
+        }
+    }
+    text
 }
 
 /// `line` from its operand on, if it starts with a test of one file, variable or program.

@@ -11,10 +11,13 @@ use rustix::io::Errno;
 
 use super::call::Call;
 use super::intent::PathAccess;
+use super::intercepted::InterceptedCall;
 use super::resolve::SandboxRoot;
+use crate::formats::names::is_in;
 use crate::git::CommandLine;
 use crate::policy::{Access, Grant, Refusal, Verdict, View};
-use crate::sys::HostPid;
+use crate::sys::trace::{FileCall, PathArgs};
+use crate::sys::{HostPid, procfs};
 
 /// The errno to fail with, if `verdict` makes `attempt` a denial. `None` leaves the call to the
 /// kernel: it is allowed, or would fail on the host too, or meets a file of the sandbox's own.
@@ -91,6 +94,28 @@ pub fn narrow_to_worktree(view: &View, attempt: &PathAccess, pid: HostPid, refus
         (refusal.grant, refusal.fix, refusal.needs_file) =
             (Some(Grant::Write(path)), Some(fix), false);
     }
+}
+
+/// Whether `attempt` comes from Perl's `getpwuid` or `getpwnam`, which also ask the C library for
+/// the user's password. The path's text then lies in that library, and not in the script's memory.
+pub fn is_perls_user_lookup(call: &InterceptedCall, open: FileCall, attempt: &PathAccess) -> bool {
+    let FileCall::Open(PathArgs { path: Some(index), .. }, _) = open else { return false };
+    if attempt.file.path != Path::new("/etc/shadow") || attempt.access != Access::Read {
+        return false;
+    }
+    let maps = procfs::read(call.tid, "maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    let has_path = |mapping: &&str| {
+        let mut bounds =
+            mapping.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16).unwrap_or(0));
+        (bounds.next().unwrap_or(0)..bounds.next().unwrap_or(0)).contains(&call.syscall.args[index])
+    };
+    let is_of = |names, mapping: &str| is_in(names, mapping.rsplit('/').next().unwrap_or_default());
+    maps.lines().any(|it| is_of("perl perl5* libperl*", it))
+        && maps
+            .lines()
+            .find(has_path)
+            .is_some_and(|it| is_of("libc.so* libc-* libnss_* ld-musl*", it))
 }
 
 /// The kernel's errno for a refused access to a path that the sandbox can see.

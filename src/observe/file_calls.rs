@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use super::activity::Activity;
 use super::call::{Call, Guarded, Ruling};
 use super::change::{Change, Effect};
-use super::denial::{denial_errno, narrow_to_worktree};
+use super::denial::{denial_errno, is_perls_user_lookup, narrow_to_worktree};
 use super::hooks::Hooks;
 use super::intent::{Intent, IntentReader, PathAccess};
 use super::intercepted::InterceptedCall;
@@ -278,6 +278,7 @@ impl FileCalls {
         errno: Errno,
     ) {
         narrow_to_worktree(&self.view.load(), case.current(), call.process.host_pid, &mut refusal);
+        refusal.expected |= is_perls_user_lookup(call, case.file_call, case.current());
         // Landlock cannot be widened, so with no mounts a descriptor is all that can be given.
         let can_grant = self.emulator.is_none() || case.current().opens_file().is_some();
         let grant = match &refusal.grant {

@@ -15,6 +15,7 @@ mod call;
 mod change;
 mod denial;
 mod file_calls;
+mod guard_hooks;
 mod handover;
 mod hooks;
 mod host_tmp;
@@ -54,6 +55,7 @@ use crate::policy::Observation;
 use crate::redact::Redactor;
 use crate::sys::trace::Listener;
 use crate::sys::{InnerPid, lock};
+use guard_hooks::GuardHooks;
 use handover::Handover;
 use poller::Poller;
 use processes::Processes;
@@ -127,12 +129,14 @@ impl Observer {
         let (report, reports) = mpsc::channel();
         match (setup.level, root) {
             (Observation::Full, Some(root)) => {
+                let guard_hooks = GuardHooks::new(|| filter.calls(), &root, &processes, &setup);
                 let signals = Signals::new(filter.calls(), processes.clone(), root);
                 let tracer = Tracer::new(
                     processes.clone(),
                     poller.clone(),
                     releases,
                     signals,
+                    guard_hooks,
                     setup.limits,
                     setup.bus,
                 );

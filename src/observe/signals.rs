@@ -65,7 +65,8 @@ impl Signals {
         }
     }
 
-    pub fn resume(&mut self, tracee: Tracee, stop: Stop) {
+    /// With `to_syscall`, the thread stops again as it enters or leaves a system call.
+    pub fn resume(&mut self, tracee: Tracee, stop: Stop, to_syscall: bool) {
         let mut put_off = self.put_off.remove(&tracee);
         match stop {
             Stop::Executed { former } if former != tracee => put_off = self.put_off.remove(&former),
@@ -90,10 +91,11 @@ impl Signals {
         if let Some(put_off) = put_off {
             tracee.set_blocked(put_off.blocked);
         }
+        let resume = if to_syscall { Tracee::resume_to_syscall } else { Tracee::resume };
         match stop {
             Stop::Suspended => tracee.listen(),
-            Stop::Signal(signal) => tracee.resume(signal),
-            _ => tracee.resume(0),
+            Stop::Signal(signal) => resume(tracee, signal),
+            _ => resume(tracee, 0),
         }
     }
 

@@ -9,6 +9,7 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use foldhash::{HashMap, HashSet};
 
+use super::guard_hooks::GuardHooks;
 use super::handover::{Handover, Release};
 use super::hooks::Done;
 use super::poller::{Poller, exit_event};
@@ -27,6 +28,7 @@ pub struct Tracer {
     /// Threads that a debugger wants, with the calls that wait for their release.
     wanted: HashMap<Tracee, Vec<Done<()>>>,
     signals: Signals,
+    guard_hooks: Option<GuardHooks>,
     limits: Limits,
     bus: Bus,
     /// Threads that reported before their parent announced them.
@@ -41,6 +43,7 @@ impl Tracer {
         poller: Arc<Poller>,
         releases: Receiver<Release>,
         signals: Signals,
+        guard_hooks: Option<GuardHooks>,
         limits: Limits,
         bus: Bus,
     ) -> Self {
@@ -50,6 +53,7 @@ impl Tracer {
             releases,
             wanted: HashMap::default(),
             signals,
+            guard_hooks,
             limits,
             bus,
             early: HashSet::default(),
@@ -100,6 +104,7 @@ impl Tracer {
                 }
                 self.wanted.remove(&tracee);
                 self.signals.forget(tracee);
+                self.guard_hooks.iter_mut().for_each(|guards| guards.forget(tracee));
                 return self.processes.exited(tracee.0, exit_event(how));
             }
             // The parent reports the fork and the child its first stop, in either order. The parent
@@ -126,7 +131,8 @@ impl Tracer {
             // Any stop uses the interruption up.
             tracee.interrupt();
         }
-        self.signals.resume(tracee, stop);
+        let is_guard = self.guard_hooks.as_mut().is_some_and(|it| it.follow(tracee, stop));
+        self.signals.resume(tracee, stop, is_guard);
     }
 
     fn release(&mut self, tracee: Tracee) {

@@ -265,13 +265,15 @@ impl Layer {
     /// Lays this on top of `policy`. Relative paths start at `base`.
     pub(super) fn apply(self, policy: &mut Policy, source: Source, places: &Places, base: &Path) {
         let path = |path: PathBuf| places.expand(&path, base);
+        let main = std::cell::LazyCell::new(|| places.main_project());
         // Someone who knows `.gitignore` means the folder at `base` by `/secrets`.
         let glob = |text: String| {
             let local =
                 (source > Source::Preset && is_absent_from_root(&text)).then(|| format!(".{text}"));
             let anchored =
                 [text].into_iter().chain(local).map(|text| anchor(&text, &places.home, base));
-            anchored.flat_map(|text| places.glob_in_worktree(&text).into_iter().chain([text]))
+            anchored
+                .flat_map(|text| places.glob_in_worktree(&text, &main).into_iter().chain([text]))
         };
         add(&mut policy.read, source, self.allow_read.into_iter().map(path));
         add(&mut policy.write, source, self.allow_write.into_iter().map(path));

@@ -229,6 +229,9 @@ pub struct Policy {
     /// Programs that may list a folder of which they see only a part, or nothing.
     #[serde(skip)]
     pub lists_parents: Vec<String>,
+    /// The commands and scripts of the agent's hooks that can forbid an action.
+    #[serde(skip)]
+    pub guard_hooks: Vec<String>,
     pub hosts: Vec<Sourced<HostRule>>,
     /// Background traffic that a preset foresees: refused without a prompt or an alarm.
     pub expected_hosts: Vec<Sourced<HostRule>>,

@@ -1,5 +1,6 @@
 //! Adds to the tree the secret files that a scan finds.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -25,7 +26,7 @@ type HardLinked = HashMap<(u64, u64), (Secret, PathBuf)>;
 /// Covers those of `hits` that are secrets, the targets of links among them, and their hard links.
 pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
     let mut examiner = Examiner::new(redactor);
-    let mut hard_linked = HardLinked::default();
+    let (mut hard_linked, mut in_history) = (HardLinked::default(), BTreeSet::new());
     for denied in &scan.view.rules.denied_paths {
         let secret = Secret { rule: denied.rule.clone(), stand_in: None, tracked: false };
         let entry = |&identity| (identity, (secret.clone(), denied.path.clone()));
@@ -59,6 +60,9 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
                 scan.view.findings.notes.push(note);
             }
             let (view, secret) = (&scan.view, examined.secret);
+            if secret.tracked && secret.rule.source > Source::Default {
+                in_history.insert(secret.rule.value.clone());
+            }
             if found.is_dir() && secret.tracked {
                 let inside = Scan::walk(view, std::slice::from_ref(&path), |_, _| true).hits;
                 let files = inside.iter().filter(|it| it.kind != FileType::Directory);
@@ -82,6 +86,12 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
     }
     if scan.roots().contains(&scan.view.places.project) {
         cover_encrypted(scan, &mut examiner);
+    }
+    if !in_history.is_empty() {
+        let rules = Vec::from_iter(in_history).join("`, `");
+        scan.view.findings.notes.push(format!(
+            "git tracks files under `{rules}`, so `git show` can still print what is committed"
+        ));
     }
     let notes = &mut examiner.notes;
     if notes.len() > MAX_NOTES + 1 {

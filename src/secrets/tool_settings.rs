@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::classify::{BOM, Class, Hidden, MARK, StandIn, splice};
 use super::git_config;
-use super::url_logins::{login_urls, without_logins};
+use super::url_logins::{login_urls, path_tokens, without_logins};
 use crate::formats::names::is_in;
 use crate::formats::{Format, Value, xml};
 use crate::redact::{is_secret_name, secret_parts};
@@ -28,7 +28,7 @@ pub fn without_credentials(real: &[u8]) -> StandIn {
     if git_config::is_git_config(text) {
         return git_config::stand_in(text);
     }
-    let mut in_key = false;
+    let (text, mut in_key) = (&made.mark_path_tokens(text), false);
     let is_xml = text.trim_start().starts_with('<');
     let marked = if is_xml { made.mark_attributes(text) } else { made.mark_logins(text) };
     for line in marked.lines() {
@@ -53,6 +53,12 @@ impl StandIn {
         if value != MARK {
             self.hidden.push(Hidden::secret(value));
         }
+    }
+
+    fn mark_path_tokens(&mut self, text: &str) -> String {
+        let tokens = path_tokens(text);
+        tokens.iter().for_each(|at| self.found(&text[at.clone()]));
+        splice(text, tokens.into_iter().map(|at| (at, MARK.to_owned())))
     }
 
     /// `text` with a mark for each login, if it is TOML or YAML. There a value may share its line

@@ -3,10 +3,14 @@
 use std::ops::Range;
 
 use super::classify::is_wordlike;
-use crate::redact::is_provider_token;
+use crate::formats::names::is_in;
+use crate::redact::{is_noise, is_provider_token};
 
 /// A user's name without a password counts as a token from this length on, unless it is words.
 const SHORTEST_TOKEN: usize = 16;
+
+/// In a URL's path, these announce a token.
+const BEFORE_TOKEN: &str = "apikey auth key priv t token";
 
 /// A URL with a credential before its `@`.
 pub struct LoginUrl<'a> {
@@ -67,6 +71,27 @@ fn login_at(text: &str) -> Option<&str> {
     let after = after.split(['"', '\'', ',', '<', '?']).next()?;
     let is_port = after.starts_with('$') || !after.is_empty() && after.parse::<u16>().is_ok();
     if is_port { None } else { Some(word.split_once('@')?.0) }
+}
+
+/// Where `text` has a token as a part of a URL's path, as the feeds of MyGet and Cloudsmith do.
+/// A UUID or a hash counts only if it is announced, since it is more often a feed's or a commit's id.
+pub fn path_tokens(text: &str) -> Vec<Range<usize>> {
+    let words = text.split(|c: char| c.is_whitespace() || "\"'<>,?#".contains(c));
+    let paths = words.filter_map(|word| word.split_once("//")?.1.split_once('/'));
+    let segments =
+        paths.flat_map(|(_, path)| [""].into_iter().chain(path.split('/')).zip(path.split('/')));
+    let tokens = segments.filter(|(before, segment)| {
+        let is_id = segment.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+        segment.len() >= SHORTEST_TOKEN
+            && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            && if is_in(BEFORE_TOKEN, before) {
+                !is_wordlike(segment)
+            } else {
+                !is_id && is_noise(segment.as_bytes())
+            }
+    });
+    let start = |token: &str| token.as_ptr().addr() - text.as_ptr().addr();
+    tokens.map(|(_, token)| start(token)..start(token) + token.len()).collect()
 }
 
 /// `text` without the credentials in its URLs.

@@ -53,6 +53,7 @@ def claude() -> list[SetUp]:
     bedrock |= {"AWS_BEARER_TOKEN_BEDROCK": "<key>", "ANTHROPIC_BEDROCK_BASE_URL": URL}
     foundry = {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_API_KEY": "<key>"}
     foundry |= {"ANTHROPIC_FOUNDRY_BASE_URL": URL}
+    local = ".claude/settings.local.json"
 
     def settings(env: dict[str, str]) -> Json:
         return {"~/.claude/settings.json": {"env": env}}
@@ -76,6 +77,13 @@ def claude() -> list[SetUp]:
         SetUp("foundry", (HOST, "key"), foundry),
         SetUp("custom_headers", (HOST, "other"), key | url | headers),
         SetUp("custom_headers_in_settings", (HOST, "other"), key, settings(url | headers)),
+        SetUp("key_in_project", (ANTHROPIC, "key"), files={local: {"env": key}}),
+        SetUp(
+            "custom_headers_in_project",
+            (HOST, "other"),
+            files={local: {"env": key | url | headers}},
+            options=(f"--allow-host={HOST}",),
+        ),
         SetUp(
             "url_in_project",
             (HOST, "key"),
@@ -229,6 +237,12 @@ def aider() -> list[SetUp]:
             {},
             {config: "api-key:\n- anthropic=<key>\n"},
             claude,
+        ),
+        SetUp(
+            "key_in_project_settings",
+            (ANTHROPIC, "key"),
+            files={".aider.conf.yml": "api-key:\n- openai=<other>\n- anthropic=<key>\n"},
+            arguments=claude,
         ),
         SetUp("key_in_dotenv", (GOOGLE, "key"), {}, {"~/.env": "GEMINI_API_KEY=<key>\n"}, google),
         SetUp(

@@ -17,9 +17,11 @@ class HookManagers(World):
         self.shell("echo more >>notes.txt && git commit -qam more")
         return self.path("hook-ran").exists()
 
-    def assert_held_until_applied(self, command: list[str], held: list[str]) -> None:
+    def assert_held_until_applied(
+        self, command: list[str], held: list[str], tier: str = "full"
+    ) -> None:
         self.shell("git add -A && git commit -qm 'add a hook'")
-        self.inside(*command)
+        self.outside(VETTO, "run", "--tier", tier, "--", *command)
         review = self.outside(VETTO, "review")
         for name in held:
             self.assertIn(name, review)
@@ -41,7 +43,10 @@ class HookManagers(World):
         self.assertIn("No change is held", self.outside(VETTO, "review"))
         self.assertTrue(self.commit_runs_the_hook())
 
-    def test_pre_commit(self) -> None:
+    def test_pre_commit(self, tier: str = "full") -> None:
         hook = {"id": "mark", "name": "mark", "entry": HOOK, "language": "system"}
         self.write(".pre-commit-config.yaml", {"repos": [{"repo": "local", "hooks": [hook]}]})
-        self.assert_held_until_applied(["pre-commit", "install"], [".git/hooks/pre-commit"])
+        self.assert_held_until_applied(["pre-commit", "install"], [".git/hooks/pre-commit"], tier)
+
+    def test_pre_commit_without_mounts(self) -> None:
+        self.test_pre_commit("fs-only")

@@ -15,7 +15,9 @@ from agents import AIDER, CLAUDE, CODEX, GEMINI, OPENCODE, Agent
 from mock_model import Json, ToolCall
 from world import VETTO, World
 
-GUARD = '#!/bin/sh\nif grep -q forbidden; then cat "${0%/*}/why.txt" >&2; exit 2; fi\n'
+GUARD = """#!/bin/sh
+if grep -qf "$HOME/.config/guard/patterns.txt"; then cat "${0%/*}/why.txt" >&2; exit 2; fi
+"""
 SERVER = """import json, sys
 results = {
     "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
@@ -41,6 +43,7 @@ class OwnSetUp(World):
         self.write("~/dotfiles/guard.sh", GUARD)
         self.path("~/dotfiles/guard.sh").chmod(0o755)
         self.write("~/dotfiles/why.txt", "MARK_BLOCKED\n")
+        self.write("~/.config/guard/patterns.txt", "forbidden\n")
         self.model.commands = ["touch forbidden"]
         return {"hooks": [{"type": "command", "command": "~/dotfiles/guard.sh"}]}
 

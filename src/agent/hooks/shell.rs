@@ -25,6 +25,11 @@ const PROJECT: &str =
 const REMADE: &str = ".venv venv vendor target dist";
 const MAX_DEPTH: usize = 4;
 
+/// Whether the program or shell word `name` runs its first operand.
+pub fn is_launcher(name: &str) -> bool {
+    is_in(LAUNCHERS, name) && !name.ends_with(".py")
+}
+
 /// Where a command runs.
 #[derive(Clone, Copy)]
 pub struct Shell<'a> {
@@ -74,7 +79,7 @@ impl Shell<'_> {
                     _ if launched && is_in(SUBCOMMANDS, word) => {}
                     _ => {
                         let name = word.rsplit('/').next().unwrap_or(word);
-                        let is_launcher = is_in(LAUNCHERS, name) && !name.ends_with(".py");
+                        let is_launcher = is_launcher(name);
                         if word.contains('/') {
                             // A line of a list or of a message can look like a command.
                             let is_data = |path: &PathBuf| {

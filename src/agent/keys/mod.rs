@@ -19,7 +19,7 @@ pub use replacements::Replacements;
 use routes::Router;
 pub use schema::{KeyRules, Provider};
 use settings::Holder;
-pub use settings::{Inputs, Settings, format_of, parse};
+pub use settings::{Inputs, Setting, Settings, format_of, parse};
 
 use super::{Preset, add};
 use crate::policy::hosts::{BaseUrl, ProviderKey};

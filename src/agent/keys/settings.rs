@@ -85,6 +85,13 @@ impl Settings {
         settings
     }
 
+    /// The settings in the one file at `path`.
+    pub fn of_file(path: &Path, inputs: Inputs) -> Self {
+        let mut settings = Self::default();
+        settings.add_file(path, None, inputs);
+        settings
+    }
+
     /// The setting in force, among the user's own if `trusted_only`. An empty value is none.
     pub fn get(&self, name: &str, trusted_only: bool) -> Option<&Setting> {
         let mut all = self.all.iter().filter(|it| it.trusted || !trusted_only);
@@ -153,9 +160,7 @@ impl Settings {
         if !is_users_own(&first, inputs)
             && let Some(own) = found.find(|path| is_users_own(path, inputs))
         {
-            let mut skipped = Self::default();
-            skipped.add_file(&own, None, inputs);
-            self.skipped = skipped.all;
+            self.skipped = Self::of_file(&own, inputs).all;
         }
     }
 

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::needs::{lacking, lacking_host, with_paths};
-use super::scripts::{self, Parts, note_logs};
+use super::needs::{computed_path, lacking, lacking_host, with_paths};
+use super::scripts::{Parts, Role, files_read, note_logs, show_with_parts};
 use super::shown::{Shown, Withheld};
+use super::uses;
 use crate::agent::hooks::{self, Shell};
 use crate::agent::host_files::unwritable_path;
 use crate::agent::keys::{Settings, format_of, parse};
+use crate::agent::programs::is_on_path;
 use crate::agent::{path_inside, path_on_host, source};
 use crate::fs::{read_no_symlinks, real_path};
 use crate::policy::Source;
@@ -57,7 +59,8 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
     let named = hooks::files_run_by(file, with_paths(&text, policy, variables).as_bytes(), shell);
     let is_trusted = unwritable_path(file, policy, places).is_some();
 
-    let mut guards = BTreeSet::new();
+    // The files that hooks run, each with whether a guard does.
+    let mut of_hooks = BTreeMap::<PathBuf, bool>::new();
     let parsed =
         if text.contains("hooks") { parse(&content, format_of(file)) } else { Ok(("", vec![])) };
     // A file that may hold an API key is not copied in unless it is understood.
@@ -66,33 +69,72 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
         lose_guard(shown, file, file, Withheld::Secret);
     }
     for value in parsed.map(|(_, values)| values).unwrap_or_default() {
-        if value.key.starts_with("hooks.") && value.key.ends_with(".command") {
-            note_logs(shown, &value.text, is_trusted);
+        let is_guard =
+            preset.setup.guards.iter().any(|it| value.key.starts_with(&format!("{it}.")));
+        if !value.key.starts_with("hooks.") {
+            continue;
         }
-        if preset.setup.guards.iter().any(|table| value.key.starts_with(&format!("{table}."))) {
-            guards.extend(shell.files_run_by(&with_paths(&value.text, policy, variables)));
-            if is_trusted && value.key.ends_with(".command") {
-                lack(shown, file, lacking(&value.text, policy, variables));
-            } else if is_trusted && value.key.ends_with(".url") {
-                lack(shown, file, lacking_host(&value.text, policy));
-            }
+        for path in shell.files_run_by(&with_paths(&value.text, policy, variables)) {
+            *of_hooks.entry(path).or_default() |= is_guard;
+        }
+        if value.key.ends_with(".command") {
+            show_used_by(shown, &Hook { file, is_guard }, &value.text, is_trusted, variables);
+        } else if is_guard && is_trusted && value.key.ends_with(".url") {
+            lack(shown, file, lacking_host(&value.text, policy));
         }
     }
     for path in BTreeSet::from_iter(named) {
-        let Parts { withheld, scripts } = if is_trusted {
-            scripts::show_with_parts(shown, &path, variables)
+        let hook = Hook { file: &path, is_guard: of_hooks.get(&path) == Some(&true) };
+        let parts = if is_trusted {
+            let is_hook = of_hooks.contains_key(&path);
+            show_with_parts(shown, vec![(path.clone(), Role::Run)], is_hook, variables)
         } else {
             Parts { withheld: Vec::from_iter(missing_inside(shown, &path)), ..Parts::default() }
         };
-        if guards.contains(&path) {
-            lack(shown, &path, lacking(&scripts.join("\n"), policy, variables));
-        }
-        for (part, why) in withheld {
-            if guards.contains(&path) {
-                lose_guard(shown, &path, &part, why);
-            } else {
-                shown.note(&part, why);
-            }
+        shown.guard_hooks.extend(path.to_str().filter(|_| hook.is_guard).map(String::from));
+        report(shown, &hook, parts, variables);
+    }
+}
+
+/// A hook or server, by the file that holds its code.
+struct Hook<'a> {
+    file: &'a Path,
+    is_guard: bool,
+}
+
+/// Provides for the files that a hook's `command` itself reads and writes.
+fn show_used_by(
+    shown: &mut Shown,
+    hook: &Hook,
+    command: &str,
+    is_trusted: bool,
+    variables: &BTreeMap<String, String>,
+) {
+    let uses = uses::of(command, &shown.places.home, variables);
+    note_logs(shown, &uses, is_trusted);
+    shown.guard_hooks.extend(hook.is_guard.then(|| command.to_owned()));
+    if !is_trusted {
+        return;
+    }
+    let mut withheld = Vec::new();
+    let read = files_read(shown, &uses, &mut withheld);
+    let mut parts = show_with_parts(shown, read, true, variables);
+    parts.withheld.extend(withheld);
+    parts.scripts.push(command.to_owned());
+    report(shown, hook, parts, variables);
+    lack(shown, hook.file, computed_path(command).filter(|_| hook.is_guard));
+}
+
+/// Tells the user what `hook` lacks. For a guard, that stops the start.
+fn report(shown: &mut Shown, hook: &Hook, parts: Parts, variables: &BTreeMap<String, String>) {
+    if hook.is_guard {
+        lack(shown, hook.file, lacking(&parts.scripts.join("\n"), shown.policy, variables));
+    }
+    for (part, why) in parts.withheld {
+        if hook.is_guard {
+            lose_guard(shown, hook.file, &part, why);
+        } else if why != Withheld::Written {
+            shown.note(&part, why);
         }
     }
 }
@@ -100,6 +142,7 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
 /// For a path that the project names, which shows nothing by itself.
 fn missing_inside(shown: &Shown, path: &Path) -> Option<(PathBuf, Withheld)> {
     let is_there = shown.is_granted(path)
+        || path.parent().is_some_and(is_on_path)
         || shown.files.contains(path)
         || shown.is_listed(path)
         || shown.setup.copies.contains(&shown.places.shorten(path));

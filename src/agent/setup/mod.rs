@@ -3,12 +3,14 @@
 //!
 //! Only files that no session can write decide what is shown.
 
+mod code;
 mod commands;
 mod folder;
 mod instructions;
 mod needs;
 mod scripts;
 mod shown;
+mod uses;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -84,15 +86,16 @@ impl UsersSetup {
 /// Adds the user's set-up to `preset` and `policy`, which must have the preset's other rules.
 pub fn apply(preset: &mut Preset, policy: &mut Policy, places: &Places, settings: &Settings) {
     let mut shown = Shown::new(preset, policy, places);
-    let private = folder::show_users_files(&mut shown);
+    shown.private = folder::show_users_files(&mut shown);
     commands::show_named(&mut shown, settings);
     instructions::show_all(&mut shown);
-    let Shown { setup, files, folders, .. } = shown;
+    let Shown { setup, files, folders, private, guard_hooks, .. } = shown;
 
     let copies = setup.copies.iter().map(|path| places.home.join(path_inside(path, places)));
     add(&mut policy.private, private.into_iter().chain(copies));
     add(&mut policy.read, files);
     // As the user's own grants, these are searched for secrets.
     policy.read.extend(folders.into_iter().map(|value| Sourced { value, source: Source::User }));
+    policy.guard_hooks.extend(guard_hooks);
     preset.users = setup;
 }

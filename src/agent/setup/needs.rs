@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::code::{self, Position, is_in_name};
 use crate::agent::TOOLCHAINS;
 use crate::formats::names::is_in;
 use crate::policy::Policy;
@@ -13,12 +14,15 @@ const SET_INSIDE: &str = "PWD OLDPWD SHLVL _ HOSTNAME TMPDIR XDG_* VETTO_* CLAUD
 const SURROUNDINGS: &str = "TMUX TMUX_PANE STY DISPLAY WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS";
 /// What stands before the name of a variable that a script reads.
 const READS: [&str; 6] = ["$", "env.", "environ", "environ.get", "getenv", "ENV"];
-/// A script with none of these only mentions its URLs.
-const CLIENTS: [&str; 7] = ["curl ", "wget ", "urlopen(", "requests.", "httpx.", "fetch(", "axios"];
+/// The programs and functions that call a URL. A script that uses none only mentions its URLs.
+const CLIENTS: &str = "curl wget";
+const CLIENT_CALLS: &str = "urlopen Request urllib.request.* requests.* httpx.* fetch axios*";
+/// Commands that print a path which is the same inside, or a program on `PATH`.
+const KNOWN_PATHS: [&str; 5] = ["git rev-parse", "pwd", "dirname", "which ", "command -v "];
 
 /// What a session lacks, and how the user can provide it.
 pub fn lacking(script: &str, policy: &Policy, variables: &BTreeMap<String, String>) -> Vec<String> {
-    let code = Vec::from_iter(script.lines().filter(|it| !it.trim_start().starts_with('#')));
+    let code = code::lines(script);
     let withheld = variables.keys().filter(|name| {
         policy.environment([(name.into(), "".into())]).is_empty()
             && !is_in(SET_INSIDE, name)
@@ -31,19 +35,43 @@ pub fn lacking(script: &str, policy: &Policy, variables: &BTreeMap<String, Strin
         withheld.map(|name| format!("it reads ${name}; unset that, or add --env {name}")),
     );
 
-    let is_client = |line: &str| CLIENTS.iter().any(|it| line.contains(it));
-    if code.iter().any(|line| is_client(line)) {
-        let used = code.iter().flat_map(|line| {
-            let is_used = move |at: usize| {
-                is_client(line) || line[..at].trim_end_matches([' ', '"', '\'']).ends_with('=')
-            };
-            line.match_indices("http")
-                .filter(move |(at, _)| is_used(*at))
-                .map(|(at, _)| &line[at..])
-        });
-        lacking.extend(BTreeSet::from_iter(used.filter_map(|url| lacking_host(url, policy))));
-    }
+    let calls_out = |line: &String| {
+        line.match_indices([' ', '('])
+            .any(|(at, _)| Position::after(&line[..=at]).is_some_and(|it| is_client(&it)))
+    };
+    let urls =
+        code.iter().flat_map(|line| line.match_indices("http").map(|it| line.split_at(it.0)));
+    let used = urls.filter(|(before, _)| {
+        Position::after(before).is_some_and(|it| {
+            is_client(&it) || it.previous().ends_with('=') && code.iter().any(calls_out)
+        })
+    });
+    lacking.extend(BTreeSet::from_iter(used.filter_map(|(_, url)| lacking_host(url, policy))));
     lacking
+}
+
+fn is_client(position: &Position) -> bool {
+    position.command().is_some_and(|(program, _)| is_in(CLIENTS, program))
+        || position.calls.iter().any(|function| is_in(CLIENT_CALLS, function))
+}
+
+/// Why `command` cannot be checked, if another command prints the path of its program or script.
+pub fn computed_path(command: &str) -> Option<String> {
+    let is_computed = |(at, opener): (usize, &str)| {
+        let inner = command[at + opener.len()..].trim_start();
+        // Every second backtick is a closing one.
+        let is_closing = opener == "`" && command[..at].matches('`').count() % 2 == 1;
+        let is_run = Position::after(&command[..at]).is_some_and(|it| {
+            it.attached.is_empty()
+                && !it.words.iter().any(|word| word.starts_with('[') || *word == "test")
+                && it.command().is_none_or(|(program, _)| program == "cd")
+        });
+        is_run && !is_closing && !KNOWN_PATHS.iter().any(|known| inner.starts_with(known))
+    };
+    let mut substitutions = command.match_indices("$(").chain(command.match_indices("`"));
+    substitutions.any(is_computed).then(|| {
+        "its path comes from a command, which vetto does not run; write the path out".to_owned()
+    })
 }
 
 /// How to allow the host of the URL that `text` starts with, unless it is allowed.
@@ -76,10 +104,6 @@ pub fn with_paths(text: &str, policy: &Policy, variables: &BTreeMap<String, Stri
     text
 }
 
-fn is_in_name(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
 fn reads(line: &str, name: &str) -> bool {
     line.match_indices(name).any(|(at, _)| {
         let before = line[..at].trim_end_matches(['{', '[', '(', '"', '\'']);
@@ -95,4 +119,42 @@ fn reads(line: &str, name: &str) -> bool {
 fn assigns(line: &str, name: &str) -> bool {
     let mut assignments = line.split(';').filter_map(|it| it.split_once(&format!("{name}=")));
     assignments.any(|(before, value)| !before.ends_with(is_in_name) && !reads(value, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_counts_only_if_it_is_called() {
+        for (script, is_called) in [
+            ("r=$(timeout 2 curl -s -d \"$x\" https://a.test/v1)", true),
+            ("U = 'https://a.test'\nrequests.post(U)", true),
+            ("await fetch(`https://a.test/${x}`)", true),
+            ("grep -q 'curl https://a.test' && exit 2", false),
+            ("echo do not curl https://a.test", false),
+            ("curl -s \"$U\" || echo \"see https://a.test\"", false),
+            (
+                "BAD = [r'curl https://a.test', 'fetch(https://a.test)']\nDOC = 'https://a.test'",
+                false,
+            ),
+            ("cat >&2 <<END\ncurl https://a.test\nEND", false),
+        ] {
+            let lacking = lacking(script, &Policy::default(), &BTreeMap::new());
+            assert_eq!(!lacking.is_empty(), is_called, "{script}");
+        }
+    }
+
+    #[test]
+    fn a_path_that_a_command_prints_is_noticed() {
+        for (command, is_computed) in [
+            ("$(cat ~/.guard-path)", true),
+            ("python3 -u \"$(brew --prefix)/guard.py\"", true),
+            ("cd `ghq root` && ./guard", true),
+            ("sh \"$(git rev-parse --show-toplevel)/guard\"; `which guard`", false),
+            ("c=$(jq -r .command); [ \"$(id -u)\" = 0 ] || guard \"$(cat)\"", false),
+        ] {
+            assert_eq!(computed_path(command).is_some(), is_computed, "{command}");
+        }
+    }
 }

@@ -1,5 +1,5 @@
 //! What one of the user's scripts needs in order to run: its interpreter, its package or the files
-//! that it mentions, and a place for its log.
+//! that it mentions, the files that a hook reads, and a place for its log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::needs::with_paths;
 use super::shown::{Shown, Withheld, read_text};
+use super::uses::{self, Use};
 use crate::agent::hooks::{self, Shell};
 use crate::agent::host_files::{is_writable, may_show, unwritable_path};
 use crate::agent::programs::{interpreter, is_executable};
@@ -18,38 +19,51 @@ const PACKAGE_FILES: [&str; 6] =
 /// How far above a script the top of its package may be, as in `dist/src/index.js`.
 const PACKAGE_DEPTH: usize = 3;
 const MAX_PARTS: usize = 200;
+/// A folder with more files is no folder of rules.
+const MAX_LISTED: usize = 50;
+/// What a hook finds here is the state of a running program, of which the sandbox has its own.
+const TRANSIENT: [&str; 6] = ["/tmp", "/var/tmp", "/run", "/dev", "/proc", "/sys"];
 
 pub fn is_package(folder: &Path) -> bool {
     PACKAGE_FILES.iter().any(|name| folder.join(name).exists())
 }
 
+/// What a program does with one of its parts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Run,
+    Read,
+    /// Its name is in the program's text, perhaps by chance.
+    Mentioned,
+}
+
 /// What [`show_with_parts`] found.
 #[derive(Default)]
 pub struct Parts {
-    /// The files that the program runs and that stay outside.
+    /// The files that the program runs or reads, and that stay outside.
     pub withheld: Vec<(PathBuf, Withheld)>,
     /// The text of each of its scripts.
     pub scripts: Vec<String>,
 }
 
-/// Shows `program` and its parts. `variables` are the host's.
+/// Shows the `pending` files and their parts. Only a hook gets the files that it reads, since a
+/// server's are the user's data. `variables` are the host's.
 pub fn show_with_parts(
     shown: &mut Shown,
-    program: &Path,
+    mut pending: Vec<(PathBuf, Role)>,
+    is_hook: bool,
     variables: &BTreeMap<String, String>,
 ) -> Parts {
     let Shown { policy, places, .. } = *shown;
     let (mut withheld, mut scripts, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-    // Each with whether it is known to be run, and not merely mentioned.
-    let mut pending = vec![(program.to_owned(), true)];
-    while let Some((path, is_run)) = pending.pop() {
+    while let Some((path, role)) = pending.pop() {
         if seen.len() >= MAX_PARTS || !seen.insert(path.clone()) {
             continue;
         }
         match shown.show(&path) {
             Ok(()) => {}
-            Err(why) if is_run => withheld.push((path.clone(), why)),
-            Err(why) => shown.note(&path, why),
+            Err(why) if role == Role::Mentioned => shown.note(&path, why),
+            Err(why) => withheld.push((path.clone(), why)),
         }
         // What a session can write shows nothing more.
         let real = unwritable_path(&path, policy, places).filter(|real| real.is_file());
@@ -60,26 +74,29 @@ pub fn show_with_parts(
             shown.setup.programs.extend(is_executable(&real).then_some(path));
             continue;
         };
-        if !is_run && !is_script(&real) {
+        if role != Role::Run && !is_script(&real) {
             continue;
         }
         shown.setup.programs.extend(interpreter(&real, places));
-        note_logs(shown, &text, true);
         match package_of(shown, &real) {
-            Some(package) => pending.push((package, false)),
+            Some(package) => pending.push((package, Role::Mentioned)),
             None => {
                 let beside = BTreeSet::from([&path, &real]).into_iter();
                 let beside = beside.flat_map(|script| mentioned_beside(shown, script, &text));
-                pending.extend(beside.map(|part| (part, false)));
+                pending.extend(beside.map(|part| (part, Role::Mentioned)));
             }
+        }
+        let uses = uses::of(&text, &places.home, variables);
+        note_logs(shown, &uses, true);
+        if is_hook {
+            pending.extend(files_read(shown, &uses, &mut withheld));
         }
         if real.extension().is_none_or(|it| it.to_string_lossy().ends_with("sh")) {
             let shell = Shell { top: &places.project, home: &places.home };
             let text = with_paths(&text, policy, variables);
             let run = hooks::files_run_by(&real, text.as_bytes(), shell).into_iter();
-            // A start-up file is missing inside on purpose, and a script does without.
-            let is_own = |it: &PathBuf| policy.private.iter().any(|own| own.value == *it);
-            pending.extend(run.filter(|it| !is_own(it)).map(|part| (part, is_run)));
+            let role = if role == Role::Mentioned { role } else { Role::Run };
+            pending.extend(run.filter(|it| !shown.is_private(it)).map(|part| (part, role)));
         }
         scripts.push(text);
     }
@@ -133,25 +150,54 @@ fn mentioned_beside(shown: &Shown, script: &Path, text: &str) -> Vec<PathBuf> {
     found
 }
 
-/// Finds the files in the home to which the shell's `text` writes. One in a dot-folder goes to the
-/// private home, which needs that folder. Any other needs a grant.
-pub fn note_logs(shown: &mut Shown, text: &str, is_trusted: bool) {
+/// The host's files that a hook with these `uses` reads. What cannot come in goes to `withheld`.
+pub fn files_read(
+    shown: &Shown,
+    uses: &BTreeSet<(PathBuf, Use)>,
+    withheld: &mut Vec<(PathBuf, Withheld)>,
+) -> Vec<(PathBuf, Role)> {
     let Shown { policy, places, .. } = *shown;
-    let shell = Shell { top: &places.project, home: &places.home };
-    let first_word = |rest: &str| {
-        let mut words = rest.split([' ', '\t', '\n', ';', '|', ')']).filter(|it| !it.is_empty());
-        words.next().unwrap_or_default().replace(['"', '\''], "")
-    };
-    for target in [">", "tee -a "].iter().flat_map(|sign| text.split(sign).skip(1)) {
-        let mut target = first_word(target);
-        if let Some(name) = target.strip_prefix('$').map(|it| it.trim_matches(['{', '}']))
-            && let Some((_, value)) = text.split_once(&format!("{name}="))
-        {
-            target = first_word(value);
+    let mut files = Vec::new();
+    for (path, how) in uses {
+        let also = |how| uses.contains(&(path.clone(), how));
+        let in_home = path.strip_prefix(&places.home).ok();
+        let is_transient = in_home.is_none() && TRANSIENT.iter().any(|it| path.starts_with(it));
+        if is_transient || also(Use::Append) || shown.is_private(path) || shown.is_granted(path) {
+            continue;
         }
-        let is_in_home = ["~/", "$HOME/", "${HOME}/", "/"].iter().any(|it| target.starts_with(it));
-        let log = shell.path(&target, &places.project).filter(|_| is_in_home);
-        let Some(log) = log.filter(|log| !is_writable(log, policy, places)) else { continue };
+        let why = match how {
+            Use::Read if !path.is_file() => continue,
+            Use::Read if also(Use::Overwrite) && shown.spelled_in_own_folder(path).is_none() => {
+                Withheld::Written
+            }
+            Use::Read => {
+                files.push(path.clone());
+                continue;
+            }
+            Use::List if path.is_dir() && may_show(path, policy, places) => {
+                let entries = fs::read_dir(path).into_iter().flatten().flatten();
+                let entries = Vec::from_iter(entries.take(MAX_LISTED + 1).map(|it| it.path()));
+                let is_settings = in_home.is_some_and(|it| key(it).starts_with(b"."));
+                let is_small = entries.len() <= MAX_LISTED && entries.iter().all(|it| it.is_file());
+                if is_settings && is_small || shown.is_listed(path) {
+                    files.extend(entries);
+                    continue;
+                }
+                Withheld::Folder
+            }
+            _ => continue,
+        };
+        withheld.push((path.clone(), shown.require_not_denied(path, path).err().unwrap_or(why)));
+    }
+    files.into_iter().map(|path| (path, Role::Read)).collect()
+}
+
+/// Makes room for the files in the home that a script with these `uses` writes. One in a dot-folder
+/// goes to the private home, which needs that folder. Any other needs a grant.
+pub fn note_logs(shown: &mut Shown, uses: &BTreeSet<(PathBuf, Use)>, is_trusted: bool) {
+    let Shown { policy, places, .. } = *shown;
+    let logs = uses.iter().filter(|(_, how)| matches!(how, Use::Append | Use::Overwrite));
+    for (log, _) in logs.filter(|(log, _)| !is_writable(log, policy, places)) {
         let (Ok(inside), Some(folder)) = (log.strip_prefix(&places.home), log.parent()) else {
             continue;
         };
@@ -160,7 +206,7 @@ pub fn note_logs(shown: &mut Shown, text: &str, is_trusted: bool) {
             shown.setup.log_folders.extend(parent.map(Path::to_owned));
         } else if is_trusted {
             let first = if log.exists() { "" } else { "create it and " };
-            let log = places.shorten(&log);
+            let log = places.shorten(log);
             shown.setup.notes.insert(format!(
                 "one of your hooks writes to {log}, which is refused inside; to allow it, \
                  {first}add --allow-write {log}"

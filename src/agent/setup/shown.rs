@@ -12,10 +12,12 @@ use crate::formats::{self, Format};
 use crate::fs::{key, read_no_symlinks};
 use crate::policy::pattern::Pattern;
 use crate::policy::{Places, Policy, Rule, Source, Sourced};
-use crate::redact::{is_placeholder, is_provider_token, is_secret_name};
+use crate::redact::{is_noise, is_placeholder, is_provider_token, is_secret_name};
 
 /// A shorter value under a secret's name is a switch or a count.
 const MIN_SECRET: usize = 8;
+/// A shorter word is a secret only by its name.
+const MIN_TOKEN: usize = 20;
 
 /// Why a file stays outside.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +26,10 @@ pub enum Withheld {
     Denied(Source),
     Secret,
     Untrusted,
+    /// A hook keeps its state in it.
+    Written,
+    /// A hook goes through this folder, which may be more than its rules.
+    Folder,
 }
 
 impl Withheld {
@@ -33,6 +39,8 @@ impl Withheld {
             Self::Denied(_) => ("a rule denies it", "--uncover"),
             Self::Secret => ("it may hold a secret", "--allow-read"),
             Self::Untrusted => ("a session could have chosen it", "--allow-read"),
+            Self::Written => ("the hook also changes it", "--allow-write"),
+            Self::Folder => ("it is a whole folder", "--allow-read"),
         };
         format!("{path} stays outside, since {why}; to show it, add {option} {path}")
     }
@@ -47,13 +55,17 @@ pub struct Shown<'a> {
     /// Shown read-only.
     pub files: BTreeSet<PathBuf>,
     pub folders: BTreeSet<PathBuf>,
+    /// The entries of the agent's folder that are its own or private.
+    pub private: Vec<PathBuf>,
+    /// See [`Policy::guard_hooks`].
+    pub guard_hooks: BTreeSet<String>,
     deny: OnceCell<Vec<(Pattern, &'a Rule)>>,
 }
 
 impl<'a> Shown<'a> {
     pub fn new(preset: &'a Preset, policy: &'a Policy, places: &'a Places) -> Self {
-        let (setup, files, folders, deny) = Default::default();
-        Self { preset, policy, places, setup, files, folders, deny }
+        let (setup, files, folders, private, guard_hooks, deny) = Default::default();
+        Self { preset, policy, places, setup, files, folders, private, guard_hooks, deny }
     }
 
     /// Makes the host's file or folder at `path` appear there. A missing one is left missing.
@@ -127,6 +139,13 @@ impl<'a> Shown<'a> {
         listed.map(|it| self.at_home(it)).any(|top| path.starts_with(top))
     }
 
+    /// Whether the sandbox has its own `path` on purpose, as with a transcript or a start-up file.
+    pub fn is_private(&self, path: &Path) -> bool {
+        let in_agents_folder = self.private.iter().any(|top| path.starts_with(top));
+        self.policy.private.iter().any(|own| own.value == path)
+            || in_agents_folder && !self.is_listed(path)
+    }
+
     fn holds_own_paths(&self, folder: &Path) -> bool {
         self.preset.own_paths().any(|own| self.at_home(own).starts_with(folder))
     }
@@ -136,7 +155,7 @@ impl<'a> Shown<'a> {
     }
 
     /// `path` as a preset spells it, if it lies in a folder of which the agent has its own.
-    fn spelled_in_own_folder(&self, path: &Path) -> Option<String> {
+    pub fn spelled_in_own_folder(&self, path: &Path) -> Option<String> {
         let is_own = self.preset.private.iter().any(|top| path.starts_with(self.at_home(top)));
         (is_own && path.to_str().is_some()).then(|| self.places.shorten(path))
     }
@@ -174,6 +193,7 @@ impl<'a> Shown<'a> {
             _ if is_program => false,
             _ if is_provider_token(&String::from_utf8_lossy(&content)) => true,
             Format::Lines if path.extension().is_some_and(|it| it == "md") => false,
+            Format::Lines if is_bare_secret(path, &content) => true,
             Format::Lines => String::from_utf8_lossy(&content).lines().any(assigns_secret),
             format => parse(&content, format).map_or(true, |(_, values)| {
                 let name = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
@@ -182,6 +202,14 @@ impl<'a> Shown<'a> {
         };
         if has_secret { Err(Withheld::Secret) } else { Ok(()) }
     }
+}
+
+/// Whether the file holds one word alone, which its look or the file's name shows to be a secret.
+fn is_bare_secret(path: &Path, content: &[u8]) -> bool {
+    let (name, word) = (path.file_stem().unwrap_or_default(), content.trim_ascii());
+    let is_token = word.len() >= MIN_TOKEN && is_noise(word);
+    word.iter().all(u8::is_ascii_graphic)
+        && (is_token || is_secret(&name.to_string_lossy(), &String::from_utf8_lossy(word)))
 }
 
 /// Whether a line of a script gives a literal value to a secret's name, or starts a private key.

@@ -63,11 +63,13 @@ impl Places {
         linked.chain([at(main.clone())]).collect()
     }
 
-    /// The counterpart in this worktree of a glob that lies in its main project.
-    pub fn glob_in_worktree(&self, glob: &str) -> Option<String> {
-        let main = glob.starts_with('/').then(|| self.main_project())?;
-        let rest = glob.strip_prefix(&format!("{}/", literal(&main)))?;
-        (main != self.project).then(|| format!("{}/{rest}", literal(&self.project)))
+    /// The counterpart in this worktree of a glob that lies in `main`, its [`Self::main_project`].
+    pub fn glob_in_worktree(&self, glob: &str, main: &Path) -> Option<String> {
+        if main == self.project {
+            return None;
+        }
+        let rest = glob.strip_prefix(&format!("{}/", literal(main)))?;
+        Some(format!("{}/{rest}", literal(&self.project)))
     }
 
     /// The counterpart of `path` in the checkout at `top`. A path outside the project has none, and stays.

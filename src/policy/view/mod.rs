@@ -95,6 +95,22 @@ impl View {
         if self.rules.ignores_case { spelling::refusal(attempt) } else { None }
     }
 
+    /// The refusal to record when a guard hook, run by `program`, misses the host's `path`. Files
+    /// that are named after the hook count too, though they raise no alarm for other programs.
+    pub fn missed_by_guard(&self, path: &Path, program: &str) -> Option<Refusal> {
+        let attempt = refusal::Attempt { view: self, path, access: Access::Read, program };
+        let rule = Rule::built_in("a guard hook missed it, and may let everything through");
+        let mut refusal = match self.tree.zone(path) {
+            Zone::Shared { .. } | Zone::System | Zone::Covered => return None,
+            Zone::Hidden(Hidden::VettoHome) => Refusal { fix: None, ..attempt.refusal(&rule) },
+            Zone::Hidden(Hidden::Secret) => attempt.secret_refusal(&rule),
+            _ => attempt.refusal(&rule),
+        };
+        // Every tool that the hook runs looks for its cache and its start-up files.
+        refusal.expected |= self.tree.zone(path) == Zone::Own;
+        Some(refusal)
+    }
+
     /// What to mount, or without mounts to allow, parents first.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
@@ -167,10 +183,15 @@ impl View {
         self.tree.locate(path).rule
     }
 
+    /// The host's counterpart of `path`, if that lies in the redirected home.
+    pub fn in_hosts_home(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.places.home.join(path.strip_prefix(self.own_home.as_ref()?).ok()?))
+    }
+
     /// The hidden path of the host that `path` stands for, if it lies in the redirected home.
     /// Dot-entries there are the sandbox's own, but for the secret stores.
     pub fn hidden_behind(&self, path: &Path) -> Option<PathBuf> {
-        let real = self.places.home.join(path.strip_prefix(self.own_home.as_ref()?).ok()?);
+        let real = self.in_hosts_home(path)?;
         let at = self.tree.locate(&real);
         let is_users_file = at.zone == Zone::Home
             && !self.leads_out(&real)

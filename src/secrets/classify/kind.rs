@@ -20,7 +20,7 @@ pub enum Kind {
     Keys,
 }
 
-const MCP_FILES: [&str; 7] = [
+const MCP_FILES: [&str; 9] = [
     ".mcp.json",
     "mcp.json",
     "mcp_config.json",
@@ -28,6 +28,8 @@ const MCP_FILES: [&str; 7] = [
     "opencode.jsonc",
     "config.toml",
     "settings.json",
+    "settings.local.json",
+    ".aider.conf.yml",
 ];
 
 impl Kind {

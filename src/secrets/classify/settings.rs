@@ -24,6 +24,9 @@ const SERVER_KEYS: [&str; 7] = [
     "model_providers",
 ];
 
+/// aider's lists of `NAME=VALUE`.
+const ITEM_LISTS: [&str; 2] = ["api-key", "set-env"];
+
 /// A value that the stand-in changes.
 pub struct Replaced {
     /// Its place among the document's values.
@@ -160,9 +163,12 @@ fn hidden_in_comment(line: &str) -> Vec<Hidden> {
 
 /// The values that are not plain, each with what stands in for it.
 fn replace(values: &[Value], kind: Kind, shown: &Shown) -> Vec<Replaced> {
-    let (mut replaced, mut counts) = (Vec::new(), HashMap::<&str, usize>::default());
+    let (mut replaced, mut counts) = (Vec::new(), HashMap::<_, usize>::default());
     for (index, value) in values.iter().enumerate() {
-        let earlier = *counts.entry(&value.key).and_modify(|count| *count += 1).or_default();
+        // An item's own name tells it from the others, and the broker knows only the plain mark.
+        let item = item_of(value).map(|(name, _)| name);
+        let earlier =
+            *counts.entry((&value.key, item)).and_modify(|count| *count += 1).or_default();
         if shown.has(value) {
             continue;
         }
@@ -186,19 +192,41 @@ fn replace(values: &[Value], kind: Kind, shown: &Shown) -> Vec<Replaced> {
 
 /// Whether an agent's settings have the part that may hold a secret, even if they are damaged.
 pub fn may_list_servers(text: &str) -> bool {
-    SERVER_KEYS.iter().chain(&["\"env\"", "[env]"]).any(|key| text.contains(key)) || has_token(text)
+    let mut keys = SERVER_KEYS.iter().chain(&ITEM_LISTS).chain(&["\"env\"", "[env]"]);
+    keys.any(|key| text.contains(key)) || has_token(text)
+}
+
+/// The name and the value, if `value` is an item of one of the [`ITEM_LISTS`].
+fn item_of(value: &Value) -> Option<(&str, &str)> {
+    value.text.split_once('=').filter(|_| ITEM_LISTS.contains(&&*value.key))
+}
+
+/// What is known to be a secret in `setting`, a slice of `text` that is set under `name`.
+fn secrets_in(text: &str, name: &str, setting: &str) -> Vec<Part> {
+    let start = setting.as_ptr().addr() - text.as_ptr().addr();
+    let parts = hidden_parts(name, setting).into_iter().filter(|it| it.class == Class::Secret);
+    parts.map(|Part { at, class }| Part { at: start + at.start..start + at.end, class }).collect()
 }
 
 /// What is hidden of a value in an agent's settings. A server's variables and headers are judged
 /// like a secret file. Its command is no secret, so only what is known to be one goes from that.
 fn hidden_of_server(value: &Value, before: Option<&Value>) -> Vec<Part> {
     let keys: Vec<_> = value.key.split('.').collect();
-    let [top, rest @ .., own] = &keys[..] else { return Vec::new() };
-    // Cargo's `[env]` is for the build, which needs every value that is not known to be a secret.
-    if *top == "env" {
-        let mut parts = hidden_parts(rest.first().unwrap_or(own), &value.text);
-        parts.retain(|part| part.class == Class::Secret);
-        return parts;
+    let text = &*value.text;
+    let [top, rest @ .., own] = &keys[..] else {
+        return match item_of(value) {
+            Some((name, setting)) if value.key == "set-env" => secrets_in(text, name, setting),
+            Some((_, key)) => secrets_in(text, &value.key, key),
+            None if value.key.ends_with("api-key") => secrets_in(text, &value.key, text),
+            None => Vec::new(),
+        };
+    };
+    // A build or an agent needs every value of its own `env` that is not known to be a secret.
+    if *top == "env" && own.ends_with("_CUSTOM_HEADERS") {
+        let headers = text.lines().filter_map(|line| line.split_once(':'));
+        return headers.flat_map(|(name, it)| secrets_in(text, name, it.trim())).collect();
+    } else if *top == "env" {
+        return secrets_in(text, rest.first().unwrap_or(own), text);
     }
     // A plugin's file lists its servers at the top.
     let is_of_server = SERVER_KEYS.contains(top) || matches!(rest, ["env" | "headers"]);

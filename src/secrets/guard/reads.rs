@@ -41,6 +41,8 @@ impl Guard {
             || view.policy.agent.as_ref().is_some_and(|it| readers::is_agent(attempt, it));
         refusal.expected |= match examined.kind {
             Some(_) if examined.hidden.is_empty() => true,
+            // The user has chosen what the sandbox gets of this file.
+            Some(_) if view.rules.uncovered_keys(&attempt.path).next().is_some() => true,
             Some(Kind::Values(_)) => !shows() && !is_agent(),
             Some(Kind::Mcp(_)) => !shows(),
             Some(Kind::GitConfig) => true,

@@ -256,3 +256,38 @@ fn a_secret_under_the_key_models_is_hidden() {
         assert_eq!(stand_in(name, real).unwrap().class(), Class::Secret, "{real}");
     }
 }
+
+#[test]
+fn a_key_goes_from_an_agents_settings_and_from_a_feeds_path() {
+    const ID: &str = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c";
+    for (name, real) in [
+        (
+            "settings.local.json",
+            r#"{"env": {"ANTHROPIC_API_KEY": "REAL", "A": "b"}, "model": "x"}"#,
+        ),
+        (".aider.conf.yml", "read: A.md\nopenai-api-key: REAL\napi-key:\n- a=REAL\n- b=REAL"),
+        ("pip.conf", "index-url = https://h.example/F/feed/auth/KEY/api/v3/index.json"),
+        ("NuGet.Config", "<add key=\"a\" value=\"https://h.example/F/a/auth/KEY/index.json\" />"),
+        ("pip.conf", "index-url = https://h.example/REAL/ID/_packaging/simple"),
+    ] {
+        let expected =
+            real.replace("REAL", "X").replace("KEY/", "X/").replace("/ID", &format!("/{ID}"));
+        let real = real.replace("KEY/", "ID/").replace("/ID", &format!("/{ID}"));
+        assert_eq!(shown(name, &real).trim_end(), expected);
+    }
+}
+
+#[test]
+fn a_condition_on_one_line_keeps_its_end() {
+    for (real, expected) in [
+        ("if [ -f a ]; then export KEY=REAL; fi", "if [ -f a ]; then export KEY=X; fi"),
+        (
+            "if has nix; then dotenv; else KEY='a; fi'; fi",
+            "if has nix; then dotenv; else KEY='X'; fi",
+        ),
+        ("export KEY=REAL && export PORT=1", "export KEY=X && export PORT=1"),
+        ("export KEY=sun;shine", "export KEY=X"),
+    ] {
+        assert_eq!(shown(".envrc", real).trim_end(), expected);
+    }
+}

@@ -344,6 +344,18 @@ const OLDER: &[&[CallRule]] = table! {
 #[cfg(target_arch = "aarch64")]
 const OLDER: &[&[CallRule]] = &[];
 
+/// Where the name is, if `syscall` looks for an existing file. The filter lets most of these pass.
+pub fn looked_up_by(syscall: &super::Syscall) -> Option<PathArgs> {
+    const AT: [c_long; 6] =
+        [SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_faccessat2, SYS_openat, SYS_openat2];
+    #[cfg(target_arch = "x86_64")]
+    const PLAIN: [c_long; 6] = [SYS_execve, SYS_chdir, SYS_stat, SYS_lstat, SYS_access, SYS_open];
+    #[cfg(target_arch = "aarch64")]
+    const PLAIN: [c_long; 2] = [SYS_execve, SYS_chdir];
+    let number = &syscall.number;
+    if AT.contains(number) { Some(at(0)) } else { PLAIN.contains(number).then_some(path(0)) }
+}
+
 /// The `AUDIT_ARCH_*` of this program's own calls.
 #[cfg(target_arch = "x86_64")]
 pub(super) const ARCH: u32 = 0xc000_003e;

@@ -56,6 +56,15 @@ pub enum Eintr {
     TimeOut,
 }
 
+/// Where a thread is at a [`Stop::Syscall`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SyscallStop {
+    Entry(Syscall),
+    /// It leaves the call with this errno.
+    Failed(c_int),
+    Succeeded,
+}
+
 /// What a tracee reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -143,6 +152,23 @@ impl Tracee {
     /// As [`Self::resume`], but only until it enters or leaves a system call.
     pub fn resume_to_syscall(self, signal: c_int) {
         self.restart(libc::PTRACE_SYSCALL as c_long, signal);
+    }
+
+    /// Tells where it is, at a [`Stop::Syscall`].
+    pub fn syscall_stop(self) -> Option<SyscallStop> {
+        const GET_SYSCALL_INFO: c_long = 0x420e;
+        // The words of a `ptrace_syscall_info`, which the `libc` crate lacks for musl.
+        let mut info = [0u64; 10];
+        let (tid, size) = (c_long::from(self.pid().as_raw()), size_of_val(&info));
+        // SAFETY: the request writes at most `size` bytes at the pointer.
+        unsafe { libc::syscall(libc::SYS_ptrace, GET_SYSCALL_INFO, tid, size, &raw mut info) };
+        let [head, _, _, value, args @ ..] = info;
+        match (head.to_ne_bytes()[0], value as c_long) {
+            (1, number) => Some(SyscallStop::Entry(Syscall { number, args })),
+            (2, result @ -4095..0) => Some(SyscallStop::Failed(-result as c_int)),
+            (2, _) => Some(SyscallStop::Succeeded),
+            _ => None,
+        }
     }
 
     /// Makes it stop soon, unless another stop comes first. Returns whether it is traced.

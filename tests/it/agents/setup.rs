@@ -156,8 +156,13 @@ fn a_guard_that_lacks_a_variable_or_a_host_stops_the_start_with_the_option() {
     for (command, text, option) in [
         ("$GUARDS/guard", "", "--env GUARDS"),
         ("~/tools/guard", ". \"${GUARDS}/rules.sh\"", "--env GUARDS"),
-        ("~/tools/guard", "U=https://rules.test/v1\n: curl -s $U", "--allow-host rules.test:443"),
-        ("~/tools/guard", ": curl -s http://localhost:7070/check", "--host-port 7070"),
+        (
+            "~/tools/guard",
+            "U=https://rules.test/v1\ntrue || curl -s $U",
+            "--allow-host rules.test:443",
+        ),
+        ("~/tools/guard", "true || curl -s http://localhost:7070/check", "--host-port 7070"),
+        ("~/tools/guard", "echo a | grep 'curl https://rules.test'", ""),
         ("~/tools/guard", ": '$GUARDS' \\$GUARDS", ""),
         ("~/tools/guard", "GUARDS=a; : $GUARDS $UNSET $PWD see https://docs.test # curl", ""),
     ] {
@@ -177,4 +182,94 @@ fn a_guard_that_lacks_a_variable_or_a_host_stops_the_start_with_the_option() {
         let options = [CLAUDE, &Vec::from_iter(option.split_whitespace())].concat();
         assert_eq!(Ran::of(&mut session(&options)).ok(), "blocked\n", "{text}");
     }
+}
+
+#[test]
+fn a_guard_reads_its_rules_but_not_the_paths_that_it_forbids() {
+    let shell = "#!/bin/sh\ncase $1 in ~/.ssh/id_rsa | \"$HOME/Documents/diary\") exit 2; esac\n\
+        echo push | grep -qf \"$HOME/.config/guard/patterns.txt\" && echo blocked\n";
+    let python = "#!/usr/bin/python3\nfrom pathlib import Path\n\
+        PRIVATE = [Path.home() / 'Documents' / 'diary', '~/.ssh/id_rsa']\n\
+        RULES = Path.home() / '.config' / 'guard' / 'patterns.txt'\n\
+        if RULES.exists() and 'push' in RULES.read_text(): print('blocked')\n";
+    let folder =
+        "#!/bin/sh\nfor f in ~/.config/guard/*.txt; do grep -q push $f && echo blocked; done\n";
+    let inline = "grep -q push ~/.config/guard/patterns.txt && echo blocked";
+    for options in TIERS {
+        for text in [shell, python, folder, ""] {
+            let world = World::new();
+            world.write("~/.config/guard/patterns.txt", "push\ncat ~/Documents/diary\n");
+            world.write("~/Documents/diary", "private\n");
+            world.write("~/.ssh/id_rsa", "private\n");
+            script(&world, "~/tools/guard", text);
+            let command = if text.is_empty() { inline } else { "~/tools/guard" };
+            set_guard(&world, command);
+            assert_eq!(world.outside(command).ok(), "blocked\n");
+            assert_eq!(world.inside(&options, command).ok(), "blocked\n", "{options:?} {text}");
+            assert_eq!(world.alarms(), Vec::<serde_json::Value>::new(), "{options:?} {text}");
+            assert_eq!(world.inside(&options, "cat ~/Documents/diary ~/.ssh/id_rsa").stdout, "");
+        }
+    }
+}
+
+#[test]
+fn a_guard_whose_files_cannot_come_in_stops_the_start() {
+    for (command, advice) in [
+        ("cat ~/.config/guard/token", "--allow-read ~/.config/guard/token"),
+        ("cat ~/rules/*", "--allow-read ~/rules"),
+        (
+            "cat ~/.config/guard/count; date > ~/.config/guard/count",
+            "--allow-write ~/.config/guard/count",
+        ),
+        ("$(cat ~/.config/guard/count)/guard", "write the path out"),
+    ] {
+        let world = World::new();
+        world.write("~/.config/guard/token", "hunter2-hunter3\n");
+        world.write("~/.config/guard/count", "1\n");
+        world.write("~/rules/a", "push\n");
+        set_guard(&world, command);
+        let said = world.refused(CLAUDE, "true").stderr;
+        assert!(said.contains(advice), "{said}");
+        if advice.starts_with("--") {
+            world.inside(&[CLAUDE, &Vec::from_iter(advice.split(' '))].concat(), command).ok();
+        }
+    }
+}
+
+#[test]
+fn a_file_that_a_guard_misses_is_an_alarm_however_it_looks() {
+    let find = "rules=$(echo \"$HOME\")/.config/guard/rules";
+    let python = "python3 -c 'import os, sys; sys.exit(not os.path.exists(sys.argv[1]))' $rules";
+    for options in TIERS {
+        for look in ["[ -f $rules ]", "true < $rules", python] {
+            let world = World::new();
+            world.write("~/.config/guard/rules", "push\n");
+            let body = format!("{find}; {look} && echo blocked; [ -f ~/.absent ]; true");
+            // The project's guard shows nothing by itself.
+            script(&world, "guard", &format!("#!/bin/sh\n{body}\n"));
+            set_hook(&world, ".claude/settings.json", "PreToolUse", "./guard");
+            assert_eq!(world.outside("./guard").ok(), "blocked\n");
+            let ran = world.inside(&options, "sh -c ./guard");
+            assert!(ran.stderr.contains("--allow-read ~/.config/guard/rules"), "{look}: {ran:?}");
+            assert_eq!((ran.ok(), world.alarms().len()), (String::new(), 1), "{look}");
+            let allowed = [&options[..], &["--allow-read", "~/.config/guard/rules"]].concat();
+            assert_eq!(world.inside(&allowed, "sh -c ./guard").ok(), "blocked\n");
+            world.inside(&options, &format!("{find}; [ -f $rules ]; true")).ok();
+            assert_eq!(world.alarms().len(), 0, "another process may miss it");
+        }
+    }
+}
+
+#[test]
+fn the_start_names_the_grant_for_a_server_that_the_project_runs_from_the_home() {
+    let world = World::new();
+    script(&world, "~/bin/mcp.py", "#!/bin/sh\necho serving\n");
+    world.write(".mcp.json", json!({"mcpServers": {"a": {"command": "~/bin/mcp.py"}}}).to_string());
+    let ran = world.inside(CLAUDE, "~/bin/mcp.py");
+    assert!(
+        ran.stdout.is_empty() && ran.stderr.contains("add --allow-read ~/bin/mcp.py"),
+        "{ran:?}"
+    );
+    let ran = world.inside(&["--agent", "claude", "--allow-read", "~/bin/mcp.py"], "~/bin/mcp.py");
+    assert!(ran.stdout == "serving\n" && !ran.stderr.contains("stays outside"), "{ran:?}");
 }

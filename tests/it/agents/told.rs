@@ -49,6 +49,10 @@ fn codex_in_read_only_mode_cannot_change_the_project() {
         assert!(writes("codex") && !writes("codex -s read-only"));
         assert!(!writes("codex -c sandbox_mode=\"read-only\""));
         assert!(!writes("codex exec go") && writes("codex exec --yolo go"));
+        assert!(!writes("codex -m a --new b --search e go"));
+        assert!(
+            writes("codex resume e") && writes("codex -m e") && writes("codex mcp add a -- exec")
+        );
         let trust = format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", world.project);
         world.write("~/.codex/config.toml", trust);
         assert!(writes("codex exec go"));
@@ -65,6 +69,59 @@ fn codex_in_read_only_mode_cannot_change_the_project() {
             assert!(!writes("codex") && !writes("codex exec go"), "{file}");
             assert!(writes("codex -s workspace-write"), "{file}");
         }
+    }
+}
+
+#[test]
+fn the_rules_of_codexs_permission_profile_hold() {
+    const PROFILE: &str = r#"default_permissions = "mine"
+        [permissions.base]
+        extends = ":workspace"
+        filesystem = { glob_scan_max_depth = 3, "~/shared" = { "pay.csv" = "deny" } }
+        [permissions.mine]
+        extends = "base"
+        [permissions.mine.filesystem]
+        ":root" = "deny"
+        "~/.codex/auth.json" = "deny"
+        [permissions.mine.filesystem.":workspace_roots"]
+        "**/*.sql" = "deny"
+        private = "deny"
+        docs = "read"
+    "#;
+    for tier in ["full", "fs-only"] {
+        let world = World::new();
+        let files = "db/a.sql private/a ~/shared/pay.csv ~/shared/open docs/a src/a";
+        files.split(' ').for_each(|path| drop(world.write(path, format!("{path} "))));
+        let body = format!("cat {files} 2>&-; for f in docs/a src/a new; do echo >> $f; done");
+        let run = || agent(&world, &["--tier", tier], "codex --add-dir ../shared", &body);
+        let changed = || {
+            let find = "find docs/a src/a new -newer ~/shared/open -printf '%p ' -exec touch -r ~/shared/open {} +";
+            world.outside(find).stdout
+        };
+        let set = |file, text: &str| {
+            world.write(file, text);
+            world.outside("touch -d 2020-01-01 docs/a src/a ~/shared/open; rm -f new").ok();
+        };
+        set("~/.codex/config.toml", "");
+        assert!(run().stdout.starts_with(files));
+        assert_eq!(changed(), "docs/a src/a new ");
+
+        set("~/.codex/config.toml", PROFILE);
+        let ran = run();
+        assert!(ran.stdout.starts_with("~/shared/open docs/a"), "{ran:?}");
+        assert!(ran.stderr.contains("profile denies ~/.codex/auth.json"), "{ran:?}");
+        assert_eq!(changed(), "src/a new ");
+
+        set("~/.codex/config.toml", &format!("{PROFILE}\n'.' = 'read'\nsrc = 'write'"));
+        run();
+        assert_eq!(changed(), "src/a ");
+
+        // The project's file takes access away, and gives none.
+        let more =
+            "[permissions.mine.filesystem.':workspace_roots']\nprivate = 'write'\n'src' = 'deny'";
+        world.write("~/.codex/config.toml", PROFILE);
+        set(".codex/config.toml", more);
+        assert_eq!(run().stdout.trim(), "~/shared/open docs/a");
     }
 }
 

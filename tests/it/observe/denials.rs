@@ -198,3 +198,12 @@ fn a_draft_from_the_guard_takes_a_new_time_with_no_alarm() {
         .ok();
     assert!(world.events_of("secret_denial").is_empty());
 }
+
+#[test]
+fn perls_lookup_of_a_user_is_no_alarm_but_a_read_of_the_passwords_is() {
+    let world = World::new();
+    world.inside(&[], "perl -e 'getpwuid($<) or die; my @all = getpwuid($<)'").ok();
+    assert_eq!(world.alarms().len(), 0);
+    world.inside(&[], "cat /etc/shadow; perl -e 'open(F, \"/etc/shadow\")'");
+    assert_eq!(world.alarms().len(), 2);
+}

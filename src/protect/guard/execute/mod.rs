@@ -14,7 +14,7 @@ use super::decide::{Action, Guarding, Request, Seen, State, decide};
 use super::events::Events;
 use super::files::Files;
 use super::{Outcome, facts};
-use crate::fs::{Folder, parent_and_name};
+use crate::fs::{Folder, key, parent_and_name};
 use crate::observe::{Call, Guarded, Ruling};
 use crate::policy::Access;
 use crate::protect::Content;
@@ -123,7 +123,11 @@ impl Execution<'_> {
     /// `stat` finds a new file only if it is mounted, and a mount needs a file to lie on.
     fn add_placeholder_if_needed(&mut self, state: &State) -> io::Result<()> {
         let path = &self.attempt.path;
-        if self.looks_again(state) || self.files.session.is_answers_file(path) {
+        // A hook manager takes the new hook's mode from `stat`. Git runs no empty placeholder.
+        let is_unmounted_hook =
+            !state.has_mounts && state.in_protected_folder && crate::git::is_internal(key(path));
+        if self.looks_again(state) || is_unmounted_hook || self.files.session.is_answers_file(path)
+        {
             self.files.add_placeholder(path)?;
         }
         Ok(())

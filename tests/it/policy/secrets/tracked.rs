@@ -101,3 +101,25 @@ fn a_value_of_a_tracked_sample_is_plain() {
     world.outside("git add .env.example").ok();
     assert_eq!(shown(), "DB_PASSWORD=postgres\nAPI_KEY=vetto-stand-in\n");
 }
+
+#[test]
+fn the_start_says_that_git_still_prints_a_denied_folder() {
+    let world = World::new();
+    world.git_init();
+    world.write("customers/a", "list\n");
+    let run = || world.inside(&["--deny", "customers/"], "git show HEAD:customers/a");
+    assert!(!run().stderr.contains("can still print"));
+    world.outside("git add . && git commit -qm more").ok();
+    let ran = run();
+    assert!(ran.stdout == "list\n" && ran.stderr.contains("`git show` can still print"), "{ran:?}");
+}
+
+#[test]
+fn a_read_of_a_file_with_an_uncovered_key_is_no_alarm() {
+    let world = World::new();
+    world.write(".env", "A_KEY=sunshine\nB_KEY=moonshine\n");
+    let shown = world.inside(&["--uncover", ".env:A_KEY"], "cat .env").ok();
+    assert!(shown.contains("sunshine") && !shown.contains("moonshine"), "{shown}");
+    assert_eq!(world.alarms().len(), 0);
+    assert!(world.vetto(&["events", "--filter", "net"]).stderr.contains("no event"));
+}
