@@ -96,7 +96,15 @@ pub fn show_with_parts(
             let text = with_paths(&text, policy, variables);
             let run = hooks::files_run_by(&real, text.as_bytes(), shell).into_iter();
             let role = if role == Role::Mentioned { role } else { Role::Run };
-            pending.extend(run.filter(|it| !shown.is_private(it)).map(|part| (part, role)));
+            // A forbidden path in a list or a `case` stands where a program would.
+            let is_code = |it: &PathBuf| {
+                let folder = real.parent().filter(|folder| *folder != places.home);
+                is_script(it)
+                    || uses.contains(&(it.clone(), Use::Read))
+                    || folder.is_some_and(|folder| it.starts_with(folder))
+            };
+            let run = run.filter(|it| is_code(it) && !shown.is_private(it));
+            pending.extend(run.map(|part| (part, role)));
         }
         scripts.push(text);
     }

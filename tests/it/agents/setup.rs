@@ -265,7 +265,7 @@ fn the_start_names_the_grant_for_a_server_that_the_project_runs_from_the_home() 
     let world = World::new();
     script(&world, "~/bin/mcp.py", "#!/bin/sh\necho serving\n");
     world.write(".mcp.json", json!({"mcpServers": {"a": {"command": "~/bin/mcp.py"}}}).to_string());
-    let ran = world.inside(CLAUDE, "~/bin/mcp.py");
+    let ran = world.inside(CLAUDE, "~/bin/mcp.py 2>&- || true");
     assert!(
         ran.stdout.is_empty() && ran.stderr.contains("add --allow-read ~/bin/mcp.py"),
         "{ran:?}"
