@@ -59,6 +59,18 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
                 );
                 scan.view.findings.notes.push(note);
             }
+            let view = &scan.view;
+            if view.policy.agent.is_some()
+                && path.parent() == Some(&view.places.project)
+                && let Some(token) =
+                    examined.hidden.iter().find(|it| it.key.starts_with("mcpServers."))
+            {
+                let option = format!("--uncover {}:{}", view.places.shorten(&path), token.key);
+                let note = format!(
+                    "an MCP server gets a stand-in; if it needs the real value, add {option}"
+                );
+                scan.view.findings.notes.push(note);
+            }
             let (view, secret) = (&scan.view, examined.secret);
             if secret.tracked && secret.rule.source > Source::Default {
                 in_history.insert(secret.rule.value.clone());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::needs::{computed_path, lacking, lacking_host, with_paths};
+use super::needs::{computed_path, lacking, lacking_host, lacking_variables, with_paths};
 use super::scripts::{Parts, Role, files_read, note_logs, show_with_parts};
 use super::shown::{Shown, Withheld};
 use super::uses;
@@ -61,8 +61,8 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
 
     // The files that hooks run, each with whether a guard does.
     let mut of_hooks = BTreeMap::<PathBuf, bool>::new();
-    let parsed =
-        if text.contains("hooks") { parse(&content, format_of(file)) } else { Ok(("", vec![])) };
+    let is_worth_parsing = text.contains("hooks") || text.contains("${");
+    let parsed = if is_worth_parsing { parse(&content, format_of(file)) } else { Ok(("", vec![])) };
     // A file that may hold an API key is not copied in unless it is understood.
     let is_left_out = preset.may_hold_keys(&places.shorten(file)) && !shown.is_granted(file);
     if parsed.is_err() && has_guards && is_left_out {
@@ -71,6 +71,13 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
     for value in parsed.map(|(_, values)| values).unwrap_or_default() {
         let is_guard =
             preset.setup.guards.iter().any(|it| value.key.starts_with(&format!("{it}.")));
+        if let Some(server) = mcp_server(&value.key, &places.project) {
+            let reasons = lacking_variables(&value.text, policy, variables);
+            shown
+                .setup
+                .notes
+                .extend(reasons.map(|why| format!("the MCP server {server} may not work: {why}")));
+        }
         if !value.key.starts_with("hooks.") {
             continue;
         }
@@ -94,6 +101,13 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
         shown.guard_hooks.extend(path.to_str().filter(|_| hook.is_guard).map(String::from));
         report(shown, &hook, parts, variables);
     }
+}
+
+/// The name of the MCP server that the setting `key` is for, unless that is another project's.
+fn mcp_server<'a>(key: &'a str, project: &Path) -> Option<&'a str> {
+    let (scope, rest) = key.split_once("mcpServers.")?;
+    let is_here = scope.is_empty() || scope == format!("projects.{}.", project.display());
+    rest.split('.').next().filter(|_| is_here)
 }
 
 /// A hook or server, by the file that holds its code.

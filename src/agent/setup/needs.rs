@@ -23,17 +23,7 @@ const KNOWN_PATHS: [&str; 5] = ["git rev-parse", "pwd", "dirname", "which ", "co
 /// What a session lacks, and how the user can provide it.
 pub fn lacking(script: &str, policy: &Policy, variables: &BTreeMap<String, String>) -> Vec<String> {
     let code = code::lines(script);
-    let withheld = variables.keys().filter(|name| {
-        policy.environment([(name.into(), "".into())]).is_empty()
-            && !is_in(SET_INSIDE, name)
-            && !is_in(SURROUNDINGS, name)
-            && !TOOLCHAINS.set.contains_key(*name)
-            && code.iter().any(|line| reads(line, name))
-            && !code.iter().any(|line| assigns(line, name))
-    });
-    let mut lacking = Vec::from_iter(
-        withheld.map(|name| format!("it reads ${name}; unset that, or add --env {name}")),
-    );
+    let mut lacking = Vec::from_iter(lacking_variables(script, policy, variables));
 
     let calls_out = |line: &String| {
         line.match_indices([' ', '('])
@@ -48,6 +38,24 @@ pub fn lacking(script: &str, policy: &Policy, variables: &BTreeMap<String, Strin
     });
     lacking.extend(BTreeSet::from_iter(used.filter_map(|(_, url)| lacking_host(url, policy))));
     lacking
+}
+
+/// How to provide each variable of the host that `script` reads and the session lacks.
+pub fn lacking_variables(
+    script: &str,
+    policy: &Policy,
+    variables: &BTreeMap<String, String>,
+) -> impl Iterator<Item = String> {
+    let code = code::lines(script);
+    let withheld = variables.keys().filter(move |name| {
+        policy.environment([(name.into(), "".into())]).is_empty()
+            && !is_in(SET_INSIDE, name)
+            && !is_in(SURROUNDINGS, name)
+            && !TOOLCHAINS.set.contains_key(*name)
+            && code.iter().any(|line| reads(line, name))
+            && !code.iter().any(|line| assigns(line, name))
+    });
+    withheld.map(|name| format!("it reads ${name}; unset that, or add --env {name}"))
 }
 
 fn is_client(position: &Position) -> bool {

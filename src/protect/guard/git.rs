@@ -444,12 +444,16 @@ fn report_unseen(files: &Files, attempt: &Guarded, folders: Vec<PathBuf>) {
 /// and the protected files for those that would remove them. `git status` gets the file as it is,
 /// and so says what it says outside.
 fn exclusions(files: &Files, attempt: &Guarded, command: &CommandLine) -> Option<Ruling> {
-    if !matches!(&*command.name, "add" | "stash" | "clean") {
+    if !matches!(&*command.name, "add" | "stage" | "stash" | "clean") {
         return None;
     }
     let (view, secrets) = (files.session.view.load(), files.secrets.untracked());
     let top = Repository::around(&command.folder.join(".git"))?.top;
-    let kept = view.findings.protected_files.iter().filter(|_| command.name != "add");
+    let kept = view
+        .findings
+        .protected_files
+        .iter()
+        .filter(|_| matches!(&*command.name, "stash" | "clean"));
     let list = read_no_symlinks(&attempt.path, git::MAX_BYTES).ok()?;
     Some(Ruling::give_content(&with_exclusions(&list, &top, secrets.iter().chain(kept))))
 }

@@ -273,3 +273,23 @@ fn the_start_names_the_grant_for_a_server_that_the_project_runs_from_the_home() 
     let ran = world.inside(&["--agent", "claude", "--allow-read", "~/bin/mcp.py"], "~/bin/mcp.py");
     assert!(ran.stdout == "serving\n" && !ran.stderr.contains("stays outside"), "{ran:?}");
 }
+
+#[test]
+fn an_mcp_server_that_would_get_a_wrong_value_is_named_with_the_fix() {
+    let world = World::new();
+    let server =
+        |value: &str| json!({"mcpServers": {"wiki": {"command": "cat", "env": {"TOKEN": value}}}});
+    let mut own = server("${WIKI_TOKEN}");
+    own["projects"] = json!({"/elsewhere": server("${OTHER_TOKEN}")});
+    world.write("~/.claude.json", own.to_string());
+    world.write(".mcp.json", server(&token()).to_string());
+    let said = |options: &[&str]| {
+        let mut session = world.session(&[CLAUDE, options].concat(), "true");
+        Ran::of(session.env("WIKI_TOKEN", "a").env("OTHER_TOKEN", "b")).stderr
+    };
+    let fixes = ["--env", "WIKI_TOKEN", "--uncover", "./.mcp.json:mcpServers.wiki.env.TOKEN"];
+    let notes = said(&[]);
+    assert!(fixes.chunks(2).all(|fix| notes.contains(&fix.join(" "))), "{notes}");
+    assert!(!notes.contains("OTHER_TOKEN") && !notes.contains(&token()), "{notes}");
+    assert_eq!(said(&fixes), "");
+}
