@@ -287,7 +287,8 @@ fn an_mcp_server_that_would_get_a_wrong_value_is_named_with_the_fix() {
         let mut session = world.session(&[CLAUDE, options].concat(), "true");
         Ran::of(session.env("WIKI_TOKEN", "a").env("OTHER_TOKEN", "b")).stderr
     };
-    let fixes = ["--env", "WIKI_TOKEN", "--uncover", "./.mcp.json:mcpServers.wiki.env.TOKEN"];
+    let fixes =
+        ["--env", "WIKI_TOKEN", "--uncover", "~/project/.mcp.json:mcpServers.wiki.env.TOKEN"];
     let notes = said(&[]);
     assert!(fixes.chunks(2).all(|fix| notes.contains(&fix.join(" "))), "{notes}");
     assert!(!notes.contains("OTHER_TOKEN") && !notes.contains(&token()), "{notes}");
