@@ -61,7 +61,7 @@ fn browse(command: &Command) -> (f64, [f64; 2]) {
     let mut pty = Pty::start(command).expect("vetto starts");
     let pid = pty.child.id();
     let user = move || {
-        if !(pty.wait_for("ok") && pty.keyboard.write_all(b"G").is_ok() && pty.wait_for("ended")) {
+        if !(pty.wait_for("ok") && pty.keyboard.write_all(b"1G").is_ok() && pty.wait_for("ended")) {
             return [f64::NAN; 2];
         }
         interleaved(8, |which| {
@@ -80,7 +80,7 @@ fn browse(command: &Command) -> (f64, [f64; 2]) {
     (most, user.join().unwrap())
 }
 
-/// The supervisor's memory after a tenth of a million events, and after all of them.
+/// The supervisor's memory after a tenth of a million renames, and after all of them.
 pub fn flood() {
     const RENAMES: &str = "
 import os, sys
@@ -99,9 +99,7 @@ for n in range(1_000_000):
         used
     });
     child.wait().unwrap();
-    let history = fs::read_to_string(home.home.join(".vetto/history.jsonl")).unwrap();
-    let last: serde_json::Value = serde_json::from_str(history.lines().last().unwrap()).unwrap();
-    let work = format!("the supervisor after {} events", last["seq_max"]);
-    row(&work, "MB", late, ("after a tenth", early), Target::AtMost(1.1));
-    row(&work, "MB", late, ("limit", 40.0), Target::AtMost(1.0));
+    let work = "the supervisor after a million renames";
+    row(work, "MB", late, ("after a tenth", early), Target::AtMost(1.1));
+    row(work, "MB", late, ("limit", 40.0), Target::AtMost(1.0));
 }

@@ -5,7 +5,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use crate::harness::{Home, Target, interleaved, median_times, memory, row, time};
+use crate::harness::{Home, Target, interleaved, median_times, memory, row, time, time_to_exit};
 use crate::observation::{builds, with_toolchain, write_sources};
 
 const OFF: &[&str] = &["--no-undo"];
@@ -71,7 +71,7 @@ fn one_file(home: &Home, paths: &[&str]) {
     let edited = (0..STEPS).map(|n| sources[n * sources.len() / STEPS]);
     let edits = ["sh", "-c", "for file; do sed -i '$a x' \"$file\"; done; true", "sh"];
     let argv = Vec::from_iter(edits.into_iter().chain(edited));
-    let nono = "nono run -s --allow-cwd --rollback --rollback-all --no-rollback-prompt --";
+    let nono = "nono run -s --allow . --rollback --rollback-all --no-rollback-prompt --";
     let nono = Vec::from_iter(nono.split(' ').chain(argv.iter().copied()));
     let stores = [".vetto/undo-1", "shadow", NONO_STORE];
     let [first, snapshot, by_nono] = interleaved(3, |which| {
@@ -112,7 +112,8 @@ fn deletion(home: &Home, files: usize) {
     time(&mut shell(home, "cp -a . ~/tree"));
     let delete = |options| {
         time(&mut shell(home, "rm -rf ./* ~/.vetto/undo-1; cp -a ~/tree/* .; sync -f ."));
-        time(&mut home.session(options, &["sh", "-c", "rm -rf ./*"]))
+        // It exits 1 if the tree has a covered secret, which stays.
+        time_to_exit(&mut home.session(options, &["sh", "-c", "rm -rf ./*"]), &[0, 1])
     };
     let mut undos = Vec::new();
     let [ours, off] = interleaved(5, |which| {
