@@ -179,3 +179,21 @@ class OwnSetUp(World):
         self.inside(*CODEX.headless, "-s", "read-only")
         self.assertIn("first", self.model.results[0])
         self.assertEqual(self.alarms(), [("fs_denial", "touch", str(self.path("new")))])
+
+    def test_codex_permission_profile(self) -> None:
+        CODEX.set_up(self)
+        config = self.path("~/.codex/config.toml")
+        profile = """
+[permissions.mine]
+extends = ":workspace"
+[permissions.mine.filesystem.":workspace_roots"]
+private = "deny"
+"""
+        config.write_text('default_permissions = "mine"\n' + config.read_text() + profile)
+        self.write("private/plan", "hidden")
+        self.model.commands = ["cat notes.txt private/plan"]
+        for run in (self.outside, self.inside):
+            self.model.results.clear()
+            run(*CODEX.headless)
+            self.assertIn("first", self.model.results[0])
+            self.assertNotIn("hidden", self.model.results[0])
