@@ -16,7 +16,8 @@ pub const EXPIRY: Duration = Duration::from_secs(60);
 const UNWATCHED_EXPIRY: Duration = Duration::from_hours(1);
 /// More distinct requests than this are refused at once.
 const MAX_PENDING: usize = 32;
-/// After a denial, the same request is refused without a prompt for this long: programs retry.
+/// After a denial, the same request is refused without a prompt for this long: programs retry. After
+/// a lasting grant it is approved, since a call may have been checked just before that came in force.
 const QUIET: Duration = Duration::from_secs(5);
 
 /// What the queue needs from its session.
@@ -65,6 +66,7 @@ struct Request {
 struct Queue {
     requests: Vec<Request>,
     denied: Vec<(Grant, Instant)>,
+    given: Vec<(Grant, Instant)>,
     last_id: u64,
     is_unwatched: bool,
 }
@@ -158,12 +160,15 @@ impl Approvals {
             Some(scope) => self.grantor.apply(&request.shown.grant, scope).map(|()| Some(scope)),
             None => self.grantor.refuse(&request.shown.grant).map(|()| None),
         };
-        let scope = applied.clone().unwrap_or(None);
+        let (scope, grant) = (applied.clone().unwrap_or(None), request.shown.grant.clone());
         self.resolve(
             request,
             if scope.is_some() { Outcome::Approved } else { Outcome::Denied },
             scope,
         );
+        if let Some(scope) = scope.filter(|scope| *scope > Scope::Once) {
+            self.approve_included(grant, scope);
+        }
         applied.map(drop)
     }
 
@@ -179,12 +184,22 @@ impl Approvals {
         let id = self.queue().next_id();
         self.emit(id, None, requested(&grant));
         self.emit(id, None, resolved(&grant, Outcome::Approved, Some(scope)));
-        let is_included = |request: &mut Request| request.shown.wider.contains(&grant);
-        let included: Vec<_> = self.queue().requests.extract_if(.., is_included).collect();
+        self.approve_included(grant, scope);
+        Ok(())
+    }
+
+    /// Approves the requests that a lasting `grant` includes, also those that came while it was
+    /// being put in force.
+    fn approve_included(&self, grant: Grant, scope: Scope) {
+        let mut queue = self.queue();
+        let is_included =
+            |it: &mut Request| it.shown.grant == grant || it.shown.wider.contains(&grant);
+        let included = Vec::from_iter(queue.requests.extract_if(.., is_included));
+        queue.given.push((grant, Instant::now() + QUIET));
+        drop(queue);
         for request in included {
             self.resolve(request, Outcome::Approved, Some(scope));
         }
-        Ok(())
     }
 
     /// Cancels what still waits, at the end of the session.
@@ -249,6 +264,12 @@ impl Ask for Approvals {
 impl Approvals {
     fn wait(&self, grant: Grant, proc: Option<Proc>, reply: Reply, least: Scope) -> Ticket {
         let mut queue = self.queue();
+        queue.given.retain(|(_, until)| *until > Instant::now());
+        if queue.given.iter().any(|(given, _)| *given == grant) {
+            drop(queue);
+            reply(Some(Scope::Session));
+            return Box::new(());
+        }
         let same = queue.requests.iter().position(|request| request.shown.grant == grant);
         let Some(index) = same.or_else(|| self.open(&mut queue, grant, proc)) else {
             drop(queue);
@@ -423,5 +444,15 @@ mod tests {
     #[test]
     fn with_nobody_to_ask_the_refusal_is_immediate() {
         assert_eq!(ask(&queue(None).0, 80).1.try_recv(), Ok(None));
+    }
+
+    #[test]
+    fn a_call_that_was_checked_just_before_its_grant_does_not_wait() {
+        let (approvals, _) = queue(Some(EXPIRY));
+        let (_ticket, during) = ask(&approvals, 80);
+        approvals.approve_included(Grant::HostPort(80), Scope::Session);
+        let (_ticket, after) = ask(&approvals, 80);
+        assert_eq!([during, after].map(|it| it.try_recv()), [Ok(Some(Scope::Session)); 2]);
+        assert_eq!(approvals.pending(), []);
     }
 }
