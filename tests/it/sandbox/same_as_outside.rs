@@ -160,7 +160,7 @@ fn without_mounts_the_session_s_own_files_in_tmp_work_as_outside() {
     );
     let inside = world.inside(&["--tier", "fs-only"], &script).ok();
     assert_eq!(world.alarms(), [] as [serde_json::Value; 0]);
-    assert_eq!(world.outside(&format!("find /tmp -maxdepth 1 -path '{name}*'")).ok(), "");
+    assert_eq!(world.outside(&format!("echo {name}*")).ok(), format!("{name}*\n"));
     assert_eq!(inside, world.outside(&format!("{script}; rm $t.*")).ok());
     assert!(inside.contains("runs\n") && inside.contains("regular file 640 8\n"), "{inside}");
 }

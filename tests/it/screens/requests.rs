@@ -102,7 +102,9 @@ fn a_pasted_path_offers_its_read_grant() {
     tmux.wait("let it read ~/Pictures/screen shot.png");
     tmux.keys(&[PREFIX, "o", "Enter"]);
     tmux.wait("pixels");
-    wait_for_outcome(&world, "approved");
+    // `cat` may have asked too, before the grant was in force.
+    wait_for("the approval", || outcomes(&world).pop());
+    assert!(outcomes(&world).iter().all(|outcome| outcome == "approved"));
 }
 
 #[test]
