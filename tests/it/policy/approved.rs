@@ -86,9 +86,9 @@ fn play_approving(commands: &[String]) -> String {
     let world = world_with(commands, true);
     let tmux =
         Tmux::start(&world, 140, 40, "$VETTO tui --allow-write ~/steps -- sh ~/steps/script");
-    let count = |kind| {
-        if world.path("~/.vetto/sessions").exists() { world.events_of(kind).len() } else { 0 }
-    };
+    // The record has its place by the time that the screen opens.
+    tmux.wait("chain:");
+    let count = |kind| world.events_of(kind).len();
     for (index, command) in commands.iter().enumerate() {
         let done = world.path(&format!("~/steps/{index}"));
         wait_for(command, || {
