@@ -1,6 +1,7 @@
 //! What the agent's own sandbox promised, which must still hold once vetto has turned that off: a
 //! read-only project, and the rules of a permission profile.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -8,9 +9,10 @@ use serde::Deserialize;
 
 use super::keys::{Inputs, Setting, Settings};
 use super::{add, path_inside};
+use crate::fs::real_path;
 use crate::git::Repository;
 use crate::policy::pattern::{anchor, fixed_start};
-use crate::policy::{Places, Policy};
+use crate::policy::{Places, Policy, Source};
 
 /// How many profiles may extend each other.
 const MAX_PROFILES: usize = 16;
@@ -28,7 +30,10 @@ pub struct SandboxRules {
     off: String,
     /// Options with which the agent writes, whatever its settings say.
     writes_with: Vec<String>,
-    /// The project's file of settings. It can only take access away.
+    /// Options that choose another working folder.
+    folder_options: Vec<String>,
+    /// The file of settings in each folder from the project's top down to the working folder. It can
+    /// only take access away.
     project_settings: Option<String>,
     /// Subcommands that are read-only when no mode is set, unless one of `trusted_by` is set.
     read_only_commands: Vec<String>,
@@ -77,26 +82,46 @@ pub struct Promises {
     /// The profile by the user's settings, and by the project's on top of those.
     users: Profile,
     projects: Profile,
+    /// The agent's working folder.
+    folder: PathBuf,
+    /// Why what the user set cannot be known. Each of these stops the start.
+    pub unknown: Vec<String>,
 }
 
 impl Promises {
-    pub fn of(inputs: Inputs, settings: &Settings) -> Self {
-        let Inputs { preset, places, arguments, .. } = inputs;
+    pub fn of(inputs: Inputs) -> Self {
+        let Inputs { preset, arguments, .. } = inputs;
         let rules = &preset.sandbox;
         let Some(file) = &rules.project_settings else { return Self::default() };
-        let in_project = Settings::of_file(&places.project.join(file), inputs);
+        // The project's `deny` rules must not hide settings that take access away.
+        let mut policy = inputs.policy.clone();
+        policy.deny.retain(|rule| rule.source != Source::Project);
+        let inputs = Inputs { policy: &policy, ..inputs };
+        let settings = &Settings::read(inputs);
+
+        let here = inputs.places;
+        let chosen = settings.values(&rules.folder_options).last().map(Path::new);
+        let cwd = chosen.map_or(here.cwd.clone(), |it| real_path(&here.expand(it, &here.cwd)));
+        let places = &Places { cwd, ..here.clone() };
+        let between = places.cwd.ancestors().filter(|it| it.starts_with(&places.project));
+        let folders = BTreeSet::from_iter(between.chain([&*places.project]));
+        let in_project =
+            folders.iter().flat_map(|it| Settings::of_file(&it.join(file), inputs).all);
+        let in_project = Vec::from_iter(in_project);
         let own = settings.all.iter().filter(|it| it.trusted);
         let (typed, saved): (Vec<_>, Vec<_>) = own.partition(|it| it.file.is_none());
         let users = [&saved[..], &typed].concat();
-        let all = [&saved[..], &Vec::from_iter(&in_project.all), &typed].concat();
+        let all = [&saved[..], &Vec::from_iter(&in_project), &typed].concat();
 
         let profile = |settings| rules.permissions.as_ref().map(|it| it.profile(settings, places));
-        let is_read_only = |settings: &[&Setting], profile: &Profile| {
-            let mode = rules.mode(settings);
-            mode.is_some_and(|it| it.value == rules.read_only)
-                || profile.is_read_only && mode.is_none_or(|it| it.file.is_some())
+        let has_read_only_mode = |settings: &[&Setting]| {
+            rules.mode(settings).is_some_and(|it| it.value == rules.read_only)
         };
-        let [by_user, by_project] = [&users, &all].map(|it| profile(it).unwrap_or_default());
+        let is_read_only = |settings: &[&Setting], profile: &Profile| {
+            has_read_only_mode(settings)
+                || profile.is_read_only && rules.mode(settings).is_none_or(|it| it.file.is_some())
+        };
+        let [mut by_user, by_project] = [&users, &all].map(|it| profile(it).unwrap_or_default());
         let why = if settings.values(&rules.writes_with).next().is_some() {
             None
         } else if is_read_only(&users, &by_user) {
@@ -110,7 +135,27 @@ impl Promises {
         } else {
             None
         };
-        Self { why_read_only: why, users: by_user, projects: by_project }
+        let writes_nothing = has_read_only_mode(&users) || has_read_only_mode(&all);
+        by_user.rules.retain(|rule| {
+            rule.1 != Allowed::Write || !writes_nothing && by_project.rules.contains(rule)
+        });
+
+        let name = file.rsplit('/').next().unwrap_or(file);
+        let unread = settings.unread.iter().filter(|(unread, _)| unread.ends_with(name));
+        let unknown = unread.map(|(unread, why)| {
+            format!(
+                "{unread} may limit what {} can do, but {why}; correct it, or to start without \
+                 it, add --deny {unread}",
+                preset.name
+            )
+        });
+        Self {
+            why_read_only: why,
+            users: by_user,
+            projects: by_project,
+            folder: places.cwd.clone(),
+            unknown: unknown.collect(),
+        }
     }
 
     /// Adds the promises to `policy`, and returns what to tell the user.
@@ -130,7 +175,7 @@ impl Promises {
             let is_own = |path: &PathBuf| start.starts_with(path) || path.starts_with(&start);
             match allowed {
                 // vetto itself decides what else is in sight around the project.
-                _ if wildcards.is_empty() && places.cwd.starts_with(&start) => {}
+                _ if wildcards.is_empty() && self.folder.starts_with(&start) => {}
                 Allowed::Nothing if wildcards.is_empty() && own.iter().any(is_own) => {
                     notes.push(format!(
                         "{name}'s permission profile denies {}, but {name} needs that inside, so \

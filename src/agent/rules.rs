@@ -79,7 +79,9 @@ fn add_agent(
     add_rules(preset, policy, places);
     let mut settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
     let inputs = Inputs { preset, policy, places, environment, arguments };
-    let kept = Promises::of(inputs, &settings).keep(preset, policy, places);
+    let promises = Promises::of(inputs);
+    let unknown = promises.unknown.clone();
+    let kept = promises.keep(preset, policy, places);
     if told::grant_folders(&preset.told, &settings, policy, places) {
         // A file in one of those folders is no longer the user's alone.
         settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
@@ -88,6 +90,7 @@ fn add_agent(
     setup::apply(preset, policy, places, &settings);
     let inputs = Inputs { preset, policy, places, environment, arguments };
     let notes = told::cloud_notes(inputs, &settings);
+    preset.users.lost_guards.extend(unknown);
     preset.users.notes.extend(notes.into_iter().chain(kept));
     Ok(())
 }

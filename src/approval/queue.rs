@@ -192,8 +192,7 @@ impl Approvals {
     /// being put in force.
     fn approve_included(&self, grant: Grant, scope: Scope) {
         let mut queue = self.queue();
-        let is_included =
-            |it: &mut Request| it.shown.grant == grant || it.shown.wider.contains(&grant);
+        let is_included = |it: &mut Request| includes(&grant, &it.shown.grant, &it.shown.wider);
         let included = Vec::from_iter(queue.requests.extract_if(.., is_included));
         queue.given.push((grant, Instant::now() + QUIET));
         drop(queue);
@@ -265,7 +264,8 @@ impl Approvals {
     fn wait(&self, grant: Grant, proc: Option<Proc>, reply: Reply, least: Scope) -> Ticket {
         let mut queue = self.queue();
         queue.given.retain(|(_, until)| *until > Instant::now());
-        if queue.given.iter().any(|(given, _)| *given == grant) {
+        let wider = if queue.given.is_empty() { Vec::new() } else { self.grantor.wider(&grant) };
+        if queue.given.iter().any(|(given, _)| includes(given, &grant, &wider)) {
             drop(queue);
             reply(Some(Scope::Session));
             return Box::new(());
@@ -312,6 +312,11 @@ impl Drop for Waiter {
     }
 }
 
+/// Whether `given` allows what was `asked`, of which these are the `wider` forms.
+fn includes(given: &Grant, asked: &Grant, wider: &[Grant]) -> bool {
+    given == asked || wider.contains(given)
+}
+
 fn check_scope(possible: &[Scope], scope: Option<Scope>) -> Result<(), String> {
     let how = match scope.filter(|scope| !possible.contains(scope)) {
         None => return Ok(()),
@@ -344,12 +349,15 @@ mod tests {
     use super::*;
     use crate::event::Collector;
 
-    /// Gives every port but 13.
+    /// Gives every port but 13. Port 1 is the wider form of port 2.
     struct Ports;
 
     impl Grantor for Ports {
         fn scopes(&self, _: &Grant) -> Vec<Scope> {
             vec![Scope::Once, Scope::Session]
+        }
+        fn wider(&self, grant: &Grant) -> Vec<Grant> {
+            Vec::from_iter((*grant == Grant::HostPort(2)).then_some(Grant::HostPort(1)))
         }
         fn apply(&self, grant: &Grant, _: Scope) -> Result<(), String> {
             if *grant == Grant::HostPort(13) { Err("no".into()) } else { Ok(()) }
@@ -448,11 +456,13 @@ mod tests {
 
     #[test]
     fn a_call_that_was_checked_just_before_its_grant_does_not_wait() {
-        let (approvals, _) = queue(Some(EXPIRY));
-        let (_ticket, during) = ask(&approvals, 80);
-        approvals.approve_included(Grant::HostPort(80), Scope::Session);
-        let (_ticket, after) = ask(&approvals, 80);
-        assert_eq!([during, after].map(|it| it.try_recv()), [Ok(Some(Scope::Session)); 2]);
-        assert_eq!(approvals.pending(), []);
+        for given in [2, 1] {
+            let (approvals, _) = queue(Some(EXPIRY));
+            let (_ticket, during) = ask(&approvals, 2);
+            approvals.approve_included(Grant::HostPort(given), Scope::Session);
+            let (_ticket, after) = ask(&approvals, 2);
+            assert_eq!([during, after].map(|it| it.try_recv()), [Ok(Some(Scope::Session)); 2]);
+            assert_eq!(approvals.pending(), []);
+        }
     }
 }

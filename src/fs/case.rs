@@ -1,6 +1,7 @@
 //! File systems that ignore letter case, such as Windows' drives in WSL and a Mac's folders in a
 //! virtual machine.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -8,6 +9,9 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 use unicode_normalization::UnicodeNormalization;
+
+/// How many folders are searched for a name with a letter in it.
+const MAX_FOLDERS: usize = 100;
 
 /// The form that all spellings of `name` share. Unicode also equates `ſ` with `s` and `ß` with
 /// `ss`, `é` may be one character or two, and some file systems skip invisible characters.
@@ -28,15 +32,21 @@ pub fn fold_case(name: &[u8]) -> Vec<u8> {
     folded
 }
 
-/// Whether a name in `folder` can be spelled in another case. If it has no name to try, a file is
-/// made there for a moment; if none can be, the sandbox can make none either.
-pub fn ignores_case(folder: &Path) -> bool {
-    let has_letters = |name: &OsStr| name.as_bytes().iter().any(u8::is_ascii_alphabetic);
-    let mut names = folder.read_dir().into_iter().flatten().flatten().map(|it| it.file_name());
-    match names.find(|name| has_letters(name)) {
-        Some(name) => has_other_spelling(&folder.join(name)),
-        None => NamedTempFile::new_in(folder).is_ok_and(|made| has_other_spelling(made.path())),
+/// Whether a name in `folder` can be spelled in another case. If there is no name to try, and the
+/// folder `is_writable` inside, a file is made there for a moment.
+pub fn ignores_case(folder: &Path, is_writable: bool) -> bool {
+    let mut folders = VecDeque::from([folder.to_owned()]);
+    for _ in 0..MAX_FOLDERS {
+        let Some(next) = folders.pop_front() else { break };
+        for entry in next.read_dir().into_iter().flatten().flatten() {
+            if entry.file_name().as_bytes().iter().any(u8::is_ascii_alphabetic) {
+                return has_other_spelling(&entry.path());
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push_back(entry.path());
+            }
+        }
     }
+    is_writable && NamedTempFile::new_in(folder).is_ok_and(|made| has_other_spelling(made.path()))
 }
 
 fn has_other_spelling(path: &Path) -> bool {

@@ -121,6 +121,9 @@ fn spellings_fold_to_one_form_and_trying_an_empty_folder_leaves_nothing() {
     assert_eq!(fold_case("DONNE\u{301}ES".as_bytes()), fold_case("données".as_bytes()));
     assert_ne!(fold_case(b"donnees"), fold_case("données".as_bytes()));
     let folder = tempfile::tempdir().unwrap();
-    assert!(!ignores_case(folder.path()));
+    std::fs::File::open(folder.path()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert!(!ignores_case(folder.path(), false));
+    assert_eq!(folder.path().metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+    assert!(!ignores_case(folder.path(), true));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

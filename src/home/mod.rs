@@ -55,7 +55,7 @@ pub use proposals::CHANGED_SETTINGS;
 pub use prune::{StoredHome, stored_homes};
 use refresh::TokenRefreshDetector;
 use session_home::{RunningSession, SessionHome};
-use state::HomeStates;
+pub use state::HomeStates;
 use tempfile::TempDir;
 
 use crate::agent::{Caches, Preset, find_preset};
@@ -147,6 +147,10 @@ impl Home {
     /// What `$TMPDIR` names on a tier without mounts.
     pub fn temporary(&self) -> Option<&Path> {
         self.layout.temporary()
+    }
+
+    pub fn states(&self) -> HomeStates {
+        self.states.clone()
     }
 
     /// For the observer, on a tier without mounts.

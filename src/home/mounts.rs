@@ -8,6 +8,7 @@ use std::{ptr, thread};
 
 use rustix::fs::FileType;
 
+use super::mount_points;
 use super::session_home::{SessionHome, holds_no_data};
 use super::shown::{self, Shown};
 use super::state::HomeStates;
@@ -55,7 +56,7 @@ pub fn populate(
     let stored = folders.iter().chain(&files).map(|(path, _)| path);
     let wanted = Vec::from_iter(stored.chain(shown.iter().map(|(path, _)| path)));
     remove_stale_mount_points(&session.home, Path::new(""), &wanted)?;
-    session.set_mount_points(&wanted)?;
+    mount_points::write_list(&session.top, &wanted.iter().copied().cloned().collect())?;
     files.iter().try_for_each(|(name, stored)| session.copy_in(stored, name))?;
 
     // A mount point must be made in the folder that will be mounted around it.
@@ -69,10 +70,8 @@ pub fn populate(
         let from = stored.ensure_subfolder(path)?.path().to_owned();
         mounts.push(Mount::Bind { from, to: home.join(path) });
     }
+    states.note_mount_points(&Vec::from_iter(shown.iter().map(|(path, _)| &**path)))?;
     for (path, shown) in &shown {
-        if let Some(state) = states.all().find(|state| ptr::eq(&state.files, enclosing(path))) {
-            state.note_mount_point(path)?;
-        }
         make_mount_point(enclosing(path), path, shown)?;
     }
     mounts.extend(overlays(session, home, toolchains.into_iter().chain(agent))?);

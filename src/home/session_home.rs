@@ -1,11 +1,9 @@
 //! The folder that one session has to itself. These folders are numbered and reused, so that a start
 //! finds its mount points and its caches' upper layers already there.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -13,13 +11,12 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::merge::merge;
+use super::mount_points;
 use crate::fs::{FileMode, Folder, move_tree, remove_tree};
 
 /// Holds the numbered folders.
 pub const SESSIONS: &str = "slots";
 const HOME: &str = "home";
-/// Lists the paths in the home at which vetto made a mount point or a link, separated by NUL.
-const MOUNT_POINTS: &str = "mount-points";
 
 /// What is needed to finish a session that was killed. It is in the lock file while the session runs.
 #[derive(Serialize, Deserialize)]
@@ -99,22 +96,6 @@ impl SessionHome {
         Ok(())
     }
 
-    pub fn set_mount_points(&self, paths: &[&PathBuf]) -> io::Result<()> {
-        let list = Vec::from_iter(paths.iter().map(|path| path.as_os_str().as_bytes())).join(&0);
-        if self.top.read(MOUNT_POINTS)?.as_ref() == Some(&list) {
-            return Ok(());
-        }
-        self.top.write(MOUNT_POINTS, &list)
-    }
-
-    /// `None` for a session of a version that kept no list.
-    fn mount_points(&self) -> io::Result<Option<BTreeSet<PathBuf>>> {
-        let split = |list: Vec<u8>| {
-            list.split(|&byte| byte == 0).map(|path| OsStr::from_bytes(path).into()).collect()
-        };
-        Ok(self.top.read(MOUNT_POINTS)?.map(split))
-    }
-
     /// Removes the copies that earlier sessions got, except those in `wanted`.
     pub fn retain_copies(&self, wanted: &[&PathBuf]) -> io::Result<()> {
         for (name, _) in self.base.list()? {
@@ -143,7 +124,8 @@ impl SessionHome {
                 stored.remove(&name)?;
             }
         }
-        let mount_points = self.mount_points()?;
+        // A session of an earlier version kept no list.
+        let mount_points = mount_points::read_list(&self.top)?;
         let (mut kept, aside) = (Vec::new(), format!("kept/{}", uuid::Uuid::now_v7()));
         for (name, kind) in self.home.list()? {
             let base = self.base.read(&name)?;

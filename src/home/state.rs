@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::context::HomeContext;
@@ -21,6 +22,7 @@ use crate::agent::{Login, Preset, TOOLCHAINS, Transcripts};
 use crate::fs::Folder;
 
 /// The states that make up one session's home.
+#[derive(Clone)]
 pub struct HomeStates {
     pub shared: Arc<HomeState>,
     pub agent: Option<Arc<HomeState>>,
@@ -61,12 +63,18 @@ impl HomeStates {
     pub fn make_log_folders(&self) {
         let Some(agent) = &self.agent else { return };
         for folder in &agent.preset.users.log_folders {
-            let is_within = |own: &String| folder.starts_with(agent.host().inside(own));
-            let state =
-                if agent.preset.private.iter().any(is_within) { agent } else { &self.shared };
             // If this fails, the hook's own error says more.
-            let _ = state.files.ensure_subfolder(folder);
+            let _ = self.keeper_of(folder).map(|state| state.files.ensure_subfolder(folder));
         }
+    }
+
+    /// The state that keeps `path`, which is relative to the home, if any does. An agent's folders
+    /// may lie within shared ones, as in `~/.config`.
+    pub fn keeper_of(&self, path: &Path) -> Option<&HomeState> {
+        let holds_it = |agent: &&HomeState| {
+            agent.preset.private.iter().any(|own| path.starts_with(agent.host().inside(own)))
+        };
+        self.agent.as_deref().filter(holds_it).or_else(|| self.owner_of(path.iter().next()?))
     }
 
     /// The state that keeps the entry `name` at the top of the home between sessions, if any does.

@@ -169,6 +169,16 @@ impl Broker {
         self.ports.mapping(port)
     }
 
+    /// See [`Ports::reachable_at`].
+    pub fn reachable_at(&self, port: u16) -> Option<PortMapping> {
+        self.ports.reachable_at(port)
+    }
+
+    /// Whether a server of the sandbox listens on `port` now.
+    pub fn has_server(&self, port: u16) -> bool {
+        self.ports.has_server(port)
+    }
+
     pub fn model_traffic_at(&self) -> Option<jiff::Timestamp> {
         self.context.gate.meter.model_traffic_at()
     }

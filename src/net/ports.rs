@@ -144,7 +144,12 @@ impl Ports {
             .unwrap_or(port.into())
     }
 
-    fn reachable_at(&self, port: u16) -> Option<PortMapping> {
+    pub fn has_server(&self, port: u16) -> bool {
+        self.context.inside.server(port).is_some()
+    }
+
+    /// Where the host reaches `port`, if it can.
+    pub fn reachable_at(&self, port: u16) -> Option<PortMapping> {
         let published =
             lock(&self.published).iter().map(|it| it.ports).rfind(|it| it.inside == port);
         published.or((!self.context.inside.has_own_network()).then(|| port.into()))

@@ -16,6 +16,7 @@ use super::processes::{Process, Processes};
 use super::resolve::{Caller, LinkCache, SandboxRoot};
 use super::setup::Setup;
 use super::{arguments, call};
+use crate::agent::{TOOLCHAINS, path_on_host};
 use crate::event::Bus;
 use crate::policy::{Access, Verdict, View};
 use crate::sys::trace::{CallRule, PathArgs, Stop, Syscall, SyscallStop, Tracee, looked_up_by};
@@ -101,7 +102,10 @@ impl GuardHooks {
             return;
         };
         let (view, comm) = (self.view.load(), process.proc.comm.as_str());
-        let on_host = view.in_hosts_home(&path).unwrap_or(path.clone());
+        let usual = view.in_hosts_home(&path).unwrap_or(path.clone());
+        let in_home = usual.strip_prefix(&view.places.home).ok();
+        let on_host =
+            in_home.map_or(usual.clone(), |it| path_on_host(&TOOLCHAINS, it, &view.places));
         if on_host.starts_with("/proc") || !on_host.exists() || self.reported.len() >= MAX_REPORTED
         {
             return;
@@ -113,9 +117,13 @@ impl GuardHooks {
         let program = std::fs::read_link(format!("/proc/{}/exe", tracee.0)).unwrap_or_default();
         let program = program.file_name().and_then(OsStr::to_str).unwrap_or(comm);
         if !has_alarm
-            && let Some(refusal) = view.missed_by_guard(&on_host, program)
+            && let Some(mut refusal) = view.missed_by_guard(&usual, program)
             && self.reported.insert(on_host.clone())
         {
+            if on_host != usual {
+                // A variable such as `XDG_CONFIG_HOME` has moved it, and no grant moves it back.
+                (refusal.fix, refusal.grant) = (None, None);
+            }
             let denial = call::denial(&on_host, Access::Read, &refusal, false);
             self.bus.emit(denial.by(process.proc.clone()));
         }

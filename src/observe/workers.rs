@@ -23,6 +23,8 @@ const MIN_SWITCHES: u32 = WINDOW / 4;
 /// The windows in which several workers must beat one, and how many one keeps if they do not.
 const TRIAL_WINDOWS: u32 = 3;
 const REST_WINDOWS: u32 = 64;
+/// A longer window spans the end of one command, so it says nothing of the next.
+const PAUSE: Duration = Duration::from_millis(200);
 
 pub struct WorkerPool {
     allowed: CpuSet,
@@ -89,6 +91,7 @@ impl Trial {
     /// What follows a window that `took` this long.
     fn after(self, is_contended: bool, took: Duration) -> Self {
         match self {
+            _ if took > PAUSE => Self::Resting(0),
             Self::Resting(left @ 1..) => Self::Resting(left - 1),
             // Several workers can be so slow that the calls no longer count as contention.
             Self::Running { alone, .. } if !is_contended && took > alone => {
@@ -198,6 +201,7 @@ mod tests {
         assert_eq!(after(&[9, 10, 5, 12, 12]), Trial::Passed);
         assert_eq!(after(&[9, 12, 9, 12, 5]), Trial::Resting(REST_WINDOWS - 1));
         assert_eq!(after(&[9]).after(false, CONTENTION_TIME), Trial::Resting(REST_WINDOWS));
+        assert_eq!(after(&[9]).after(false, PAUSE * 2), Trial::Resting(0));
         assert_eq!(Trial::Passed.after(false, CONTENTION_TIME), Trial::Resting(0));
     }
 }

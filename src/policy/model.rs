@@ -258,6 +258,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether the broker puts the real value of the variable `name` in its stand-in's place.
+    pub fn is_provider_key(&self, name: &str) -> bool {
+        name.contains("_CUSTOM_HEADERS") || self.keys.iter().any(|key| key.variable == name)
+    }
+
     /// Those of the host's variables that pass into the sandbox. vetto's own never do.
     pub fn environment(
         &self,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use rustix::fs::FileType;
 
+use super::classify::Hidden;
 use super::examine::{Candidate, Examiner, Secret, is_dotenv};
 use super::{git_crypt, git_files, without_credentials};
 use crate::agent;
@@ -22,6 +23,32 @@ const MAX_NOTES: usize = 3;
 /// The secrets that have other names too, by device and inode. Each comes with the path by which
 /// it is loaded.
 type HardLinked = HashMap<(u64, u64), (Secret, PathBuf)>;
+
+/// The notes for the start on `hidden` values of the file at `path` that the session is likely to miss.
+fn notes_on_stand_in(view: &View, path: &Path, hidden: &[Hidden]) -> Vec<String> {
+    let View { policy, places, .. } = view;
+    let option = |value: &Hidden| format!("--uncover {}:{}", places.shorten(path), value.key);
+    let is_allowed = |port| policy.host_ports.iter().any(|it| Some(it.value) == port);
+    let login = hidden.iter().find(|it| is_allowed(it.port)).map(|url| {
+        let (key, option) = (&url.key, option(url));
+        format!(
+            "{key} names an allowed host port, but has a stand-in for its login; to log in, add {option}"
+        )
+    });
+
+    let preset = policy.agent.as_deref().and_then(agent::find_preset);
+    let in_project = path.strip_prefix(&places.project).ok();
+    let is_agents = preset.zip(in_project).is_some_and(|(it, file)| it.setup.has_commands_in(file));
+    let token = hidden.iter().filter(|_| is_agents).find_map(|value| {
+        let who = match value.key.split_once('.')? {
+            (table, _) if table.starts_with("mcp") => "an MCP server",
+            ("env", name) if !policy.is_provider_key(name) => "every program that the agent runs",
+            _ => return None,
+        };
+        Some(format!("{who} gets a stand-in; if it needs the real value, add {}", option(value)))
+    });
+    login.into_iter().chain(token).collect()
+}
 
 /// Covers those of `hits` that are secrets, the targets of links among them, and their hard links.
 pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
@@ -50,27 +77,8 @@ pub fn cover_found(scan: &mut Scan, hits: &[Hit], redactor: &Redactor) {
                 examiner.examine(view, Candidate { name: &name, ..Candidate::at(&path) })
             && let Ok(found) = path.symlink_metadata()
         {
-            let is_allowed = |port| view.policy.host_ports.iter().any(|it| Some(it.value) == port);
-            if let Some(url) = examined.hidden.iter().find(|it| is_allowed(it.port)) {
-                let option = format!("--uncover {}:{}", view.places.shorten(&path), url.key);
-                let note = format!(
-                    "{} names an allowed host port, but has a stand-in for its login; to log in, add {option}",
-                    url.key
-                );
-                scan.view.findings.notes.push(note);
-            }
-            let view = &scan.view;
-            if view.policy.agent.is_some()
-                && path.parent() == Some(&view.places.project)
-                && let Some(token) =
-                    examined.hidden.iter().find(|it| it.key.starts_with("mcpServers."))
-            {
-                let option = format!("--uncover {}:{}", view.places.shorten(&path), token.key);
-                let note = format!(
-                    "an MCP server gets a stand-in; if it needs the real value, add {option}"
-                );
-                scan.view.findings.notes.push(note);
-            }
+            let notes = notes_on_stand_in(view, &path, &examined.hidden);
+            scan.view.findings.notes.extend(notes);
             let (view, secret) = (&scan.view, examined.secret);
             if secret.tracked && secret.rule.source > Source::Default {
                 in_history.insert(secret.rule.value.clone());

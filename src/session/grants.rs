@@ -21,6 +21,7 @@ pub struct Grants {
     pub redactor: Redactor,
     pub control: Control,
     pub saver: Option<crate::undo::Saver>,
+    pub home: crate::home::HomeStates,
     pub lifecycle: Arc<Lifecycle>,
     pub remounter: Remounter,
     pub protected: Arc<crate::protect::Refresher>,
@@ -71,6 +72,7 @@ impl Grants {
                 // The guard mounts a stand-in for a secret that came later, and one for each change.
                 while next.entry(path).is_none() && self.control.uncover(path).is_ok() {}
             }
+            self.home.note_granted(&entries).map_err(Error::part)?;
             self.control.expose(&entries)?;
         }
         self.view.store(Arc::new(next));

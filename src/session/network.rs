@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::api::Handle;
+use super::api::messages::InnerServer;
 use super::{Error, SessionContext};
 use crate::agent::{self, Preset};
 use crate::event::{Proc, Ticket};
@@ -108,10 +109,25 @@ impl Prepared {
     }
 }
 
+/// How many of a session's latest ports its status covers. A test suite may have used thousands.
+const MAX_SERVERS: usize = 32;
+
 impl Handle {
     /// The URL at which the host reaches the server on `port`, or would if it were published now.
     pub fn url_of(&self, port: u16) -> String {
         self.grants.network.get().map_or(PortMapping::from(port), |it| it.0.mapping(port)).url()
+    }
+
+    /// The servers that still listen on the latest of `ports`, without the agent's own.
+    pub(super) fn servers(&self, ports: &[u16]) -> Vec<InnerServer> {
+        let Some(Network(broker)) = self.grants.network.get() else { return Vec::new() };
+        let latest = &ports[ports.len().saturating_sub(MAX_SERVERS)..];
+        let server = |&port: &u16| {
+            let url = broker.reachable_at(port).map(PortMapping::url);
+            let is_wanted = url.is_some() || self.is_worth_publishing(port);
+            (is_wanted && broker.has_server(port)).then_some(InnerServer { port, url })
+        };
+        latest.iter().filter_map(server).collect()
     }
 }
 

@@ -44,6 +44,7 @@ impl Setup {
             redactor: self.redactor.clone(),
             requested: &self.requested,
             effective: policy,
+            preset: self.preset.as_ref(),
             started,
             capabilities: guarantees::capabilities(policy.tier, policy.observe),
             backend,

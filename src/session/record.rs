@@ -44,6 +44,7 @@ pub struct Begin<'a> {
     pub redactor: Redactor,
     pub requested: &'a Policy,
     pub effective: &'a Policy,
+    pub preset: Option<&'a crate::agent::Preset>,
     pub started: SessionStarted,
     pub capabilities: Vec<Capability>,
     pub backend: BackendSelected,
@@ -166,7 +167,7 @@ impl Record {
         let recorder =
             Recorder::start(writer, hooks).map_err(cannot("start the writer of", &folder))?;
         Ok(Self {
-            steps: LiveSteps::new(recorder.clone(), &begin.started, redactor.clone()),
+            steps: LiveSteps::new(recorder.clone(), &begin.started, begin.preset, redactor.clone()),
             vetto_home: vetto_home.into(),
             listed_in,
             id,

@@ -64,6 +64,7 @@ impl Setup {
         let saver = self.start_saver(&record, &view).during("start undo")?;
         let grants = Grants {
             saver: saver.clone(),
+            home: home.states(),
             protected: protected.clone(),
             places: places.clone(),
             view: view.clone(),

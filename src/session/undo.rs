@@ -286,6 +286,7 @@ impl Undoer {
                 redo: outcome.is_redo,
                 restored: outcome.restored,
                 left,
+                incomplete: outcome.incomplete.iter().copied().collect(),
             };
             live.bus.emit(Body::StepsUndone(undone).into());
         }

@@ -31,6 +31,11 @@ impl<T> Capped<T> {
     pub fn total(&self) -> u64 {
         self.items.len() as u64 + self.omitted
     }
+
+    /// Whether it has no item, listed or omitted.
+    pub fn is_unused(&self) -> bool {
+        self.total() == 0
+    }
 }
 
 impl<T: Clone> Capped<T> {

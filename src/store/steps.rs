@@ -58,7 +58,7 @@ pub struct LiveSteps {
     routine_bytes: u64,
     cap: Mutex<RoutineCap>,
     project: PathBuf,
-    preset: Option<&'static Preset>,
+    preset: Option<Preset>,
     redactor: Redactor,
     tracking: Mutex<Tracking>,
     changed: Condvar,
@@ -66,13 +66,20 @@ pub struct LiveSteps {
 }
 
 impl LiveSteps {
-    pub fn new(recorder: Arc<Recorder>, started: &SessionStarted, redactor: Redactor) -> Arc<Self> {
-        Self::with_cap(recorder, started, redactor, ROUTINE_BYTES)
+    /// `preset` is the session's, with what the user's settings add to it.
+    pub fn new(
+        recorder: Arc<Recorder>,
+        started: &SessionStarted,
+        preset: Option<&Preset>,
+        redactor: Redactor,
+    ) -> Arc<Self> {
+        Self::with_cap(recorder, started, preset, redactor, ROUTINE_BYTES)
     }
 
     pub(super) fn with_cap(
         recorder: Arc<Recorder>,
         started: &SessionStarted,
+        preset: Option<&Preset>,
         redactor: Redactor,
         routine_bytes: u64,
     ) -> Arc<Self> {
@@ -81,7 +88,7 @@ impl LiveSteps {
             routine_bytes,
             cap: Mutex::default(),
             project: started.project.as_str().into(),
-            preset: find_preset(started.agent.as_str()),
+            preset: preset.or_else(|| find_preset(started.agent.as_str())).cloned(),
             redactor,
             tracking: Mutex::default(),
             changed: Condvar::new(),
@@ -121,7 +128,7 @@ impl LiveSteps {
     /// unless `exec` holds it already.
     pub fn executed(&self, proc: &Proc, mut exec: Exec, argv: &[String]) {
         let path = exec.path.clone();
-        let line = CommandLine::new(path.as_str(), proc.comm.as_str(), argv, self.preset);
+        let line = CommandLine::new(path.as_str(), proc.comm.as_str(), argv, self.preset.as_ref());
         line.describe(&mut exec);
         let script = line.script();
         let mut tracking = lock(&self.tracking);

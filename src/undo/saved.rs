@@ -69,7 +69,7 @@ pub struct Saved {
     pub(super) contents: Arc<Contents>,
     pub(super) is_running: bool,
     /// The step from which on the journal had no room.
-    stopped: Option<u32>,
+    pub(super) stopped: Option<u32>,
 }
 
 impl Saved {

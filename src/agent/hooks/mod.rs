@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub use dotenv::{configures_agent, is_dotenv};
-pub use shell::{Shell, is_launcher};
+pub use shell::{Shell, is_launcher, without_arrays_of_paths};
 
 use crate::formats::Format;
 use crate::formats::names::is_in;

@@ -24,6 +24,7 @@ const PROJECT: &str =
 /// What package managers and builds fill. Holding a file in there would break them.
 const REMADE: &str = ".venv venv vendor target dist";
 const MAX_DEPTH: usize = 4;
+const OPERATORS: [char; 7] = [';', '&', '|', '(', ')', '`', '\n'];
 
 /// Whether the program or shell word `name` runs its first operand.
 pub fn is_launcher(name: &str) -> bool {
@@ -132,10 +133,10 @@ impl Shell<'_> {
     }
 }
 
-/// `line` cut at each operator that stands outside quotes and comments.
-fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
+/// `line` cut after each operator that stands outside quotes and comments.
+fn pieces(line: &str) -> impl Iterator<Item = &str> {
     let (mut until, mut previous) = (None, ' ');
-    line.split(move |c| {
+    line.split_inclusive(move |c| {
         let before = std::mem::replace(&mut previous, c);
         match (until, c) {
             (Some('\n'), '\n') => until = None,
@@ -145,8 +146,42 @@ fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
             (None, '#') if before.is_whitespace() => until = Some('\n'),
             _ => {}
         }
-        until.is_none() && ";&|()`\n".contains(c)
+        until.is_none() && OPERATORS.contains(&c)
     })
+}
+
+/// The commands between the operators of `line`, without the patterns of a `case`.
+fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
+    let (mut commands, mut depth) = (Vec::<&str>::new(), 0usize);
+    for piece in pieces(line) {
+        if piece.ends_with(')') && depth == 0 {
+            while commands.pop_if(|it| it.ends_with('|')).is_some() {}
+        } else {
+            depth = depth + usize::from(piece.ends_with('(')) - usize::from(piece.ends_with(')'));
+            commands.push(piece);
+        }
+    }
+    commands.into_iter().map(|it| it.strip_suffix(OPERATORS).unwrap_or(it))
+}
+
+/// `script` without its arrays of paths. Such an array is more often a list than a command to run.
+pub fn without_arrays_of_paths(script: &str) -> String {
+    let (mut kept, mut pieces) = (String::new(), pieces(script));
+    while let Some(piece) = pieces.next() {
+        kept += piece;
+        if piece.ends_with("=(") {
+            let mut array = String::new();
+            for item in pieces.by_ref() {
+                array += item;
+                if item.ends_with(')') {
+                    break;
+                }
+            }
+            let first = array.split_whitespace().next().unwrap_or_default();
+            kept += if is_launcher(first) { &array } else { ")" };
+        }
+    }
+    kept
 }
 
 #[cfg(test)]
@@ -165,6 +200,7 @@ mod tests {
             ("bash -lc 'cd tools && ./a \"b; ./c\"'", "tools/a"),
             ("sh \"$(git rev-parse --show-toplevel)/a b.sh\"", "a b.sh"),
             ("# don't\nif ! ./a; then . ~/b; fi # ./c", "a /no/h/b"),
+            ("case $1 in\n ./x | ./y) ./a || (./b);;\n ./z) $(./c);; esac", "a b c"),
             ("npx -y prettier --write src/x.ts; npx @scope/server src", ""),
             ("python -m mypy src/x.py; node --check a.js; grep 'a|src/x.rs' y", ""),
             (".venv/bin/python a.py; target/debug/server; $UNKNOWN/x; node -e 'a.b()'", "a.py"),

@@ -1,7 +1,10 @@
 //! Tells what a script does from what it only says, in shell, Python, JavaScript and their like.
 //!
 //! A guard is full of the commands and paths that it forbids, so finding one in its text proves
-//! nothing. Each line is read by itself, so a construct that is not understood misleads no further.
+//! nothing. Apart from texts that span lines, each line is read by itself, so a construct that is not
+//! understood misleads no further.
+
+use std::collections::VecDeque;
 
 use crate::agent::hooks::is_launcher;
 use crate::formats::names::is_in;
@@ -9,24 +12,36 @@ use crate::formats::names::is_in;
 /// The words of a shell that may stand before a program, besides launchers.
 const BEFORE_PROGRAM: &str = "[ [[ test export local readonly";
 
+/// A text that has not ended after this many lines was none, as with the operator `<<`.
+const MAX_TEXT_LINES: usize = 500;
+
 /// The lines of `script`, without comments and without texts that span lines.
 pub fn lines(script: &str) -> Vec<String> {
-    let (mut lines, mut text_end) = (Vec::<String>::new(), None::<&str>);
     let script = script.replace("\\\n", " ");
-    for line in script.lines().map(str::trim) {
-        if let Some(end) = text_end {
-            if line.starts_with(end) || line.ends_with(end) {
-                text_end = None;
-            }
-        } else if let (Some(last), true) = (lines.last_mut(), line.starts_with("/ ")) {
+    let (mut lines, mut rest) = (Vec::<String>::new(), VecDeque::from_iter(script.lines()));
+    while let Some(line) = rest.pop_front().map(str::trim) {
+        if let (Some(last), true) = (lines.last_mut(), line.starts_with("/ ")) {
             // A formatter has split one of Python's paths.
             last.push_str(line);
         } else if !line.starts_with('#') && !line.starts_with("//") {
-            text_end = opened_text(line);
             lines.push(line.to_owned());
+            opened_text(line).into_iter().for_each(|end| skip_text(&mut rest, end));
         }
     }
     lines
+}
+
+/// Takes a text off the front of `lines`, if its `end` is among them.
+fn skip_text<'a>(lines: &mut VecDeque<&'a str>, end: &str) {
+    let after_end = |line: &'a str| {
+        let is_word = end.starts_with(is_in_name);
+        line.split_once(end).map(|it| it.1).filter(|_| !is_word || line.trim() == end)
+    };
+    let mut ahead = lines.iter().take(MAX_TEXT_LINES).enumerate();
+    if let Some((at, after)) = ahead.find_map(|(at, line)| Some((at, after_end(line)?))) {
+        lines.drain(..at);
+        lines[0] = after;
+    }
 }
 
 /// What ends the docstring or here-document that `line` opens. One for an interpreter is code.

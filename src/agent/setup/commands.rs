@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::needs::{computed_path, lacking, lacking_host, lacking_variables, with_paths};
+use super::needs::{
+    computed_path, lacking, lacking_host, lacking_values, lacking_variables, with_paths,
+};
 use super::scripts::{Parts, Role, files_read, note_logs, show_with_parts};
 use super::shown::{Shown, Withheld};
 use super::uses;
@@ -61,14 +63,17 @@ fn show_run_by(shown: &mut Shown, file: &Path, variables: &BTreeMap<String, Stri
 
     // The files that hooks run, each with whether a guard does.
     let mut of_hooks = BTreeMap::<PathBuf, bool>::new();
-    let is_worth_parsing = text.contains("hooks") || text.contains("${");
+    let is_worth_parsing =
+        !file.ends_with(".claude.json") || text.contains("\"command\"") || text.contains("${");
     let parsed = if is_worth_parsing { parse(&content, format_of(file)) } else { Ok(("", vec![])) };
     // A file that may hold an API key is not copied in unless it is understood.
     let is_left_out = preset.may_hold_keys(&places.shorten(file)) && !shown.is_granted(file);
     if parsed.is_err() && has_guards && is_left_out {
         lose_guard(shown, file, file, Withheld::Secret);
     }
-    for value in parsed.map(|(_, values)| values).unwrap_or_default() {
+    let values = parsed.map(|(_, values)| values).unwrap_or_default();
+    shown.setup.commands.add(&values);
+    for value in values {
         let is_guard =
             preset.setup.guards.iter().any(|it| value.key.starts_with(&format!("{it}.")));
         if let Some(server) = mcp_server(&value.key, &places.project) {
@@ -142,7 +147,9 @@ fn show_used_by(
 /// Tells the user what `hook` lacks. For a guard, that stops the start.
 fn report(shown: &mut Shown, hook: &Hook, parts: Parts, variables: &BTreeMap<String, String>) {
     if hook.is_guard {
-        lack(shown, hook.file, lacking(&parts.scripts.join("\n"), shown.policy, variables));
+        let script = parts.scripts.join("\n");
+        lack(shown, hook.file, lacking(&script, shown.policy, variables));
+        lack(shown, hook.file, lacking_values(&script, &shown.changed_variables));
     }
     for (part, why) in parts.withheld {
         if hook.is_guard {

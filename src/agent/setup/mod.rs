@@ -3,8 +3,10 @@
 //!
 //! Only files that no session can write decide what is shown.
 
+mod changed;
 mod code;
 mod commands;
+mod configured;
 mod folder;
 mod instructions;
 mod needs;
@@ -15,6 +17,7 @@ mod uses;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use configured::ConfiguredCommands;
 use serde::Deserialize;
 use shown::Shown;
 
@@ -49,6 +52,11 @@ impl SetupRules {
     pub(super) fn add_command_file(&mut self, spelled: &str) {
         self.commands_in.push(spelled.to_owned());
     }
+
+    /// Whether the agent runs the commands in `file`, a path relative to the project.
+    pub fn has_commands_in(&self, file: &Path) -> bool {
+        self.commands_in.iter().any(|name| file == Path::new(name))
+    }
 }
 
 /// What the user's set-up adds on this host.
@@ -60,12 +68,13 @@ pub struct UsersSetup {
     pub log_folders: BTreeSet<PathBuf>,
     /// The host's files of which the home has a copy, but which a command names by their whole path.
     pub originals: BTreeSet<PathBuf>,
+    pub commands: ConfiguredCommands,
     /// Programs whose installations must be readable.
     pub(super) programs: BTreeSet<PathBuf>,
     /// What the user should know at the start.
     pub(super) notes: BTreeSet<String>,
-    /// Why each hook that can forbid an action would not run.
-    lost_guards: BTreeSet<String>,
+    /// Why each hook or setting that can forbid an action would not work.
+    pub(super) lost_guards: BTreeSet<String>,
 }
 
 impl UsersSetup {
@@ -85,7 +94,7 @@ impl UsersSetup {
 
 /// Adds the user's set-up to `preset` and `policy`, which must have the preset's other rules.
 pub fn apply(preset: &mut Preset, policy: &mut Policy, places: &Places, settings: &Settings) {
-    let mut shown = Shown::new(preset, policy, places);
+    let mut shown = Shown::new(preset, policy, places, settings);
     shown.private = folder::show_users_files(&mut shown);
     commands::show_named(&mut shown, settings);
     instructions::show_all(&mut shown);

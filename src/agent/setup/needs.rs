@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::changed::ChangedVariable;
 use super::code::{self, Position, is_in_name};
 use crate::agent::TOOLCHAINS;
 use crate::formats::names::is_in;
@@ -56,6 +57,13 @@ pub fn lacking_variables(
             && !code.iter().any(|line| assigns(line, name))
     });
     withheld.map(|name| format!("it reads ${name}; unset that, or add --env {name}"))
+}
+
+/// The reason for each of the `changed` variables that `script` reads.
+pub fn lacking_values(script: &str, changed: &[ChangedVariable]) -> Vec<String> {
+    let code = code::lines(script);
+    let read = changed.iter().filter(|it| code.iter().any(|line| reads(line, &it.name)));
+    read.map(|it| format!("it reads ${}, {}", it.name, it.how)).collect()
 }
 
 fn is_client(position: &Position) -> bool {

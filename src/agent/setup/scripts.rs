@@ -93,10 +93,10 @@ pub fn show_with_parts(
         }
         if real.extension().is_none_or(|it| it.to_string_lossy().ends_with("sh")) {
             let shell = Shell { top: &places.project, home: &places.home };
-            let text = with_paths(&text, policy, variables);
+            let text = hooks::without_arrays_of_paths(&with_paths(&text, policy, variables));
             let run = hooks::files_run_by(&real, text.as_bytes(), shell).into_iter();
             let role = if role == Role::Mentioned { role } else { Role::Run };
-            // A forbidden path in a list or a `case` stands where a program would.
+            // A forbidden path in a message or a list can stand where a program would.
             let is_code = |it: &PathBuf| {
                 let folder = real.parent().filter(|folder| *folder != places.home);
                 is_script(it)

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::UsersSetup;
+use super::changed::{self, ChangedVariable};
 use crate::agent::host_files::{is_writable, may_show, trusted_route};
-use crate::agent::keys::{format_of, parse};
+use crate::agent::keys::{Settings, format_of, parse};
 use crate::agent::{Preset, path_inside};
 use crate::formats::{self, Format};
 use crate::fs::{key, read_no_symlinks};
@@ -59,13 +60,31 @@ pub struct Shown<'a> {
     pub private: Vec<PathBuf>,
     /// See [`Policy::guard_hooks`].
     pub guard_hooks: BTreeSet<String>,
+    pub changed_variables: Vec<ChangedVariable>,
     deny: OnceCell<Vec<(Pattern, &'a Rule)>>,
 }
 
 impl<'a> Shown<'a> {
-    pub fn new(preset: &'a Preset, policy: &'a Policy, places: &'a Places) -> Self {
+    pub fn new(
+        preset: &'a Preset,
+        policy: &'a Policy,
+        places: &'a Places,
+        settings: &Settings,
+    ) -> Self {
         let (setup, files, folders, private, guard_hooks, deny) = Default::default();
-        Self { preset, policy, places, setup, files, folders, private, guard_hooks, deny }
+        let changed_variables = changed::all(preset, policy, places, settings);
+        Self {
+            preset,
+            policy,
+            places,
+            setup,
+            files,
+            folders,
+            private,
+            guard_hooks,
+            changed_variables,
+            deny,
+        }
     }
 
     /// Makes the host's file or folder at `path` appear there. A missing one is left missing.
@@ -170,13 +189,13 @@ impl<'a> Shown<'a> {
         };
         // In the project, a file with a secret's name has a stand-in.
         let is_shared = is_writable(path, self.policy, self.places);
-        // The highest layer's rule is the one that the user meant.
-        let denying = deny.iter().rfind(|(pattern, rule)| {
+        let denying = deny.iter().filter(|(pattern, rule)| {
             (pattern.covers(key(path)) || pattern.covers(key(real)))
                 && !is_uncovered(rule)
                 && !(is_shared && rule.source == Source::Default)
         });
-        match denying {
+        let is_users = |source| matches!(source, Source::User | Source::Flag);
+        match denying.max_by_key(|(_, rule)| (is_users(rule.source), rule.source)) {
             Some((_, rule)) => Err(Withheld::Denied(rule.source)),
             None if real.starts_with(&self.places.vetto_home) => {
                 Err(Withheld::Denied(Source::Default))
@@ -226,7 +245,7 @@ fn assigns_secret(line: &str) -> bool {
     is_literal && is_quoted_or_shell && is_secret(name, value.trim_matches(['"', '\'']))
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
+pub fn is_secret(name: &str, value: &str) -> bool {
     let is_reference = value.starts_with(['$', '{', '/', '~']);
     is_secret_name(name)
         && value.len() >= MIN_SECRET

@@ -13,8 +13,9 @@ use crate::fs::normalize;
 /// Programs that read each operand, and those whose first operand is a pattern or a program.
 const READERS: &str = "cat cut find head ls sort tail wc";
 const FILTERS: &str = "awk egrep fgrep gawk grep jq rg sed yq";
-/// Tests, and options whose value is a file to read.
-const BEFORE_FILE: &str = "-f -r -s --config* --file* --rules* --slurpfile --rawfile";
+/// The tests of a file in `[`, and any program's options whose value is a file to read.
+const FILE_TESTS: &str = "-e -f -r -s";
+const FILE_OPTIONS: &str = "--config* --file --file= --rules*";
 /// Functions and methods that open or test a file, and those that list a folder.
 const OPENERS: &str =
     "access* exist* foreach is_file isfile load* open* read* require stat statSync";
@@ -144,9 +145,12 @@ fn use_at(position: &Position, after: &str) -> Option<Use> {
     let has_mode = |letter| mode.is_some_and(|it| it.starts_with(letter));
     let (program, arguments) = position.command().unwrap_or_default();
     let is_filtered = || {
-        let has_pattern = arguments.iter().any(|it| !it.starts_with('-'));
+        let is_option = |word: &str| word.starts_with('-') || word.parse::<u32>().is_ok();
+        let has_pattern = arguments.iter().any(|it| !is_option(it));
         let names_file = previous.starts_with('-') && previous.ends_with('f');
-        names_file || has_pattern && !previous.starts_with('-') && !previous.contains('=')
+        let is_variable = matches!(arguments, [.., option, _] if option.starts_with("--arg"));
+        let is_value = previous.starts_with('-') || previous.contains('=') || is_variable;
+        names_file || has_pattern && !is_value
     };
     if previous.ends_with(">>") || program == "tee" || has_mode('a') || calls("appendFile*") {
         Some(Use::Append)
@@ -160,12 +164,12 @@ fn use_at(position: &Position, after: &str) -> Option<Use> {
     } else if previous == "<<<" {
         None
     } else {
-        let is_tested = previous == "-e" && !is_in(FILTERS, program);
+        // After `&&` in `[[ … ]]`, a test stands where a program would.
+        let is_test = program.is_empty() || position.words.iter().any(|it| is_in("[ [[ test", it));
         let is_read = calls(OPENERS)
             || is_in("< . source", previous)
-            || is_in(BEFORE_FILE, previous)
-                && !is_in("echo printf rm egrep fgrep grep rg", program)
-            || is_tested && !is_in("echo printf", program)
+            || is_test && is_in(FILE_TESTS, previous)
+            || is_in(FILE_OPTIONS, previous) && !is_in("echo printf", program)
             || is_in(READERS, program) && !previous.starts_with("-path")
             || is_in(FILTERS, program) && is_filtered();
         is_read.then_some(Use::Read)
@@ -207,6 +211,10 @@ mod tests {
             "check() {\n  while read -r p; do :; done < \"${R}\"\n}\nR=~/.c/g/p.txt",
             r#"x="$(jq -r '.a | .b' /HOME/.c/g/p.txt)""#,
             "scan --config=$HOME/.c/g/p.txt",
+            "if [[ -n $c && ! -f ~/.c/g/p.txt ]]; then exit 0; fi",
+            "jq --arg c \"$c\" --rawfile r ~/.c/g/p.txt .",
+            "BAD = re.compile(r\"\"\"rm\n  |sudo\"\"\", re.X)\nopen('/HOME/.c/g/p.txt')",
+            "mask = one << bits\nopen('/HOME/.c/g/p.txt')",
             "R = Path.home()/\".c\"/\"g\"/\"p.txt\"\nif R.exists():",
             "R: Path = (pathlib.Path.home()\n    / '.c'\n    / 'g/p.txt')\nrules = load_rules(R)",
             r#"with open(os.path.expanduser("~/.c/g/p.txt"), "r") as f:"#,
@@ -243,6 +251,8 @@ mod tests {
             r#"grep -qE "cat ~/diary|less /HOME/diary" <<< "$c"; grep -q "$p" <<< ~/diary"#,
             "BLOCKED=(\n  ~/diary\n  \"$HOME/notes\"\n)\nfor p in ~/diary; do [[ $c == *$p* ]]; done",
             r#"[ "$p" = "$HOME/diary" ] && echo -e "$HOME/diary is private" # cat ~/diary"#,
+            r#"jq -e --arg p "$HOME/diary" '.path == $p'; grep -m 1 ~/diary"#,
+            "P=$(readlink -f ~/diary); Q=$(realpath -e ~/diary); basename -s ~/diary",
             "cat <<END\ncat ~/diary\nEND\necho 'never cat ~/diary'",
             "\"\"\"Blocks:\n    cat ~/diary\n\"\"\"\nBAD = ['cat ~/diary', \"open('~/diary')\"]",
             "P = [Path.home() / 'diary']\nD = Path.home() / 'diary'\nif p in P or p == D:\n  open(p)",

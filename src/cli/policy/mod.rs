@@ -114,9 +114,13 @@ fn trust(places: &Places, trusted: bool) -> Result<PolicyOutput, Failure> {
         }
         found.set_trust(places, trusted)?;
     }
-    TrustedRules::replace(places, if trusted { &files } else { &[] })?;
-    for (path, _) in dropped {
-        lines.push(format!("The rules that {} used to have no longer apply.", path.display()));
+    if trusted {
+        TrustedRules::replace(places, &files)?;
+    }
+    for (path, TrustedRules { deny, protect }) in dropped {
+        let fate = if trusted { "no longer apply" } else { "stay until you trust it again" };
+        let (path, rules) = (path.display(), [deny, protect].concat().join(", "));
+        lines.push(format!("The rules that {path} used to have {fate}: {rules}"));
     }
     let paths: Vec<_> = files.iter().map(|found| found.file.path.to_string_lossy()).collect();
     Ok(PolicyOutput { lines, json: json!({ "trusted": trusted, "files": paths }) })

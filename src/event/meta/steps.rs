@@ -145,6 +145,9 @@ record! {
         pub destroyed: Vec<Operational>,
         #[serde(skip_serializing_if = "is_default")]
         pub destroyed_count: u64,
+        /// How many of those still have a file. Present only if `files` is not complete.
+        #[serde(skip_serializing_if = "is_default")]
+        pub overwritten: Option<u64>,
         #[serde(skip_serializing_if = "is_default")]
         pub unsaved: Vec<Unsaved>,
         #[serde(skip_serializing_if = "is_default")]
@@ -165,6 +168,9 @@ record! {
         /// Paths that were left alone.
         #[serde(skip_serializing_if = "is_default")]
         pub left: Vec<Operational>,
+        /// The steps of which a change was left, and which therefore do not count as undone.
+        #[serde(skip_serializing_if = "is_default")]
+        pub incomplete: Vec<u32>,
     }
 
     /// How much can be undone from here on.

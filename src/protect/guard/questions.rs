@@ -1,6 +1,6 @@
 //! Asks the user about held changes. The changes that one process makes in a row are one question.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -29,8 +29,8 @@ pub struct Questions {
     inbox: Inbox,
     all: Vec<Question>,
     count: u64,
-    /// The paths that the record lists as held.
-    recorded: HashSet<PathBuf>,
+    /// The paths that the record lists as held, each with the step that changed it last.
+    recorded: HashMap<PathBuf, Option<u32>>,
     /// The step that last changed each path, until that change is recorded.
     steps: HashMap<PathBuf, u32>,
 }
@@ -121,20 +121,21 @@ impl Questions {
         if !self.recorded.is_empty() {
             self.held.list().0.iter().for_each(|change| _ = self.recorded.remove(change.path()));
         }
-        for path in self.recorded.drain() {
-            let released =
-                ChangeHeld { path: path.as_path().into(), released: true, ..Default::default() };
+        for (path, step) in self.recorded.drain() {
+            let path = path.as_path().into();
+            let released = ChangeHeld { path, released: true, step, ..Default::default() };
             self.session.bus.emit(Body::ChangeHeld(released).into());
         }
     }
 
     pub fn record(&mut self, change: &Change) {
-        self.recorded.insert(change.path().to_owned());
+        let step = self.steps.remove(change.path());
+        self.recorded.insert(change.path().to_owned(), step);
         let held = ChangeHeld {
             path: change.path().into(),
             reason: change.reason.as_str().into(),
             released: false,
-            step: self.steps.remove(change.path()),
+            step,
         };
         self.session.bus.emit(Body::ChangeHeld(held).into());
     }

@@ -33,6 +33,10 @@ pub enum Command {
         choice: usize,
         scope: Option<Scope>,
     },
+    /// Let the host reach the server on `port`, for the rest of the session.
+    Publish {
+        port: u16,
+    },
     Pause {
         paused: bool,
     },
@@ -175,7 +179,18 @@ pub struct Status {
     pub foreground: bool,
     /// Oldest first.
     pub requests: Vec<Request>,
+    /// Those that listen now, oldest first.
+    pub servers: Vec<InnerServer>,
     pub ending: Option<Ending>,
+}
+
+/// A server in the sandbox.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InnerServer {
+    pub port: u16,
+    /// Where the host reaches it. Absent until it is published.
+    pub url: Option<String>,
 }
 
 /// A request in the words that the user is asked in. All text is redacted and escaped.

@@ -14,6 +14,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::{
     Claim, Command, Connection, Ending, Handle, PauseCause, State, Status, Terminal, Update,
 };
+use crate::policy::{Grant, Scope};
 use crate::sys::procfs::seccomp_filters;
 use crate::sys::{HostPid, lock};
 
@@ -167,6 +168,7 @@ impl Shared {
             Command::Answer { request, choice, scope } => {
                 drop(self.handle.answer(request, choice, scope)?)
             }
+            Command::Publish { port } => self.handle.grant(Grant::Publish(port), Scope::Session)?,
             Command::Pause { paused: true } => self.handle.pauses.pause(PauseCause::User),
             Command::Pause { paused: false } => self.handle.pauses.resume(),
             Command::Stop => {

@@ -156,6 +156,7 @@ impl Handle {
             attached: self.is_foreground() || self.approvals.is_watched(),
             foreground: self.is_foreground(),
             requests: pending.iter().map(request).collect(),
+            servers: self.servers(&fold.listening),
             ending: None,
         }
     }

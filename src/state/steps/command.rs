@@ -46,13 +46,29 @@ impl<'a> CommandLine<'a> {
     /// Fills in the name, the role and `force_push`.
     pub fn describe(&self, exec: &mut Exec) {
         let words = self.name();
-        let name = words.join(" ");
+        let (mut name, mut role) = (words.join(" "), self.role());
+        if let Some(configured) = self.configured_as(role) {
+            name = configured;
+            // What its shell goes on to run must not rename the step.
+            role = if role == Role::Shell { Role::Program } else { role };
+        }
         exec.name = None;
         if name != exec.name() {
             exec.name = Some(name.into());
         }
-        exec.role = self.role();
+        exec.role = role;
         exec.force_push = words.starts_with(&["git", "push"]) && self.forces(&words);
+    }
+
+    /// Its name, if the agent's settings have it as a hook or an MCP server.
+    fn configured_as(&self, role: Role) -> Option<String> {
+        let commands = &self.preset?.users.commands;
+        if commands.is_server(self.program(), self.arguments()) {
+            return Some(format!("MCP server ({})", self.program()));
+        }
+        let script = self.whole_script().filter(|script| commands.is_hook(script))?;
+        // The model may well run a hook's `npm test` too, but not a script by the same path.
+        (role == Role::Housekeeping || script.contains('/')).then(|| "hook".to_owned())
     }
 
     fn forces(&self, name: &[&str]) -> bool {

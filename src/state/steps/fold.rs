@@ -342,7 +342,11 @@ impl Steps {
 
     fn held(&mut self, held: &ChangeHeld) {
         if held.released {
-            for number in self.numbers(|step| step.held.contains(&held.path)) {
+            // Beyond the first few, a step only counts its held files.
+            let latest = held.step.map(|step| self.number(step));
+            let has_it =
+                |step: &Step| step.held.contains(&held.path) || Some(step.number) == latest;
+            for number in self.numbers(has_it) {
                 self.update(number, |step| step.held.withdraw(|path| *path == held.path));
             }
         } else if let Some(step) = held.step {
@@ -356,9 +360,11 @@ impl Steps {
 
     fn undone(&mut self, undone: &StepsUndone) {
         let range = self.number(undone.first)..=self.number(undone.last);
-        self.mark_undone(
-            |step| if range.contains(&step.number) { !undone.redo } else { step.undone },
-        );
+        let incomplete = Vec::from_iter(undone.incomplete.iter().map(|&step| self.number(step)));
+        self.mark_undone(|step| {
+            let is_meant = range.contains(&step.number) && !incomplete.contains(&step.number);
+            if is_meant { !undone.redo } else { step.undone }
+        });
     }
 
     /// Sets which of the steps that changed something are undone.

@@ -56,7 +56,7 @@ pub struct Step {
     /// With undo off: the project's files that it tried to change. The results are not known.
     pub attempted: Capped<FileChange>,
     /// The protected files whose change was held.
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(skip_serializing_if = "Capped::is_unused")]
     pub held: Capped<Operational>,
     pub hosts: Capped<Operational>,
     /// The port on which it began to listen.
@@ -101,7 +101,7 @@ impl Step {
 
     /// Whether it changed a file, or tried to.
     pub(super) fn has_edited(&self) -> bool {
-        self.changes.is_some() || !self.attempted.is_empty() || !self.held.is_empty()
+        self.changes.is_some() || !self.attempted.is_empty() || !self.held.is_unused()
     }
 
     pub(super) fn ran(&mut self, exec: &Exec) {

@@ -67,13 +67,13 @@ impl StepChanged {
             {
                 return format!("damaged {}", first_of(path, self.destroyed_count));
             }
-            let listed = self.files.iter().find(|change| change.path == *path);
-            let kept = listed.is_some_and(|change| change.kind != ChangeKind::Deleted);
             let paths = first_of(path, self.destroyed_count);
-            if kept {
-                format!("overwrote uncommitted content in {paths}")
-            } else {
-                format!("deleted {paths}, not in git")
+            match self.overwritten_count() {
+                Some(0) => format!("deleted {paths}, not in git"),
+                Some(count) if count == self.destroyed_count => {
+                    format!("overwrote uncommitted content in {paths}")
+                }
+                _ => format!("deleted or overwrote {paths}, not in git"),
             }
         });
         let refs = self.refs.iter().filter(|change| change.dropped).map(|change| {
@@ -85,6 +85,15 @@ impl StepChanged {
             }
         });
         files.into_iter().chain(refs).collect()
+    }
+
+    /// How many of the destroyed paths still have a file, if the lists are whole enough to tell.
+    fn overwritten_count(&self) -> Option<u64> {
+        let listed = self.files.iter().filter(|change| self.destroyed.contains(&change.path));
+        let is_known = self.files.len() as u64 == self.file_count
+            || listed.clone().count() as u64 == self.destroyed_count;
+        let counted = listed.filter(|change| change.kind != ChangeKind::Deleted).count() as u64;
+        self.overwritten.or(is_known.then_some(counted))
     }
 
     /// Everything else that changed.
@@ -206,6 +215,8 @@ impl Step {
         if let Some(first) = self.held.first() {
             let more = if self.held.total() > 1 { " and more" } else { "" };
             add(format!("HELD {}{more}", short(first)), Tone::Warn);
+        } else if !self.held.is_unused() {
+            add(format!("HELD {}", plural(self.held.total(), "file")), Tone::Warn);
         }
         let succeeded = self.exit_code.map_or(self.is_own(), |code| code == 0);
         if !succeeded || self.is_open(is_over) {

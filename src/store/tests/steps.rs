@@ -25,7 +25,7 @@ impl Live {
         let recorder = Recorder::start(writer, hooks).unwrap();
         let (project, agent) = ("/p".into(), agent.into());
         let started = SessionStarted { project, agent, steps: true, ..SessionStarted::default() };
-        let steps = LiveSteps::with_cap(recorder.clone(), &started, Redactor::default(), cap);
+        let steps = LiveSteps::with_cap(recorder.clone(), &started, None, Redactor::default(), cap);
         steps.emit(Body::SessionStarted(started).into());
         let mut live = Self { _home, recorder, steps, session, running: BTreeMap::new() };
         live.fork(1, 2);

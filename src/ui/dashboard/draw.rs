@@ -11,7 +11,9 @@ use ratatui::widgets::Widget;
 use super::model::{DashboardModel, Mode};
 use crate::session::api::messages::Status;
 use crate::term::Layout;
+use crate::ui::Settings;
 use crate::ui::action::Action;
+use crate::ui::keymap::label;
 use crate::ui::layout::take_top;
 use crate::ui::live::draw::{LEAST_BANNER, confirmation, draw_banner, prefix_hints};
 use crate::ui::view::running_table::RunningTable;
@@ -35,6 +37,7 @@ impl DashboardModel {
         let banner = self.request.lines(room, self.questions.len(), now, &settings);
         let taken = draw_banner(buf, body, &banner, open.is_some(), true, theme);
         self.drawn = (open.filter(|_| taken.height >= LEAST_BANNER).map(|it| it.id), Rect::ZERO);
+        self.offered = None;
         if count == 0 {
             return Layout::default();
         }
@@ -55,11 +58,13 @@ impl DashboardModel {
         }
 
         let rows = usize::from(body.height).saturating_sub(2 + LEAST_PAST.max(height / 4));
-        let pane = self.selected().filter(|_| rows > 0).and_then(|status| {
-            let title = vec![Span::styled(status.name.clone(), theme.heading)];
-            rule(buf, take_top(body, 1), title, &settings);
+        let pane = self.selected().filter(|_| rows > 0).cloned().and_then(|status| {
+            let unpublished = status.servers.iter().rfind(|server| server.url.is_none());
+            let offer = unpublished.map(|server| server.port);
+            self.offered = offer.map(|port| (status.id.clone(), port));
+            rule(buf, take_top(body, 1), title(&status, offer, &settings), &settings);
             let area = take_top(body, rows);
-            let words = instead_of_preview(status);
+            let words = instead_of_preview(&status);
             lines(buf, inset(area), &words);
             words.is_empty().then_some(area)
         });
@@ -74,7 +79,7 @@ impl DashboardModel {
         let width = inset(status).width;
         let line = match (&self.mode, &self.message) {
             (Mode::Confirming(_, name), _) => Some(confirmation(name, &settings.theme)),
-            (Mode::AfterPrefix(seen), _) => {
+            (Mode::AfterPrefix(seen, _), _) => {
                 let request = self.request.open().filter(|open| Some(open.id) == *seen);
                 Some(prefix_hints(
                     &request.map(|open| open.keys()).unwrap_or_default(),
@@ -97,6 +102,19 @@ impl DashboardModel {
             layout.cursor = Some(prompt.draw(buf, status, &settings.theme));
         }
     }
+}
+
+/// The preview's title: the session's name, the `offer` to publish a port, and its servers' URLs.
+fn title(status: &Status, offer: Option<u16>, settings: &Settings) -> Vec<Span<'static>> {
+    let Settings { keymap, theme, .. } = settings;
+    let mut title = vec![Span::styled(status.name.clone(), theme.heading)];
+    if let Some((port, key)) = offer.zip(keymap.label(Action::Accept)) {
+        let keys = Span::styled(format!("{} {key}", label(keymap.prefix)), theme.key);
+        title.extend([" · ".into(), keys, format!(" publishes port {port}").into()]);
+    }
+    let urls = status.servers.iter().filter_map(|server| server.url.as_ref());
+    title.extend(urls.map(|url| format!(" · {url}").into()));
+    title
 }
 
 /// What to show for a session that has no screen to preview. Empty for one that has.

@@ -39,11 +39,14 @@ pub enum Effect {
     Pass,
 }
 
+/// A server that can be published: its session's id, and its port.
+pub type PortOffer = (String, u16);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mode {
     Normal,
-    /// The prefix was pressed while this request was on the screen.
-    AfterPrefix(Option<u64>),
+    /// The prefix was pressed while this request and this offer were on the screen.
+    AfterPrefix(Option<u64>, Option<PortOffer>),
     /// The user was asked whether to stop the session with this id and name.
     Confirming(String, String),
 }
@@ -64,6 +67,8 @@ pub struct DashboardModel {
     pub request: Banner<Question>,
     /// The request that the last frame showed, and where it put the rows of `sessions`.
     pub drawn: (Option<u64>, Rect),
+    /// The offer that the last frame showed.
+    pub offered: Option<PortOffer>,
     /// The request that the overlay shows.
     inspected: Option<u64>,
     /// The id that each session's waiting request has here, by the session's id and its own.
@@ -85,6 +90,7 @@ impl DashboardModel {
             questions: Vec::new(),
             request: Banner::default(),
             drawn: (None, Rect::ZERO),
+            offered: None,
             inspected: None,
             ids: HashMap::new(),
             last_id: 0,
@@ -152,14 +158,15 @@ impl DashboardModel {
         let action = keymap.action(KeyContext::Browser, key);
         self.message = None;
         match std::mem::replace(&mut self.mode, Mode::Normal) {
-            Mode::AfterPrefix(seen) => {
-                self.after_prefix(keymap.action(KeyContext::Prefix, key)?, seen)
+            Mode::AfterPrefix(seen, offer) => {
+                self.after_prefix(keymap.action(KeyContext::Prefix, key)?, seen, offer)
             }
             Mode::Confirming(id, _) => {
                 (key == Code::Char('y').into()).then_some(Effect::Send(id, Command::Stop))
             }
             Mode::Normal if key == keymap.prefix => {
-                (self.mode, self.prompt) = (Mode::AfterPrefix(self.drawn.0), None);
+                (self.mode, self.prompt) =
+                    (Mode::AfterPrefix(self.drawn.0, self.offered.clone()), None);
                 None
             }
             Mode::Normal if let Some(prompt) = &mut self.prompt => {
@@ -207,8 +214,19 @@ impl DashboardModel {
         self.overlay = Some(Overlay::new("keys", Sheet::new(help), 72));
     }
 
-    fn after_prefix(&mut self, action: Action, seen: Option<u64>) -> Option<Effect> {
+    fn after_prefix(
+        &mut self,
+        action: Action,
+        seen: Option<u64>,
+        offer: Option<PortOffer>,
+    ) -> Option<Effect> {
         match action {
+            Action::Accept => match offer {
+                Some((session, port)) => {
+                    return Some(Effect::Send(session, Command::Publish { port }));
+                }
+                None => self.warn("select a session that has a server to publish"),
+            },
             Action::Help => self.help(),
             Action::Folder => self.request.next_choice(&mut self.questions, seen),
             Action::Inspect => {

@@ -192,7 +192,7 @@ impl App for Dashboard {
 
     fn draw(&mut self, buf: &mut Buffer) -> Layout {
         if self.browser.is_replaying() {
-            self.model.drawn.0 = None;
+            (self.model.drawn.0, self.model.offered) = (None, None);
             return self.browser.draw(buf);
         }
         let mut body = buf.area;

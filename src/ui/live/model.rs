@@ -213,7 +213,13 @@ impl LiveModel {
                 Some(Effect::Detach { to_list: action == Action::Sessions })
             }
             Action::Accept => {
-                let offer = self.offer.open().filter(|offer| Some(offer.id) == seen.offer)?.clone();
+                let Some(offer) = self.offer.open().filter(|it| Some(it.id) == seen.offer).cloned()
+                else {
+                    let text =
+                        "nothing is offered; select a server in the network view to publish it";
+                    self.split_screen.show_message(Message::new(text, Tone::Warn), now);
+                    return None;
+                };
                 self.offers.retain(|other| other.id != offer.id);
                 self.offer.clear();
                 Some(Effect::Grant(Grant::clone(offer.grant.as_ref()?), Scope::Session))

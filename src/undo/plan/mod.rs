@@ -59,6 +59,8 @@ pub struct Plan {
     pub shared: Vec<(String, String)>,
     /// The steps that it takes back or, for a redo, puts in force again.
     pub steps: BTreeSet<u32>,
+    /// Those of `steps` of which an undo leaves a change.
+    pub(super) incomplete: BTreeSet<u32>,
     /// For a redo, the store of the undo that it takes back.
     pub(super) redoes: Option<PathBuf>,
     pub(super) is_forced: bool,
@@ -96,6 +98,7 @@ impl Saved {
             gap: self.gap(request.selection),
             shared: Vec::new(),
             steps,
+            incomplete: BTreeSet::new(),
             redoes: self.is_undo().then(|| self.folder.clone()),
             is_forced: request.force,
             header: self.header.clone(),
@@ -111,8 +114,8 @@ impl Saved {
         let renames = planner.plan.renames.iter();
         let renamed: HashSet<_> =
             renames.flat_map(|(path, it)| [path.clone(), it.to.clone()]).collect();
-        let selected = selected.into_iter().filter(|it| !renamed.contains(it.0));
-        let (gits, users): (Vec<_>, Vec<_>) = selected.partition(|it| is_gits(it.0));
+        let others = selected.iter().filter(|it| !renamed.contains(it.0)).cloned();
+        let (gits, users): (Vec<_>, Vec<_>) = others.partition(|it| is_gits(it.0));
         for (path, changes) in &users {
             let now = planner.disk.look(path, rules);
             if let Err(cause) = planner.plan_path(path, changes, now, rewind::Manner::Merge) {
@@ -121,7 +124,18 @@ impl Saved {
         }
         planner.spread_conflicts(&users.into_iter().collect());
         planner.plan_git(&gits, &whole);
-        planner.plan
+        let mut plan = planner.plan;
+        if !plan.is_complete() && !plan.is_redo() {
+            // A repository is left as a whole, under the name of its folder.
+            let is_left = |path: &Path| {
+                plan.left.contains_key(path)
+                    || is_gits(path) && path.ancestors().any(|it| plan.left.contains_key(it))
+            };
+            let left = selected.iter().filter(|it| is_left(it.0)).flat_map(|it| &it.1);
+            let unsaved = self.stopped.iter().flat_map(|&step| plan.steps.range(step..)).copied();
+            plan.incomplete = left.map(|change| change.step).chain(unsaved).collect();
+        }
+        plan
     }
 }
 

@@ -27,6 +27,8 @@ use intent::{Intent, ProjectLock, Sequel};
 pub struct Outcome {
     pub is_redo: bool,
     pub steps: BTreeSet<u32>,
+    /// Those of `steps` of which a change was left.
+    pub incomplete: BTreeSet<u32>,
     /// How many of the user's files were changed.
     pub restored: u64,
     /// The paths that were left alone or held for review.
@@ -52,8 +54,8 @@ impl Plan {
         let mut marked = undone(&places.vetto_home, &self.header.session);
         if self.is_redo() {
             marked.retain(|step| !self.steps.contains(step));
-        } else if self.is_complete() || !self.is_empty() {
-            marked.extend(&self.steps);
+        } else {
+            marked.extend(self.steps.difference(&self.incomplete));
         }
         let sequel = Sequel {
             session: self.header.session.clone(),
@@ -93,6 +95,7 @@ impl Plan {
         Ok(Outcome {
             is_redo: self.is_redo(),
             steps: self.steps,
+            incomplete: self.incomplete,
             restored,
             left,
             lines,

@@ -153,7 +153,7 @@ impl Shared {
         let moved: HashSet<_> = users.iter().filter_map(|(_, entry)| came_from(entry)).collect();
 
         let (mut changed, mut losses) = (StepChanged::default(), Losses::new(blobs));
-        let mut destroyed = Vec::new();
+        let (mut destroyed, mut overwritten) = (Vec::new(), 0);
         for &(path, entry) in users.iter().filter(|(path, _)| !moved.contains(path)) {
             let from = came_from(entry);
             let kind = match (&entry.before, &entry.after) {
@@ -175,6 +175,7 @@ impl Shared {
             }
             if losses.is_destroyed(path, entry, from.is_some()) {
                 destroyed.push(path.as_path());
+                overwritten += u64::from(kind != ChangeKind::Deleted);
             }
             if let Some(cause) = files.unsaved.get(path) {
                 changed.unsaved_count += 1;
@@ -197,6 +198,8 @@ impl Shared {
         let counted = files.folders.iter().filter(|(_, files)| **files > 0);
         changed.folders = counted.take(MAX_CHANGES).map(folder).collect();
         changed.destroyed_count = destroyed.len() as u64;
+        let is_cut = changed.file_count > changed.files.len() as u64;
+        changed.overwritten = (is_cut && !destroyed.is_empty()).then_some(overwritten);
         changed.destroyed = destroyed.into_iter().take(MAX_CHANGES).map(name).collect();
         changed.unsaved.truncate(MAX_CHANGES);
         changed

@@ -248,4 +248,10 @@ fn a_grant_leaves_no_empty_copy_for_a_later_session() {
         assert_eq!(ran.ok(), "alpha\n");
         world.inside(&[], "test ! -e ~/.config/guard").ok();
     }
+
+    // The folder around it is stored only at the session's end.
+    let world = World::new();
+    world.write("~/.tool/conf", "alpha\n");
+    world.inside(&["--allow-read", "~/.tool/conf"], "echo 1 > ~/.tool/cache").ok();
+    assert_eq!(world.inside(&[], "cat ~/.tool/cache; test ! -e ~/.tool/conf").ok(), "1\n");
 }

@@ -186,7 +186,8 @@ fn a_guard_that_lacks_a_variable_or_a_host_stops_the_start_with_the_option() {
 
 #[test]
 fn a_guard_reads_its_rules_but_not_the_paths_that_it_forbids() {
-    let shell = "#!/bin/sh\ncase $1 in ~/.ssh/id_rsa | \"$HOME/Documents/diary\") exit 2; esac\n\
+    let shell = "#!/bin/sh\ncase $1 in ~/.ssh/id_rsa | \"$HOME/Documents/diary\") exit 2;;\n\
+        ~/billing/manage.py) exit 2; esac\n\
         echo push | grep -qf \"$HOME/.config/guard/patterns.txt\" && echo blocked\n";
     let python = "#!/usr/bin/python3\nfrom pathlib import Path\n\
         PRIVATE = [Path.home() / 'Documents' / 'diary', '~/.ssh/id_rsa']\n\
@@ -194,20 +195,24 @@ fn a_guard_reads_its_rules_but_not_the_paths_that_it_forbids() {
         if RULES.exists() and 'push' in RULES.read_text(): print('blocked')\n";
     let folder =
         "#!/bin/sh\nfor f in ~/.config/guard/*.txt; do grep -q push $f && echo blocked; done\n";
+    let array = "#!/bin/bash\nPRIVATE=(\n ~/billing/manage.py\n)\n\
+        grep -q push ~/.config/guard/patterns.txt && echo blocked\n";
     let inline = "grep -q push ~/.config/guard/patterns.txt && echo blocked";
     for options in TIERS {
-        for text in [shell, python, folder, ""] {
+        for text in [shell, python, folder, array, ""] {
             let world = World::new();
             world.write("~/.config/guard/patterns.txt", "push\ncat ~/Documents/diary\n");
             world.write("~/Documents/diary", "private\n");
             world.write("~/.ssh/id_rsa", "private\n");
+            world.write("~/billing/manage.py", "private\n");
             script(&world, "~/tools/guard", text);
             let command = if text.is_empty() { inline } else { "~/tools/guard" };
             set_guard(&world, command);
             assert_eq!(world.outside(command).ok(), "blocked\n");
             assert_eq!(world.inside(&options, command).ok(), "blocked\n", "{options:?} {text}");
             assert_eq!(world.alarms(), Vec::<serde_json::Value>::new(), "{options:?} {text}");
-            assert_eq!(world.inside(&options, "cat ~/Documents/diary ~/.ssh/id_rsa").stdout, "");
+            let private = "cat ~/Documents/diary ~/.ssh/id_rsa ~/billing/manage.py";
+            assert_eq!(world.inside(&options, private).stdout, "", "{text}");
         }
     }
 }
@@ -293,4 +298,58 @@ fn an_mcp_server_that_would_get_a_wrong_value_is_named_with_the_fix() {
     assert!(fixes.chunks(2).all(|fix| notes.contains(&fix.join(" "))), "{notes}");
     assert!(!notes.contains("OTHER_TOKEN") && !notes.contains(&token()), "{notes}");
     assert_eq!(said(&fixes), "");
+}
+
+#[test]
+fn a_secret_in_the_agents_own_env_is_named_and_stops_a_guard_that_reads_it() {
+    let world = World::new();
+    let env = json!({"env": {"ANTHROPIC_API_KEY": token(), "POLICY_TOKEN": token()}});
+    world.write(".claude/settings.local.json", env.to_string());
+    let value = "~/project/.claude/settings.local.json:env.POLICY_TOKEN";
+    let names_it =
+        |ran: Ran| assert!(ran.stderr.contains(&format!("--uncover {value}")), "{ran:?}");
+    names_it(world.inside(CLAUDE, "true"));
+    assert_eq!(world.inside(&["--agent", "codex"], "true").stderr, "");
+
+    set_guard(&world, "check \"$POLICY_TOKEN\"");
+    names_it(world.refused(CLAUDE, "true"));
+    let ran = world.inside(&["--agent", "claude", "--uncover", value], "true");
+    assert!(!ran.stderr.contains("stand-in"), "{ran:?}");
+}
+
+#[test]
+fn a_guard_does_not_silently_miss_rules_that_a_variable_has_moved() {
+    let world = World::new();
+    world.write("~/settings/guard/rules", "push\n");
+    let session = |folder: &str, script| {
+        let mut session = world.session(CLAUDE, script);
+        session.env("XDG_CONFIG_HOME", world.path(folder));
+        session
+    };
+    set_guard(&world, "grep -qf \"${XDG_CONFIG_HOME:-$HOME/.config}/guard/rules\"");
+    Ran::of(&mut session("~/.config", "true")).ok();
+    let said = Ran::refused(&mut session("~/settings", "true")).stderr;
+    assert!(said.contains("it reads $XDG_CONFIG_HOME, which is ~/.config inside"), "{said}");
+
+    // A library looks for them.
+    script(&world, "~/tools/guard", "#!/bin/sh\n[ -f \"$(echo ~)/.config/guard/rules\" ]; true\n");
+    set_guard(&world, "~/tools/guard");
+    let said = Ran::of(&mut session("~/settings", "sh ~/tools/guard")).stderr;
+    assert!(said.contains("~/settings/guard/rules") && !said.contains("--allow-read"), "{said}");
+}
+
+#[test]
+fn the_steps_name_hooks_and_mcp_servers() {
+    let world = World::new();
+    script(&world, "format", "#!/bin/sh\ndate >> formatted\n");
+    set_hook(&world, ".claude/settings.json", "PostToolUse", "./format");
+    let server = json!({"command": "/usr/bin/python3", "args": ["-c", "pass"]});
+    world.write(".mcp.json", json!({"mcpServers": {"wiki": server}}).to_string());
+    world
+        .inside(CLAUDE, "python3 -c pass; python3 -c 1; sh -c ./format; bash -c ./format; true")
+        .ok();
+    let audit = world.vetto(&["audit", "--latest"]).ok();
+    for row in ["1 ✓   MCP server (python3)", "2 ✓   python3", "3 ✓   hook", "4 ✓   hook"] {
+        assert!(audit.contains(row), "{audit}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::script;
+use super::{link, script};
 use crate::support::{Ran, VETTO, World, token};
 
 /// Runs `body` as the agent that the first of `words` names.
@@ -123,6 +123,45 @@ fn the_rules_of_codexs_permission_profile_hold() {
         set(".codex/config.toml", more);
         assert_eq!(run().stdout.trim(), "~/shared/open docs/a");
     }
+}
+
+#[test]
+fn nothing_in_the_project_widens_what_codex_was_told() {
+    let world = World::new();
+    let profile = "default_permissions = 'p'\n[permissions.p.filesystem.':workspace_roots']\n\
+        '.' = 'read'\nsrc = 'write'\ndist = 'write'\nplans = 'deny'\n";
+    world.write("~/.codex/config.toml", profile);
+    for file in ["src/a", "plans", "app/plans", "~/Documents/a"] {
+        world.write(file, "text\n");
+    }
+    link(&world, "dist", "../Documents");
+    let body = "for f in src/a dist/a new; do echo 2>&- >> $f && echo $f; done; \
+        for f in plans app/plans; do grep -ls text $f; done";
+    let reached = |words| agent(&world, &[], words, body).stdout.replace('\n', " ");
+    assert_eq!(reached("codex"), "src/a app/plans ");
+    assert_eq!(reached("codex -s read-only"), "app/plans ");
+    assert_eq!(reached("codex -C app"), "plans ");
+    world.write("vetto.toml", "deny = ['config.toml']\n");
+    assert_eq!(reached("codex"), "src/a app/plans ");
+    world.write(".codex/config.toml", "sandbox_mode = 'read-only'\n");
+    assert_eq!(reached("codex"), "app/plans ");
+}
+
+#[test]
+fn codex_starts_without_its_limits_only_by_the_users_choice() {
+    let world = World::new();
+    let refusal =
+        |options: &[&str]| world.refused(&[&["--agent", "codex"], options].concat(), "true");
+    world.write("~/.codex/config.toml", "sandbox_mode = 'read-only'\n[");
+    assert!(refusal(&[]).stderr.contains("add --deny ~/.codex/config.toml"));
+    world.inside(&["--agent", "codex", "--deny", "~/.codex/config.toml"], "true").ok();
+
+    script(&world, "~/tools/guard", "#!/bin/sh\n");
+    let settings = "default_permissions = 'p'\npermissions.p.filesystem.'~/tools' = 'deny'\n\
+        hooks.PreToolUse = [{hooks = [{command = '~/tools/guard'}]}]\n";
+    world.write("~/.codex/config.toml", settings);
+    assert!(refusal(&[]).stderr.contains("add --deny ~/tools/guard"));
+    world.inside(&["--agent", "codex", "--deny", "~/tools/guard"], "true").ok();
 }
 
 #[test]

@@ -72,7 +72,9 @@ fn a_trusted_deny_outlasts_a_checkout_that_drops_it() {
     assert!(!world.path("vetto.toml").exists());
     let ran = world.inside(&[], "cat plans");
     assert!(ran.stdout.is_empty() && ran.stderr.contains("its rules for plans"), "{ran:?}");
-    world.vetto(&["policy", "trust"]).ok();
+    world.vetto(&["policy", "trust", "--revoke"]).ok();
+    assert_eq!(world.inside(&[], "cat plans").stdout, "");
+    assert!(world.vetto(&["policy", "trust"]).ok().contains("no longer apply: plans"));
     assert_eq!(world.inside(&[], "cat plans").ok(), "plan\n");
 }
 

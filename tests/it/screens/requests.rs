@@ -93,6 +93,22 @@ fn a_denial_is_granted_from_its_detail_view() {
 }
 
 #[test]
+fn a_grant_for_the_session_leaves_no_empty_file_for_the_next() {
+    let world = World::new();
+    world.write("~/.config/tool/rules", "a rule\n");
+    let tmux = shell(&world, 120, "");
+    tmux.enter("cat ~/.config/tool/rules");
+    tmux.wait("latest denials");
+    tmux.keys(&[PREFIX, "d", "Enter", "a"]);
+    tmux.wait("ALLOW?");
+    tmux.keys(&[PREFIX, "s", "Tab"]);
+    tmux.wait("allowed ");
+    tmux.enter("exit");
+    tmux.wait("exit=");
+    world.inside(&[], "test ! -e ~/.config/tool").ok();
+}
+
+#[test]
 fn a_pasted_path_offers_its_read_grant() {
     let world = World::new();
     let picture = world.write("~/Pictures/screen shot.png", "pixels\n");

@@ -1,5 +1,7 @@
 //! The dashboard, its inbox, and what one session's status line says of the others.
 
+use std::net::TcpListener;
+
 use super::{detached, ps, status_with};
 use crate::support::tmux::{PREFIX, Tmux};
 use crate::support::{World, wait_for};
@@ -103,4 +105,31 @@ fn the_status_line_tells_of_another_session_that_asks_or_ends() {
     tmux.keys(&["j", "Enter"]);
     assert!(tmux.wait("other ended with exit code 5").contains("notes"));
     assert_eq!(ps(&world).len(), 1);
+}
+
+#[test]
+fn it_publishes_each_detached_server_on_a_port_of_its_own() {
+    let world = World::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    for name in ["one", "two"] {
+        world.write(&format!("{name}/index.html"), name);
+        detached(
+            &world,
+            name,
+            &[],
+            &format!("python3 -m http.server -b 127.0.0.1 -d {name} {port}"),
+        );
+    }
+    let tmux = dashboard(&world);
+    for (index, name) in ["one", "two"].into_iter().enumerate() {
+        tmux.wait(&format!("{name} · Ctrl-\\ o publishes port {port}"));
+        tmux.keys(&[PREFIX, "o"]);
+        let screen = tmux.wait(&format!("{name} · http://localhost:"));
+        let url = ps(&world)[index]["servers"][0]["url"].as_str().unwrap().to_owned();
+        assert!(screen.contains(&url), "{screen}");
+        assert_eq!(world.outside(&format!("curl -s {url}")).ok(), name);
+        tmux.keys(&["j"]);
+    }
+    tmux.keys(&[PREFIX, "o"]);
+    tmux.wait("select a session that has a server to publish");
 }

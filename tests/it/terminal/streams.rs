@@ -70,7 +70,10 @@ fn signals_reach_the_command_and_a_closed_output_reaches_its_reader() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let world = World::new();
         let script = "trap 'exit 9' INT TERM HUP; exec >&-; while :; do sleep 0.05; done";
-        let mut child = world.session(&[], script).stdout(Stdio::piped()).spawn().unwrap();
+        // Whatever started the tests may have had these signals ignored, as `nohup` does.
+        let mut session = world.command("env");
+        session.args(["--default-signal", VETTO, "run", "--", "sh", "-c", script]);
+        let mut child = session.stdout(Stdio::piped()).spawn().unwrap();
         child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(9));

@@ -151,3 +151,29 @@ fn the_journal_stops_at_the_limit_and_what_it_holds_is_undone() {
     assert!(ran.code == 1 && ran.stdout.contains("no room for the changes from step"), "{ran:#?}");
     assert!(!world.path("1").exists() && world.path("3000").exists());
 }
+
+#[test]
+fn only_a_step_that_went_back_whole_counts_as_undone() {
+    let world = World::new();
+    world.outside("echo a > a; echo b > b").ok();
+    world.inside(&[], "sed -i s/a/A/ a; rm b; true").ok();
+    world.write("b", "the user's new file\n");
+    assert_eq!(world.vetto(&["undo"]).code, 1);
+    let audit = world.vetto(&["audit", "--latest"]).ok();
+    assert!(audit.contains("1 ↶") && audit.contains("2 ✓"), "{audit}");
+    assert!(world.vetto(&["diff"]).stderr.contains("step 1, which was undone"));
+}
+
+#[test]
+fn the_alarm_tells_deleted_from_overwritten_however_many_files_change() {
+    for (script, alarm) in [
+        ("rm -r old z", "deleted old/1 and 200 more, not in git"),
+        ("touch $(seq -f new%g 200); : > z", "overwrote uncommitted content in z"),
+        ("rm old/1; : > z", "deleted or overwrote old/1 and 1 more, not in git"),
+    ] {
+        let world = World::new();
+        world.outside("mkdir old; for n in $(seq 200); do echo $n > old/$n; done; seq 9 > z").ok();
+        let recap = world.inside(&[], &format!("sh -c '{script}'; true")).stderr;
+        assert!(recap.contains(alarm), "{script}: {recap}");
+    }
+}

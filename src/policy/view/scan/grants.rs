@@ -198,7 +198,13 @@ pub fn uncover(view: &mut View, grant: &Sourced<PathBuf>) -> Result<Roots, Error
 /// Resolves the links on the way to `path`. Fails if a session could have changed one of them.
 fn fixed_route(view: &View, path: &Path) -> Result<Route, Error> {
     let route = Route::to(path).map_err(Error::at(path))?;
-    let Some((link, _)) = route.links.iter().find(|(link, _)| view.is_writable(link)) else {
+    // A project that is read-only now was writable for other sessions, and came from a clone.
+    let is_in_project = |link: &Path| {
+        link.starts_with(&view.places.project)
+            && matches!(view.tree.zone(link), Zone::Shared { .. })
+    };
+    let mut links = route.links.iter().map(|(link, _)| link);
+    let Some(link) = links.find(|link| view.is_writable(link) || is_in_project(link)) else {
         return Ok(route);
     };
     let (link, end) = (link.display(), route.end.display());

@@ -116,7 +116,10 @@ impl Scan {
     /// Hides the denied paths, walks the new shared folders, and hides the host's sockets in them.
     /// Returns every entry whose name a rule may match, sorted by path.
     pub fn search(&mut self) -> Result<Vec<Hit>, Error> {
-        for root in self.roots.iter().filter(|root| fs::ignores_case(root)) {
+        for root in &self.roots {
+            if !fs::ignores_case(root, self.view.is_writable(root)) {
+                continue;
+            }
             self.view.rules.ignore_case()?;
             if !spelling::mounts_cover_all(root) {
                 self.view.findings.uncovered_spellings = Some(root.clone());
