@@ -16,7 +16,9 @@ const SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/run", "/root"];
 /// The real path from which to copy the user's `path`, unless it is missing or denied.
 pub fn source(path: &Path, policy: &Policy, places: &Places) -> Option<PathBuf> {
     let real = trusted_route(path, policy, places)?.end;
-    may_copy(&real, real != path, policy, places).then_some(real)
+    let via_link = real != path;
+    let is_link_denied = via_link && !may_copy(path, false, policy, places);
+    (!is_link_denied && may_copy(&real, via_link, policy, places)).then_some(real)
 }
 
 /// Whether no rule denies the file at `real`. `via_link` says that a link led there.

@@ -107,7 +107,9 @@ impl Promises {
         let folders = BTreeSet::from_iter(between.chain([&*places.project]));
         let in_project =
             folders.iter().flat_map(|it| Settings::of_file(&it.join(file), inputs).all);
-        let in_project = Vec::from_iter(in_project);
+        // The user's own file is among the untrusted if it is a link into the project.
+        let untrusted = settings.all.iter().filter(|it| !it.trusted).cloned();
+        let in_project = Vec::from_iter(untrusted.chain(in_project));
         let own = settings.all.iter().filter(|it| it.trusted);
         let (typed, saved): (Vec<_>, Vec<_>) = own.partition(|it| it.file.is_none());
         let users = [&saved[..], &typed].concat();

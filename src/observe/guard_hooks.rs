@@ -18,6 +18,7 @@ use super::setup::Setup;
 use super::{arguments, call};
 use crate::agent::{TOOLCHAINS, path_on_host};
 use crate::event::Bus;
+use crate::fs::real_path;
 use crate::policy::{Access, Verdict, View};
 use crate::sys::trace::{CallRule, PathArgs, Stop, Syscall, SyscallStop, Tracee, looked_up_by};
 
@@ -104,8 +105,9 @@ impl GuardHooks {
         let (view, comm) = (self.view.load(), process.proc.comm.as_str());
         let usual = view.in_hosts_home(&path).unwrap_or(path.clone());
         let in_home = usual.strip_prefix(&view.places.home).ok();
-        let on_host =
-            in_home.map_or(usual.clone(), |it| path_on_host(&TOOLCHAINS, it, &view.places));
+        let moved = in_home.map(|it| path_on_host(&TOOLCHAINS, it, &view.places));
+        let moved = moved.filter(|it| it.exists() && real_path(it) != real_path(&usual));
+        let on_host = moved.unwrap_or(usual.clone());
         if on_host.starts_with("/proc") || !on_host.exists() || self.reported.len() >= MAX_REPORTED
         {
             return;

@@ -176,9 +176,16 @@ impl Saved {
 
     /// The undone steps among those with a selected change.
     pub fn undone_steps(&self, selection: Selection, paths: &[PathBuf]) -> BTreeSet<u32> {
-        let undone = undone_in(&self.folder);
-        let changes = self.selected(selection, paths).flat_map(|(_, changes)| changes);
-        changes.map(|change| change.step).filter(|step| undone.contains(step)).collect()
+        &self.steps_that_changed(selection, paths) & &undone_in(&self.folder)
+    }
+
+    /// The steps with a selected change.
+    pub(super) fn steps_that_changed(
+        &self,
+        selection: Selection,
+        paths: &[PathBuf],
+    ) -> BTreeSet<u32> {
+        self.selected(selection, paths).flat_map(|(_, changes)| changes).map(|it| it.step).collect()
     }
 
     /// Whether something was changed at `path`, beneath it or above it.

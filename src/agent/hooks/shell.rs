@@ -52,7 +52,9 @@ impl Shell<'_> {
 
     fn read_line(self, line: &str, mut cwd: PathBuf, depth: usize, found: &mut Vec<PathBuf>) {
         let line = line.replace("$(git rev-parse --show-toplevel)", "$PROJECT_DIR");
-        for command in simple_commands(&line.replace("$(pwd)", ".").replace("\\\n", " ")) {
+        // With a newline at the end, a comment's last `)` is not taken for an operator.
+        let line = line.replace("$(pwd)", ".").replace("\\\n", " ") + "\n";
+        for command in simple_commands(&line) {
             let words = shlex::split(command).unwrap_or_default();
             let mut words = words.iter().map(String::as_str);
             let mut launched = false;
@@ -150,6 +152,11 @@ fn pieces(line: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// How many brackets are open after `piece`, if `depth` were before it.
+fn depth_after(piece: &str, depth: usize) -> usize {
+    depth + usize::from(piece.ends_with('(')) - usize::from(piece.ends_with(')'))
+}
+
 /// The commands between the operators of `line`, without the patterns of a `case`.
 fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
     let (mut commands, mut depth) = (Vec::<&str>::new(), 0usize);
@@ -157,28 +164,32 @@ fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
         if piece.ends_with(')') && depth == 0 {
             while commands.pop_if(|it| it.ends_with('|')).is_some() {}
         } else {
-            depth = depth + usize::from(piece.ends_with('(')) - usize::from(piece.ends_with(')'));
+            depth = depth_after(piece, depth);
             commands.push(piece);
         }
     }
     commands.into_iter().map(|it| it.strip_suffix(OPERATORS).unwrap_or(it))
 }
 
-/// `script` without its arrays of paths. Such an array is more often a list than a command to run.
+/// `script` without the paths in its arrays, which are more often a list than a command to run.
 pub fn without_arrays_of_paths(script: &str) -> String {
     let (mut kept, mut pieces) = (String::new(), pieces(script));
     while let Some(piece) = pieces.next() {
         kept += piece;
         if piece.ends_with("=(") {
-            let mut array = String::new();
-            for item in pieces.by_ref() {
+            let (mut array, mut substitutions, mut depth) = (String::new(), String::new(), 1);
+            while depth > 0
+                && let Some(item) = pieces.next()
+            {
                 array += item;
-                if item.ends_with(')') {
-                    break;
-                }
+                substitutions +=
+                    if depth > 1 { item } else { &item[item.trim_end_matches(['(', ')']).len()..] };
+                depth = depth_after(item, depth);
             }
             let first = array.split_whitespace().next().unwrap_or_default();
-            kept += if is_launcher(first) { &array } else { ")" };
+            let name = first.rsplit('/').next().unwrap_or(first);
+            kept +=
+                if is_launcher(name) || first.starts_with('`') { &array } else { &substitutions };
         }
     }
     kept
@@ -201,11 +212,16 @@ mod tests {
             ("sh \"$(git rev-parse --show-toplevel)/a b.sh\"", "a b.sh"),
             ("# don't\nif ! ./a; then . ~/b; fi # ./c", "a /no/h/b"),
             ("case $1 in\n ./x | ./y) ./a || (./b);;\n ./z) $(./c);; esac", "a b c"),
+            ("./a # blocks rm (see README)", "a"),
+            (
+                "A=(./x $(./a | ./b) ./y); B=(/usr/bin/python3 c.py); C=(`./d`)",
+                "a b /usr/bin/python3 c.py d",
+            ),
             ("npx -y prettier --write src/x.ts; npx @scope/server src", ""),
             ("python -m mypy src/x.py; node --check a.js; grep 'a|src/x.rs' y", ""),
             (".venv/bin/python a.py; target/debug/server; $UNKNOWN/x; node -e 'a.b()'", "a.py"),
         ] {
-            let found = shell.files_run_by(line);
+            let found = shell.files_run_by(&without_arrays_of_paths(line));
             let names =
                 found.iter().map(|it| it.strip_prefix(shell.top).unwrap_or(it).to_str().unwrap());
             assert_eq!(Vec::from_iter(names).join(" "), expected, "{line}");

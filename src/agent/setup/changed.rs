@@ -5,6 +5,7 @@ use std::path::Path;
 use super::shown::is_secret;
 use crate::agent::keys::Settings;
 use crate::agent::{Preset, TOOLCHAINS};
+use crate::fs::real_path;
 use crate::policy::{Places, Policy};
 
 /// The folders in which a hook may keep its rules. Inside they are at their default places.
@@ -25,7 +26,8 @@ pub fn all(
     let moved = TOOLCHAINS.moved.iter().filter_map(|(usual, variable)| {
         let name = FOLDERS_OF_RULES.into_iter().find(|name| *name == &variable[1..])?;
         let value = Path::new(settings.variables.get(name)?);
-        let is_moved = value.is_absolute() && value != places.expand(usual.as_ref(), &places.home);
+        let is_moved = value.is_absolute()
+            && real_path(value) != real_path(&places.expand(usual.as_ref(), &places.home));
         let how = format!("which is {usual} inside; write the path out");
         is_moved.then(|| ChangedVariable { name: name.into(), how })
     });

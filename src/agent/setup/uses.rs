@@ -16,6 +16,9 @@ const FILTERS: &str = "awk egrep fgrep gawk grep jq rg sed yq";
 /// The tests of a file in `[`, and any program's options whose value is a file to read.
 const FILE_TESTS: &str = "-e -f -r -s";
 const FILE_OPTIONS: &str = "--config* --file --file= --rules*";
+/// Options that most often name a file too, and the programs in which they mean something else.
+const SHORT_FILE_OPTIONS: &str = "-f -r";
+const WITH_OTHER_SHORT_OPTIONS: &str = "cp echo ln mv printf readlink realpath rm";
 /// Functions and methods that open or test a file, and those that list a folder.
 const OPENERS: &str =
     "access* exist* foreach is_file isfile load* open* read* require stat statSync";
@@ -170,6 +173,9 @@ fn use_at(position: &Position, after: &str) -> Option<Use> {
             || is_in("< . source", previous)
             || is_test && is_in(FILE_TESTS, previous)
             || is_in(FILE_OPTIONS, previous) && !is_in("echo printf", program)
+            || is_in(SHORT_FILE_OPTIONS, previous)
+                && !is_in(WITH_OTHER_SHORT_OPTIONS, program)
+                && !is_in(FILTERS, program)
             || is_in(READERS, program) && !previous.starts_with("-path")
             || is_in(FILTERS, program) && is_filtered();
         is_read.then_some(Use::Read)
@@ -211,6 +217,8 @@ mod tests {
             "check() {\n  while read -r p; do :; done < \"${R}\"\n}\nR=~/.c/g/p.txt",
             r#"x="$(jq -r '.a | .b' /HOME/.c/g/p.txt)""#,
             "scan --config=$HOME/.c/g/p.txt",
+            "/opt/guard -f ~/.c/g/p.txt",
+            "python3 guard.py -r ~/.c/g/p.txt",
             "if [[ -n $c && ! -f ~/.c/g/p.txt ]]; then exit 0; fi",
             "jq --arg c \"$c\" --rawfile r ~/.c/g/p.txt .",
             "BAD = re.compile(r\"\"\"rm\n  |sudo\"\"\", re.X)\nopen('/HOME/.c/g/p.txt')",

@@ -41,7 +41,7 @@ impl Intent {
         self.release_locks();
         // The files are as they should be, whatever becomes of the bookkeeping.
         let _ = std::fs::remove_file(Self::path(places));
-        self.sequel.carry_out(places, failures.is_empty());
+        self.sequel.carry_out(places, &failures);
         let _ = if self.sequel.keeps_store {
             Room::new(&places.vetto_home, store, u64::MAX).close(self.store_bytes)
         } else {

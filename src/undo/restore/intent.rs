@@ -18,7 +18,7 @@ use crate::sys::procfs::own_name;
 use crate::undo::error::{Error, cannot};
 use crate::undo::node::{Node, as_text};
 use crate::undo::room::delete_store;
-use crate::undo::saved::set_undone;
+use crate::undo::saved::{Saved, Selection, set_undone, undone};
 
 /// What our git locks hold, so that none of git's own is taken for one.
 pub const LOCK_MARK: &[u8] = b"vetto undo\n";
@@ -133,10 +133,20 @@ impl Intent {
 }
 
 impl Sequel {
-    /// `is_complete` says that every action was carried out. A failure here loses nothing.
-    pub fn carry_out(&self, places: &Places, is_complete: bool) {
-        let _ = set_undone(&places.vetto_home, &self.session, &self.undone);
-        if let Some(TextPath(spent)) = self.spent.as_ref().filter(|_| is_complete) {
+    /// `failures` are the actions that were not carried out. A failure here loses nothing.
+    pub fn carry_out(&self, places: &Places, failures: &[(PathBuf, String)]) {
+        let (home, mut steps) = (&places.vetto_home, self.undone.clone());
+        if !failures.is_empty() {
+            let left = Vec::from_iter(failures.iter().map(|(path, _)| path.clone()));
+            let saved = Saved::open(home, &self.session, None);
+            let with_left = saved.map(|it| it.steps_that_changed(Selection::All, &left));
+            // If it is not known whose path was left, no further step counts as undone.
+            let with_left = with_left.ok().filter(|it| !it.is_empty()).unwrap_or(steps.clone());
+            let already = undone(home, &self.session);
+            steps.retain(|step| already.contains(step) || !with_left.contains(step));
+        }
+        let _ = set_undone(home, &self.session, &steps);
+        if let Some(TextPath(spent)) = self.spent.as_ref().filter(|_| failures.is_empty()) {
             let _ = delete_store(spent);
         }
     }

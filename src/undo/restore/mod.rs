@@ -67,7 +67,7 @@ impl Plan {
                 || !stores(&places.vetto_home).join(&self.header.session).exists(),
         };
         let failures = if self.is_empty() {
-            sequel.carry_out(places, true);
+            sequel.carry_out(places, &[]);
             Vec::new()
         } else {
             let (intent, _journal) = prepare::prepare(&self, places, rules, sequel)?;
@@ -92,10 +92,15 @@ impl Plan {
         lines.extend(self.notes());
         lines.extend(failures.iter().map(|failure| describe(places, failure)));
         let left = self.left.keys().cloned().chain(failures.into_iter().map(|it| it.0)).collect();
+        let incomplete = if is_complete || self.is_redo() {
+            BTreeSet::new()
+        } else {
+            &self.steps - &undone(&places.vetto_home, &self.header.session)
+        };
         Ok(Outcome {
             is_redo: self.is_redo(),
             steps: self.steps,
-            incomplete: self.incomplete,
+            incomplete,
             restored,
             left,
             lines,

@@ -328,6 +328,9 @@ fn a_guard_does_not_silently_miss_rules_that_a_variable_has_moved() {
     };
     set_guard(&world, "grep -qf \"${XDG_CONFIG_HOME:-$HOME/.config}/guard/rules\"");
     Ran::of(&mut session("~/.config", "true")).ok();
+    link(&world, "~/same", ".config");
+    world.write("~/.config/guard/own", "push\n");
+    Ran::of(&mut session("~/same", "true")).ok();
     let said = Ran::refused(&mut session("~/settings", "true")).stderr;
     assert!(said.contains("it reads $XDG_CONFIG_HOME, which is ~/.config inside"), "{said}");
 
@@ -336,6 +339,11 @@ fn a_guard_does_not_silently_miss_rules_that_a_variable_has_moved() {
     set_guard(&world, "~/tools/guard");
     let said = Ran::of(&mut session("~/settings", "sh ~/tools/guard")).stderr;
     assert!(said.contains("~/settings/guard/rules") && !said.contains("--allow-read"), "{said}");
+
+    // It ignores the variable.
+    script(&world, "~/tools/guard", "#!/bin/sh\n[ -f \"$(echo ~)/.config/guard/own\" ]; true\n");
+    let said = Ran::of(&mut session("~/settings", "sh ~/tools/guard")).stderr;
+    assert!(said.contains("--allow-read ~/.config/guard/own"), "{said}");
 }
 
 #[test]

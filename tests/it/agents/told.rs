@@ -148,6 +148,23 @@ fn nothing_in_the_project_widens_what_codex_was_told() {
 }
 
 #[test]
+fn codexs_limits_hold_when_its_settings_are_a_link() {
+    let world = World::new();
+    world.write("plans", "text\n");
+    let settings = "default_permissions = 'p'\n\
+        [permissions.p.filesystem.':workspace_roots']\n'.' = 'read'\nplans = 'deny'\n";
+    world.write("codex.toml", settings);
+    link(&world, "~/.codex/config.toml", "../project/codex.toml");
+    let body = "echo 2>&- >> new && echo new; grep -ls text plans; echo end";
+    assert_eq!(agent(&world, &[], "codex", body).stdout, "end\n");
+    assert_eq!(world.outside(body).ok(), "new\nplans\nend\n");
+
+    world.write("codex.toml", "[");
+    world.refused(&["--agent", "codex"], "true");
+    world.inside(&["--agent", "codex", "--deny", "~/.codex/config.toml"], "true").ok();
+}
+
+#[test]
 fn codex_starts_without_its_limits_only_by_the_users_choice() {
     let world = World::new();
     let refusal =

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use super::{PAUSE, held, json, paused, repository};
 use crate::support::{Ran, VETTO, World, wait_for};
@@ -36,29 +35,17 @@ fn a_killed_apply_leaves_each_file_wholly_old_or_wholly_new() {
     world.inside(&[], "for f in .claude/commands/*; do yes new | head -n 5000 > $f; done").ok();
     let (changes, saved) = (store(&world).join("held"), world.path("~/saved"));
     world.outside(&format!("cp -r {} {}", changes.display(), saved.display())).ok();
-    let (mut partly_applied, mut random) = (0, 1u64);
-    let mut whole_run = None;
-    for _ in 0..30 {
+    let mut partly_applied = 0;
+    let calls = ["write", "/^f(data)?sync", "/^rename", "/^unlink"];
+    for (call, nth) in calls.iter().flat_map(|call| [1, 2, 3, 7, 12].map(|nth| (call, nth))) {
         reset();
         world.outside(&format!("cp {}/*.json {}", saved.display(), changes.display())).ok();
-        let mut apply = world
-            .command(VETTO)
-            .args(["review", "apply", "--all"])
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
-        wait_for("the first file", || paths.iter().any(|it| world.read(it) == new).then_some(()));
-        let started = Instant::now();
-        random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        if let Some(whole_run) = whole_run {
-            std::thread::sleep(Duration::mul_f64(whole_run, (random >> 54) as f64 / 1024.0));
-            apply.kill().unwrap();
-        }
-        apply.wait().unwrap();
-        whole_run.get_or_insert(started.elapsed());
+        let kill = format!("--inject={call}:signal=KILL:when={nth}");
+        let apply = ["-f", &kill, VETTO, "review", "apply", "--all"];
+        world.command("strace").args(apply).output().unwrap();
         let contents = Vec::from_iter(paths.iter().map(|path| world.read(path)));
         assert!(contents.iter().all(|it| *it == old || *it == new));
-        partly_applied += usize::from(contents.contains(&old));
+        partly_applied += usize::from(contents.contains(&old) && contents.contains(&new));
         world.vetto(&["review", "apply", "--all"]).ok();
         assert!(paths.iter().all(|path| world.read(path) == new));
     }

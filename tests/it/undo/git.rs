@@ -129,7 +129,10 @@ fn a_protected_file_gets_back_only_what_the_user_had() {
     let ran = world.vetto(&["undo", "--step", "2"]);
     assert!(ran.code == 1 && ran.stdout.contains("held for `vetto review`"), "{ran:#?}");
     assert!(world.read(".git/config").contains("Two"));
+    let is_undone = || world.vetto(&["diff", "--step", "2"]).stderr.contains("was undone");
+    assert!(!is_undone());
     world.vetto(&["undo"]).ok();
+    assert!(is_undone());
     assert_eq!((world.read(".git/config"), world.path(".mcp.json").exists()), (config, false));
 }
 
