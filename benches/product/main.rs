@@ -6,6 +6,7 @@
 
 mod agent;
 mod growth;
+mod guards;
 mod harness;
 mod launch;
 mod logs;
@@ -27,6 +28,7 @@ const PARTS: &[(&str, fn())] = &[
     ("undo", undo::run),
     ("steps", undo::many_steps),
     ("agent", agent::run),
+    ("guards", guards::run),
     ("network", network::run),
     ("flood", record::flood),
     ("record", record::run),
