@@ -211,7 +211,15 @@ impl FileCalls {
             (Verdict::Refuse(refusal) | Verdict::Unseen(refusal), Some(errno)) => {
                 return self.ask_or_deny(call, case, refusal, errno);
             }
-            (Verdict::Refuse(_) | Verdict::Unseen(_), None) => {}
+            (Verdict::Refuse(_), None) => {}
+            (Verdict::Unseen(_), None) => {
+                // What looks like the sandbox's own may be a mount point that a grant has just made.
+                self.hooks.wait_for_grant();
+                if !Arc::ptr_eq(&view, &self.view.load()) {
+                    let links = &mut LinkCache::default();
+                    return self.handle(links, call, case.file_call, case.granted);
+                }
+            }
             (verdict, _) => {
                 return self.save(call, case, true, |this, call, case| {
                     this.consult_guard(call, case, verdict, None)

@@ -32,6 +32,9 @@ pub trait Hooks: Send + Sync {
     /// A call that changes a file is about to be judged. The view may be replaced now.
     fn before_change(&self);
 
+    /// Waits until a grant that is being mounted is in the view.
+    fn wait_for_grant(&self);
+
     /// Saves what a call is about to change. It comes before [`Self::guard`].
     fn save(&self, change: Change) -> Option<SlowWork>;
 

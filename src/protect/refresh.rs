@@ -63,6 +63,11 @@ impl Refresher {
         replace()
     }
 
+    /// Waits for a replacement of the view that is under way.
+    pub fn wait(&self) {
+        drop(lock(&self.state));
+    }
+
     /// Whether [`Self::refresh_if_due`] has been called.
     pub fn has_seen_change(&self) -> bool {
         lock(&self.state).due.is_some()

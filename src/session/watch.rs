@@ -69,6 +69,10 @@ impl Hooks for ObserverHooks {
         self.context.protected.refresh_if_due();
     }
 
+    fn wait_for_grant(&self) {
+        self.context.protected.wait();
+    }
+
     fn save(&self, change: Change) -> Option<SlowWork> {
         self.context.saver.as_ref()?.before_change(change)
     }

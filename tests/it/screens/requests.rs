@@ -109,6 +109,25 @@ fn a_grant_for_the_session_leaves_no_empty_file_for_the_next() {
 }
 
 #[test]
+fn a_read_waits_for_a_grant_that_is_being_mounted() {
+    let world = World::new();
+    // The mount points of so many folders take a while to make.
+    let plan = format!("~/notes/{}plan", "a/".repeat(200));
+    world.write(&plan, "the plan\n");
+    let race = format!(
+        "cat {plan} >/dev/null &\nuntil [ -e ~/notes ]; do :; done\n\
+        read -r line < {plan}; echo \"got [$line]\"\n"
+    );
+    world.write("race", race);
+    let tmux = shell(&world, 120, "");
+    tmux.enter("sh race");
+    tmux.wait("REQUEST");
+    tmux.keys(&[PREFIX, "s"]);
+    let screen = tmux.wait("got [");
+    assert!(screen.contains("got [the plan]"), "{screen}");
+}
+
+#[test]
 fn a_pasted_path_offers_its_read_grant() {
     let world = World::new();
     let picture = world.write("~/Pictures/screen shot.png", "pixels\n");
