@@ -84,20 +84,23 @@ pub struct Promises {
     projects: Profile,
     /// The agent's working folder.
     folder: PathBuf,
-    /// Why what the user set cannot be known. Each of these stops the start.
-    pub unknown: Vec<String>,
+    /// A message for each file of settings that cannot be read. Each stops the start.
+    pub unreadable: Vec<String>,
 }
 
 impl Promises {
-    pub fn of(inputs: Inputs) -> Self {
+    /// `settings` are those that were read from `inputs`.
+    pub fn of(inputs: Inputs, settings: &Settings) -> Self {
         let Inputs { preset, arguments, .. } = inputs;
         let rules = &preset.sandbox;
         let Some(file) = &rules.project_settings else { return Self::default() };
-        // The project's `deny` rules must not hide settings that take access away.
-        let mut policy = inputs.policy.clone();
-        policy.deny.retain(|rule| rule.source != Source::Project);
-        let inputs = Inputs { policy: &policy, ..inputs };
-        let settings = &Settings::read(inputs);
+        if inputs.policy.deny.iter().any(|rule| rule.source == Source::Project) {
+            // The project's `deny` rules must not hide settings that take access away.
+            let mut policy = inputs.policy.clone();
+            policy.deny.retain(|rule| rule.source != Source::Project);
+            let inputs = Inputs { policy: &policy, ..inputs };
+            return Self::of(inputs, &Settings::read(inputs));
+        }
 
         let here = inputs.places;
         let chosen = settings.values(&rules.folder_options).last().map(Path::new);
@@ -107,7 +110,7 @@ impl Promises {
         let folders = BTreeSet::from_iter(between.chain([&*places.project]));
         let in_project =
             folders.iter().flat_map(|it| Settings::of_file(&it.join(file), inputs).all);
-        // The user's own file is among the untrusted if it is a link into the project.
+        // If the user's own file is a link into the project, it counts as the project's.
         let untrusted = settings.all.iter().filter(|it| !it.trusted).cloned();
         let in_project = Vec::from_iter(untrusted.chain(in_project));
         let own = settings.all.iter().filter(|it| it.trusted);
@@ -144,7 +147,7 @@ impl Promises {
 
         let name = file.rsplit('/').next().unwrap_or(file);
         let unread = settings.unread.iter().filter(|(unread, _)| unread.ends_with(name));
-        let unknown = unread.map(|(unread, why)| {
+        let unreadable = unread.map(|(unread, why)| {
             format!(
                 "{unread} may limit what {} can do, but {why}; correct it, or to start without \
                  it, add --deny {unread}",
@@ -156,7 +159,7 @@ impl Promises {
             users: by_user,
             projects: by_project,
             folder: places.cwd.clone(),
-            unknown: unknown.collect(),
+            unreadable: unreadable.collect(),
         }
     }
 

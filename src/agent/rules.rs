@@ -79,8 +79,8 @@ fn add_agent(
     add_rules(preset, policy, places);
     let mut settings = Settings::read(Inputs { preset, policy, places, environment, arguments });
     let inputs = Inputs { preset, policy, places, environment, arguments };
-    let promises = Promises::of(inputs);
-    let unknown = promises.unknown.clone();
+    let promises = Promises::of(inputs, &settings);
+    let unreadable = promises.unreadable.clone();
     let kept = promises.keep(preset, policy, places);
     if told::grant_folders(&preset.told, &settings, policy, places) {
         // A file in one of those folders is no longer the user's alone.
@@ -90,7 +90,7 @@ fn add_agent(
     setup::apply(preset, policy, places, &settings);
     let inputs = Inputs { preset, policy, places, environment, arguments };
     let notes = told::cloud_notes(inputs, &settings);
-    preset.users.lost_guards.extend(unknown);
+    preset.users.lost_guards.extend(unreadable);
     preset.users.notes.extend(notes.into_iter().chain(kept));
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr;
 
-use super::shown;
+use super::shown::{self, Shown};
 use super::state::{HomeState, HomeStates};
 use crate::fs::{Folder, key};
 use crate::policy::Entry;
@@ -36,16 +36,15 @@ impl HomeStates {
     /// Lists the mount points that a grant of `entries` is about to make in a running session.
     pub fn note_granted(&self, entries: &[Entry]) -> io::Result<()> {
         let _lock = self.context().lock()?;
-        let shown = shown::outermost(entries, &self.context().policy);
-        self.note_mount_points(&Vec::from_iter(shown.iter().map(|(path, _)| &**path)))
+        self.note_mount_points(&shown::outermost(entries, &self.context().policy))
     }
 
-    /// Lists `paths` and the folders above them, as far as they are yet to be made. One that is made
-    /// in the session's own home counts too, since its folder may be stored at the end.
-    pub(super) fn note_mount_points(&self, paths: &[&Path]) -> io::Result<()> {
+    /// Lists the `shown` paths and the folders above them, as far as they are yet to be made. One
+    /// that is made in the session's own home counts too, since its folder may be stored at the end.
+    pub(super) fn note_mount_points(&self, shown: &[(PathBuf, Shown)]) -> io::Result<()> {
         for state in self.all() {
-            let own =
-                paths.iter().filter(|it| self.keeper_of(it).is_some_and(|it| ptr::eq(it, state)));
+            let paths = shown.iter().map(|(path, _)| path);
+            let own = paths.filter(|it| self.keeper_of(it).is_some_and(|it| ptr::eq(it, state)));
             let is_new = |it: &&Path| it.parent().is_some() && state.files.metadata(it).is_none();
             let mut new = BTreeSet::from_iter(
                 own.flat_map(|path| path.ancestors().take_while(is_new)).map(Path::to_owned),

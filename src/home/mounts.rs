@@ -70,7 +70,7 @@ pub fn populate(
         let from = stored.ensure_subfolder(path)?.path().to_owned();
         mounts.push(Mount::Bind { from, to: home.join(path) });
     }
-    states.note_mount_points(&Vec::from_iter(shown.iter().map(|(path, _)| &**path)))?;
+    states.note_mount_points(&shown)?;
     for (path, shown) in &shown {
         make_mount_point(enclosing(path), path, shown)?;
     }

@@ -63,8 +63,8 @@ impl Refresher {
         replace()
     }
 
-    /// Waits for a replacement of the view that is under way.
-    pub fn wait(&self) {
+    /// Waits until no grant or refresh is replacing the view.
+    pub fn wait_until_idle(&self) {
         drop(lock(&self.state));
     }
 

@@ -70,7 +70,7 @@ impl Hooks for ObserverHooks {
     }
 
     fn wait_for_grant(&self) {
-        self.context.protected.wait();
+        self.context.protected.wait_until_idle();
     }
 
     fn save(&self, change: Change) -> Option<SlowWork> {

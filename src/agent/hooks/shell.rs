@@ -152,7 +152,7 @@ fn pieces(line: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// How many brackets are open after `piece`, if `depth` were before it.
+/// The number of open brackets after `piece`, given the `depth` before it.
 fn depth_after(piece: &str, depth: usize) -> usize {
     depth + usize::from(piece.ends_with('(')) - usize::from(piece.ends_with(')'))
 }
@@ -182,8 +182,9 @@ pub fn without_arrays_of_paths(script: &str) -> String {
                 && let Some(item) = pieces.next()
             {
                 array += item;
-                substitutions +=
-                    if depth > 1 { item } else { &item[item.trim_end_matches(['(', ')']).len()..] };
+                // A `$(…)` is kept whole, since it runs. Of other items only the bracket is kept.
+                let bracket = &item[item.trim_end_matches(['(', ')']).len()..];
+                substitutions += if depth > 1 { item } else { bracket };
                 depth = depth_after(item, depth);
             }
             let first = array.split_whitespace().next().unwrap_or_default();

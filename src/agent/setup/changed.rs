@@ -8,8 +8,8 @@ use crate::agent::{Preset, TOOLCHAINS};
 use crate::fs::real_path;
 use crate::policy::{Places, Policy};
 
-/// The folders in which a hook may keep its rules. Inside they are at their default places.
-const FOLDERS_OF_RULES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME"];
+/// These name folders in which a hook may keep its rules. Inside they have their default values.
+const FOLDER_VARIABLES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME"];
 
 pub struct ChangedVariable {
     pub name: String,
@@ -24,7 +24,7 @@ pub fn all(
     settings: &Settings,
 ) -> Vec<ChangedVariable> {
     let moved = TOOLCHAINS.moved.iter().filter_map(|(usual, variable)| {
-        let name = FOLDERS_OF_RULES.into_iter().find(|name| *name == &variable[1..])?;
+        let name = FOLDER_VARIABLES.into_iter().find(|name| *name == &variable[1..])?;
         let value = Path::new(settings.variables.get(name)?);
         let is_moved = value.is_absolute()
             && real_path(value) != real_path(&places.expand(usual.as_ref(), &places.home));

@@ -15,19 +15,22 @@ pub struct ConfiguredCommands {
 impl ConfiguredCommands {
     /// Adds those among the `values` of one file of settings.
     pub fn add(&mut self, values: &[Value]) {
-        let mut servers = BTreeMap::<&str, [Vec<String>; 2]>::new();
+        let (mut servers, mut arguments) = (BTreeMap::<&str, Vec<String>>::new(), Vec::new());
         for Value { key, text, .. } in values {
             let Some((owner, own)) = key.rsplit_once('.') else { continue };
             let is_server = owner.split('.').any(|part| part.starts_with("mcp"));
             match own {
                 "command" if owner.starts_with("hooks.") => _ = self.hooks.insert(text.clone()),
-                "command" | "args" if is_server => {
-                    servers.entry(owner).or_default()[usize::from(own == "args")].push(text.clone())
-                }
+                "command" if is_server => servers.entry(owner).or_default().push(text.clone()),
+                "args" if is_server => arguments.push((owner, text)),
                 _ => {}
             }
         }
-        for mut words in servers.into_values().map(|parts| parts.concat()) {
+        // A file may have a server's arguments before its program.
+        for (owner, argument) in arguments {
+            servers.entry(owner).or_default().push(argument.clone());
+        }
+        for mut words in servers.into_values() {
             let folder_end = words[0].rfind('/').map_or(0, |slash| slash + 1);
             words[0].drain(..folder_end);
             self.servers.insert(words);

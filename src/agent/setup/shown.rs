@@ -194,6 +194,7 @@ impl<'a> Shown<'a> {
                 && !is_uncovered(rule)
                 && !(is_shared && rule.source == Source::Default)
         });
+        // The user's own rule wins over other layers', since it is consent to go without the file.
         let is_users = |source| matches!(source, Source::User | Source::Flag);
         match denying.max_by_key(|(_, rule)| (is_users(rule.source), rule.source)) {
             Some((_, rule)) => Err(Withheld::Denied(rule.source)),

@@ -59,7 +59,7 @@ pub struct Plan {
     pub shared: Vec<(String, String)>,
     /// The steps that it takes back or, for a redo, puts in force again.
     pub steps: BTreeSet<u32>,
-    /// Those of `steps` of which an undo leaves a change.
+    /// Those of `steps` that an undo cannot take back whole.
     pub(super) incomplete: BTreeSet<u32>,
     /// For a redo, the store of the undo that it takes back.
     pub(super) redoes: Option<PathBuf>,

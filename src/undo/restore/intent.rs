@@ -140,7 +140,7 @@ impl Sequel {
             let left = Vec::from_iter(failures.iter().map(|(path, _)| path.clone()));
             let saved = Saved::open(home, &self.session, None);
             let with_left = saved.map(|it| it.steps_that_changed(Selection::All, &left));
-            // If it is not known whose path was left, no further step counts as undone.
+            // If the journal names no step for those paths, no further step counts as undone.
             let with_left = with_left.ok().filter(|it| !it.is_empty()).unwrap_or(steps.clone());
             let already = undone(home, &self.session);
             steps.retain(|step| already.contains(step) || !with_left.contains(step));

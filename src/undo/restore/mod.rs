@@ -27,7 +27,7 @@ use intent::{Intent, ProjectLock, Sequel};
 pub struct Outcome {
     pub is_redo: bool,
     pub steps: BTreeSet<u32>,
-    /// Those of `steps` of which a change was left.
+    /// Those of `steps` that were not taken back whole.
     pub incomplete: BTreeSet<u32>,
     /// How many of the user's files were changed.
     pub restored: u64,

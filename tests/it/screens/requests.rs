@@ -78,16 +78,21 @@ fn ctrl_c_withdraws_a_request() {
     wait_for_outcome(&world, "cancelled");
 }
 
+/// Grants the latest denial for the session, from its detail view.
+fn grant_latest_denial(tmux: &Tmux) {
+    tmux.wait("latest denials");
+    tmux.keys(&[PREFIX, "d", "Enter", "a"]);
+    tmux.wait("ALLOW?");
+    tmux.keys(&[PREFIX, "s", "Tab"]);
+}
+
 #[test]
 fn a_denial_is_granted_from_its_detail_view() {
     let world = World::new();
     world.write("~/.toolrc", "a setting\n");
     let tmux = shell(&world, 120, "");
     tmux.enter("cat ~/.toolrc");
-    tmux.wait("latest denials");
-    tmux.keys(&[PREFIX, "d", "Enter", "a"]);
-    tmux.wait("ALLOW?");
-    tmux.keys(&[PREFIX, "s", "Tab"]);
+    grant_latest_denial(&tmux);
     tmux.enter("cat ~/.toolrc");
     tmux.wait("a setting");
 }
@@ -98,10 +103,7 @@ fn a_grant_for_the_session_leaves_no_empty_file_for_the_next() {
     world.write("~/.config/tool/rules", "a rule\n");
     let tmux = shell(&world, 120, "");
     tmux.enter("cat ~/.config/tool/rules");
-    tmux.wait("latest denials");
-    tmux.keys(&[PREFIX, "d", "Enter", "a"]);
-    tmux.wait("ALLOW?");
-    tmux.keys(&[PREFIX, "s", "Tab"]);
+    grant_latest_denial(&tmux);
     tmux.wait("allowed ");
     tmux.enter("exit");
     tmux.wait("exit=");

@@ -198,7 +198,7 @@ pub fn uncover(view: &mut View, grant: &Sourced<PathBuf>) -> Result<Roots, Error
 /// Resolves the links on the way to `path`. Fails if a session could have changed one of them.
 fn fixed_route(view: &View, path: &Path) -> Result<Route, Error> {
     let route = Route::to(path).map_err(Error::at(path))?;
-    // A project that is read-only now was writable for other sessions, and came from a clone.
+    // Even in a read-only project, an earlier session or a checkout may have made the link.
     let is_in_project = |link: &Path| {
         link.starts_with(&view.places.project)
             && matches!(view.tree.zone(link), Zone::Shared { .. })
